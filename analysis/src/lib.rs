@@ -1,0 +1,1 @@
+//! Finds flakes, breakages and advice in a history of runs.

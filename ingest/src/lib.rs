@@ -1,0 +1,1 @@
+//! Turns what CI systems publish into normalised runs.

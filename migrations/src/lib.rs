@@ -1,0 +1,1 @@
+//! The SQL migrations of both database engines, embedded.

@@ -1,0 +1,1 @@
+//! The vocabulary of flakescope: runs, results, steps and failures.

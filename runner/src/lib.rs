@@ -1,0 +1,1 @@
+//! Executes suites, here or on a CI service.

@@ -1,0 +1,1 @@
+//! Stores runs in SQLite or PostgreSQL.

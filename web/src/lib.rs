@@ -1,0 +1,1 @@
+//! Renders reports as HTML pages with SVG charts.
