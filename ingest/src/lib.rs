@@ -1,1 +1,11 @@
 //! Turns what CI systems publish into normalised runs.
+//!
+//! [`sources`] find a run's files, [`formats`] read them into [`Case`]s, and [`normalize`] makes a
+//! [`RunRecord`](model::RunRecord) of those.
+
+mod case;
+pub mod formats;
+pub mod normalize;
+pub mod sources;
+
+pub use case::{Case, CaseDetail, TimedStep};

@@ -1,1 +1,26 @@
 //! The vocabulary of flakescope: runs, results, steps and failures.
+//!
+//! Ingestion produces a [`RunRecord`] for each run; the store hands analysis a [`History`] of them.
+
+mod failure;
+mod filter;
+mod history;
+mod id;
+mod result;
+mod run;
+mod secret;
+pub mod text;
+
+pub use failure::{Category, Diagnosis, Failure, Location, Phase, Provider, RootCause};
+pub use filter::{Filter, Window};
+pub use history::{History, StoredResult, StoredRun, StoredTest, TestIndex};
+pub use id::{Id, InvalidId};
+pub use result::{Detail, Outcome, Step, Test, TestResult};
+pub use run::{Dimension, Origin, Problem, PullRequest, Reports, Run, RunKey, RunOutcome, RunRecord, Trigger};
+pub use secret::Secret;
+
+/// A moment in UTC.
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// The project of runs that were ingested without naming one.
+pub const DEFAULT_PROJECT: &str = "default";

@@ -1,0 +1,43 @@
+use std::sync::Arc;
+
+use model::{Location, Outcome, Phase, Time};
+
+/// One test case as its report wrote it, before any normalisation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Case {
+    pub suite: Arc<str>,
+    pub classname: Arc<str>,
+    pub name: String,
+    pub outcome: Outcome,
+    pub duration_s: Option<f64>,
+    /// Absent for the plain pass that most cases are.
+    pub detail: Option<Box<CaseDetail>>,
+}
+
+/// The text of a case. Readers bound it, and take out colour codes and other control bytes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CaseDetail {
+    /// The short form of the failure or the skip. For a retried pass, of its first failed attempt.
+    pub message: Option<String>,
+    /// The long form: the failure element's text, or a stack trace.
+    pub trace: String,
+    /// What the case printed, Ginkgo's timeline included.
+    pub output: String,
+    /// Stopped from outside, so its failure says nothing about the test.
+    pub interrupted: bool,
+    pub location: Option<Location>,
+    /// Where the format says in which phase it failed.
+    pub phase: Option<Phase>,
+    /// Where the format has steps of its own, or a log's timestamps give them. Otherwise they come from `output`.
+    pub steps: Vec<TimedStep>,
+    pub properties: Vec<(String, String)>,
+}
+
+/// A step as it was printed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TimedStep {
+    pub text: String,
+    pub started: Option<Time>,
+    pub duration_s: Option<f64>,
+    pub failed: bool,
+}

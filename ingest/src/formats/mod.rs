@@ -1,0 +1,1 @@
+//! Readers of test reports, chosen by content.

@@ -1,0 +1,174 @@
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Id;
+
+/// What kind of thing went wrong.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumIter,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Category {
+    SkuUnavailable,
+    Capacity,
+    Quota,
+    Throttled,
+    Auth,
+    DeleteTimeout,
+    ProvisionTimeout,
+    Timeout,
+    ImagePull,
+    Network,
+    CloudError,
+    Conflict,
+    ResourceExhausted,
+    Crash,
+    Build,
+    RunnerLost,
+    Assertion,
+    #[default]
+    Unknown,
+}
+
+impl Category {
+    pub fn is_timeout(self) -> bool {
+        matches!(self, Self::DeleteTimeout | Self::ProvisionTimeout | Self::Timeout)
+    }
+
+    /// The cloud refused for a reason that another region may not have.
+    pub fn is_regional(self) -> bool {
+        matches!(self, Self::SkuUnavailable | Self::Capacity | Self::Quota)
+    }
+
+    /// Plainly the cloud's or the CI system's doing. A refused connection, a denied permission or a missing image
+    /// is left out, since a change to the code causes those just as well.
+    pub fn is_infrastructure(self) -> bool {
+        self.is_regional() || matches!(self, Self::Throttled | Self::CloudError | Self::RunnerLost)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Provider {
+    Azure,
+    Aws,
+    Gcp,
+}
+
+/// What the rules make of one text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Diagnosis {
+    pub category: Category,
+    /// Equal for the same error with other names, ids, regions and numbers.
+    pub signature: Id,
+    /// The text says nothing by itself ("exit status 1") and no step or location narrows it: it excuses nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub generic: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<Provider>,
+    /// The provider's error code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sku: Option<String>,
+    /// The limit that ran out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_s: Option<f64>,
+}
+
+/// When, in the life of a test or a job, it failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    Setup,
+    #[default]
+    Body,
+    /// After a body that passed.
+    Cleanup,
+}
+
+/// A place in the tested project's source.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Location {
+    pub file: String,
+    pub line: Option<u32>,
+}
+
+/// A better explanation than the symptom, found among the run's artifacts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct RootCause {
+    /// Redacted and short.
+    pub excerpt: String,
+    /// The artifact's path within the run.
+    pub artifact: String,
+    pub line: Option<u32>,
+    pub url: Option<String>,
+    pub diagnosis: Diagnosis,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Failure {
+    /// The symptom as printed, redacted and bounded. Kept so that better rules can read it again.
+    pub message: String,
+    /// The step that failed, normalised as in [`Step::text`](crate::Step::text).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    pub phase: Phase,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// Of the message together with its step.
+    pub symptom: Diagnosis,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root_cause: Option<Box<RootCause>>,
+    /// The group of near-duplicates that it joined on arrival.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Id>,
+}
+
+impl Failure {
+    /// Of the root cause where one was found, and otherwise of the symptom.
+    pub fn diagnosis(&self) -> &Diagnosis {
+        self.root_cause.as_ref().map_or(&self.symptom, |root| &root.diagnosis)
+    }
+
+    /// The text that [`Self::diagnosis`] was made from.
+    pub fn text(&self) -> &str {
+        self.root_cause.as_ref().map_or(&self.message, |root| &root.excerpt)
+    }
+
+    pub fn category(&self) -> Category {
+        self.diagnosis().category
+    }
+
+    pub fn signature(&self) -> Id {
+        self.diagnosis().signature
+    }
+
+    /// A failure that joined no cluster is one of its own.
+    pub fn cluster_id(&self) -> Id {
+        self.cluster.unwrap_or_else(|| self.signature())
+    }
+}
