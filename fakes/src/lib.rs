@@ -1,1 +1,5 @@
 //! Stand-ins on loopback for the services that flakescope talks to, for tests.
+
+#![allow(clippy::unwrap_used, reason = "a fake that cannot start should fail its test")]
+
+pub mod postgres;
