@@ -1,1 +1,32 @@
-fn main() {}
+//! The `flakescope` binary: command line, config, routes and background work. It wires; the rules are in the libraries.
+
+#![allow(dead_code, unused_imports, reason = "the commands that use them are still to come")]
+
+mod app;
+mod cli;
+mod config;
+mod failures;
+mod filter;
+mod http;
+mod output;
+mod sources;
+
+use std::{io, process::ExitCode};
+
+use cli::{Cli, Exit};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let exit = Cli::from_environment().run().await.unwrap_or_else(|error| {
+        // The reader has gone, as `head` does, and wants no more.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return Exit::Yes;
+        }
+        eprintln!("error: {}", output::printable(&format!("{error:#}")));
+        Exit::Failed
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,60 @@
+use std::sync::Arc;
+
+use anyhow::Result;
+use ingest::normalize::Normalizer;
+use model::{DEFAULT_PROJECT, RunRecord};
+use store::{Access, Address, Inserted, Store};
+use tokio::sync::OnceCell;
+
+use crate::{config::Config, failures, output::Format};
+
+/// What every command, route and background task works with. Its costly parts are made on first use.
+pub(crate) struct App {
+    pub(crate) config: Config,
+    pub(crate) address: Address,
+    pub(crate) format: Format,
+    /// From `--project`.
+    pub(crate) project: Option<String>,
+    /// Tells this process from other replicas, as the holder of leases.
+    pub(crate) instance: String,
+    pub(crate) failures: failures::State,
+    store: OnceCell<Store>,
+}
+
+impl App {
+    pub(crate) fn new(config: Config, address: Address, project: Option<String>, format: Format) -> Self {
+        let instance = format!("{:016x}", rand::random::<u64>());
+        Self { config, address, format, project, instance, failures: Default::default(), store: OnceCell::new() }
+    }
+
+    /// The project that new runs go to.
+    pub(crate) fn target_project(&self) -> &str {
+        self.project.as_deref().or(self.config.project.as_deref()).unwrap_or(DEFAULT_PROJECT)
+    }
+
+    /// The database, which must exist.
+    pub(crate) async fn store(&self) -> Result<&Store> {
+        Ok(self.store.get_or_try_init(|| Store::open(&self.address, Access::Existing)).await?)
+    }
+
+    pub(crate) async fn store_or_create(&self) -> Result<&Store> {
+        Ok(self.store.get_or_try_init(|| Store::open(&self.address, Access::Create)).await?)
+    }
+
+    pub(crate) fn normalizer(&self) -> Result<Arc<Normalizer>> {
+        self.failures.normalizer(&self.config.failures)
+    }
+
+    /// The one way into the database for runs, whatever their source.
+    pub(crate) async fn record(&self, mut records: Vec<RunRecord>) -> Result<Inserted> {
+        let store = self.store_or_create().await?;
+        failures::before_storing(self, &mut records).await?;
+        Ok(store.insert(records).await?)
+    }
+
+    pub(crate) async fn close(&self) {
+        if let Some(store) = self.store.get() {
+            store.close().await;
+        }
+    }
+}

@@ -1,0 +1,156 @@
+use std::{ffi::OsString, path::PathBuf, sync::Arc};
+
+use anyhow::Result;
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use store::Address;
+use tracing_subscriber::EnvFilter;
+
+use crate::{app::App, config::Config, failures, filter::FilterArgs, http, output::Format, sources};
+
+/// The exit statuses, the same for every command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Yes = 0,
+    No = 1,
+    /// It could not be done: usage, config, input or I/O.
+    Failed = 2,
+    NotEnoughEvidence = 3,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  flakescope demo                                    Browse a simulated history
+  flakescope ingest prow gs://BUCKET/logs/JOB        Read a Prow job's last 30 days
+  flakescope ingest junit reports/ --branch main     Store one run from JUnit files
+  flakescope report tests                            Flake rates, worst first
+  flakescope recommend                               What to change, and why
+
+Exit status: 0 done or yes, 1 the answer is no, 2 could not do it, 3 not enough evidence.";
+
+/// Tells a team why its end-to-end tests fail and what to change.
+#[derive(Parser)]
+#[command(name = "flakescope", version, after_help = EXAMPLES)]
+pub(crate) struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// A SQLite path or a postgres:// URL
+    #[arg(long, global = true, env = "FLAKESCOPE_DB", hide_env_values = true)]
+    #[arg(value_name = "PATH_OR_URL", default_value = "flakescope.db")]
+    db: Address,
+    /// The config file [default: flakescope.toml, where present]
+    #[arg(long, global = true, env = "FLAKESCOPE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The project to ask about or to store into
+    #[arg(long, global = true, value_name = "NAME")]
+    project: Option<String>,
+    /// The form of the result
+    #[arg(long, global = true, value_enum, default_value_t)]
+    format: Format,
+    /// The form of the logs on stderr; FLAKESCOPE_LOG sets their level
+    #[arg(long, global = true, value_enum, env = "FLAKESCOPE_LOG_FORMAT", default_value = "text")]
+    #[arg(hide_short_help = true, value_name = "FORMAT")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Sources(sources::Command),
+    #[command(flatten)]
+    Failures(failures::Command),
+    /// Serve the pages and the API, and keep the configured sources current
+    Serve(http::ServeArgs),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Cli {
+    pub(crate) fn from_environment() -> Self {
+        Self::parse_from(with_filters_last(std::env::args_os().collect()))
+    }
+
+    pub(crate) async fn run(self) -> Result<Exit> {
+        let Global { db, config, project, format, log_format } = self.global;
+        start_logging(log_format);
+        let config = if self.command.reads_config() { Config::load(config.as_deref())? } else { Config::default() };
+        let app = Arc::new(App::new(config, db, project, format));
+        let exit = match self.command {
+            Command::Sources(command) => command.run(&app).await,
+            Command::Failures(command) => command.run(&app).await,
+            Command::Serve(args) => http::serve(&app, args).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "flakescope", &mut script);
+                crate::output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Yes)
+            }
+        };
+        app.close().await;
+        exit
+    }
+}
+
+impl Command {
+    fn reads_config(&self) -> bool {
+        match self {
+            Self::Sources(command) => command.reads_config(),
+            Self::Completions { .. } => false,
+            _ => true,
+        }
+    }
+}
+
+fn start_logging(format: LogFormat) {
+    let level = EnvFilter::try_from_env("FLAKESCOPE_LOG").unwrap_or_else(|_| EnvFilter::new("warn,flakescope=info"));
+    let logs = tracing_subscriber::fmt().with_env_filter(level).with_writer(std::io::stderr).with_target(false);
+    match format {
+        LogFormat::Text => logs.init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+}
+
+/// Lets filters stand before the subcommand too. Clap's global options would do that, but every command would then
+/// accept and list them, whether or not it can honour them.
+fn with_filters_last(arguments: Vec<OsString>) -> Vec<OsString> {
+    let filters = FilterArgs::augment_args(clap::Command::new(""));
+    let is_filter = |flag: &str| filters.get_arguments().any(|argument| argument.get_long() == Some(flag));
+    let mut arguments = arguments.into_iter().peekable();
+    let (mut kept, mut moved): (Vec<_>, Vec<_>) = (arguments.next().into_iter().collect(), Vec::new());
+    while let Some(option) = arguments.next_if(|argument| argument.to_string_lossy().starts_with("--")) {
+        let text = option.to_string_lossy().into_owned();
+        let (flag, has_value) = text[2..].split_once('=').map_or((&text[2..], false), |(flag, _)| (flag, true));
+        let value = if has_value { None } else { arguments.next() };
+        (if is_filter(flag) { &mut moved } else { &mut kept }).extend([option].into_iter().chain(value));
+    }
+    kept.extend(std::iter::from_fn(|| arguments.next_if(|argument| argument != "--")));
+    kept.into_iter().chain(moved).chain(arguments).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_line_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn filters_may_come_before_the_subcommand() {
+        let moved =
+            with_filters_last("f --days 7 --db x --branch=main report tests".split(' ').map(Into::into).collect());
+        assert_eq!(moved.join(" ".as_ref()), "f --db x report tests --days 7 --branch=main");
+    }
+}

@@ -1,0 +1,55 @@
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use model::Secret;
+use serde::Deserialize;
+
+use crate::{failures, http, sources};
+
+const DEFAULT_FILE: &str = "flakescope.toml";
+
+/// `flakescope.toml`. Each section belongs to the module that reads it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    /// The file that this was read from.
+    #[serde(skip)]
+    pub(crate) path: Option<PathBuf>,
+    /// Where runs are stored unless `--project` or their source names another.
+    pub(crate) project: Option<String>,
+    pub(crate) sources: Vec<sources::SourceConfig>,
+    pub(crate) failures: failures::Config,
+    pub(crate) renames: Vec<store::Rename>,
+    pub(crate) serve: http::Config,
+}
+
+impl Config {
+    /// A file that was named must exist; the default one need not.
+    pub(crate) fn load(named: Option<&Path>) -> Result<Self> {
+        let path = named.unwrap_or(Path::new(DEFAULT_FILE));
+        let text = match fs::read_to_string(path) {
+            Err(error) if named.is_none() && error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            read => read.with_context(|| format!("cannot read the config {}", path.display()))?,
+        };
+        // Not the error's own text, which quotes the line: a secret pasted there by mistake would reach a log.
+        let config = toml::from_str(&text).map_err(|error: toml::de::Error| {
+            let line = error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|b| *b == b'\n').count());
+            anyhow::anyhow!("{}, line {line}: {}", path.display(), error.message())
+        })?;
+        Ok(Self { path: Some(path.to_owned()), ..config })
+    }
+
+    /// What relative paths in the config start from.
+    pub(crate) fn folder(&self) -> &Path {
+        let parent = self.path.as_deref().and_then(Path::parent);
+        parent.filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+}
+
+/// Secrets come from the environment, never from the file. An empty variable is an unset one.
+pub(crate) fn secret(variable: &str) -> Option<Secret> {
+    std::env::var(variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty()).map(Secret::new)
+}

@@ -1,0 +1,1 @@
+//! Clusters of failures, and the reclassification of stored ones.

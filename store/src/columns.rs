@@ -1,0 +1,167 @@
+//! The stored form of a run's results. Each column is a version byte and one zstd frame.
+//!
+//! Numbers are 32 bits wide and laid out by byte: all the lowest bytes, then all the next. The high bytes are nearly
+//! all zero and vanish, and zstd's entropy coder gets one distribution at a time.
+
+use std::io::{self, Read};
+
+use foldhash::HashMap;
+use model::{Detail, Dimension, Outcome, Step};
+use serde::{Deserialize, Serialize};
+
+const VERSION: u8 = 1;
+const ZSTD_LEVEL: i32 = 1;
+/// Bounds on what a damaged value can make a reader allocate.
+const MAX_RESULTS: usize = 50_000_000;
+const MAX_DETAIL_BYTES: u64 = 1 << 30;
+
+fn damaged(what: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, what)
+}
+
+fn pack(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    Ok([&[VERSION][..], &zstd::bulk::compress(bytes, ZSTD_LEVEL)?].concat())
+}
+
+fn frame(column: &[u8]) -> io::Result<&[u8]> {
+    column.strip_prefix(&[VERSION]).ok_or_else(|| damaged("a column has an unknown version"))
+}
+
+fn unpack(column: &[u8], size: usize, width: usize) -> io::Result<Vec<u8>> {
+    if size > MAX_RESULTS {
+        return Err(damaged("it claims too many results"));
+    }
+    let bytes = zstd::bulk::decompress(frame(column)?, size * width)?;
+    if bytes.len() == size * width { Ok(bytes) } else { Err(damaged("a column has the wrong length")) }
+}
+
+fn pack_numbers(numbers: &[u32]) -> io::Result<Vec<u8>> {
+    let mut planes = Vec::with_capacity(numbers.len() * 4);
+    for shift in [0, 8, 16, 24] {
+        planes.extend(numbers.iter().map(|number| (number >> shift) as u8));
+    }
+    pack(&planes)
+}
+
+fn unpack_numbers<T>(column: &[u8], size: usize, mut convert: impl FnMut(u32) -> T) -> io::Result<Vec<T>> {
+    let planes = unpack(column, size, 4)?;
+    let [a, b, c, d] = [0, 1, 2, 3].map(|plane| &planes[plane * size..][..size]);
+    Ok((0..size).map(|at| convert(u32::from_le_bytes([a[at], b[at], c[at], d[at]]))).collect())
+}
+
+/// Ascending test numbers, stored as their differences.
+pub(crate) fn pack_tests(numbers: impl Iterator<Item = u32>) -> io::Result<Vec<u8>> {
+    let mut previous = 0u32;
+    pack_numbers(
+        &numbers.map(|number| number.wrapping_sub(std::mem::replace(&mut previous, number))).collect::<Vec<_>>(),
+    )
+}
+
+pub(crate) fn unpack_tests(column: &[u8], size: usize) -> io::Result<Vec<u32>> {
+    let mut number = 0u32;
+    unpack_numbers(column, size, |difference| {
+        number = number.wrapping_add(difference);
+        number
+    })
+}
+
+pub(crate) fn pack_outcomes(outcomes: impl Iterator<Item = Outcome>) -> io::Result<Vec<u8>> {
+    pack(&outcomes.map(|outcome| outcome as u8).collect::<Vec<_>>())
+}
+
+pub(crate) fn unpack_outcomes(column: &[u8], size: usize) -> io::Result<Vec<Outcome>> {
+    let bytes = unpack(column, size, 1)?;
+    // Checked apart from the conversion, so that both loops are vectorised.
+    if Outcome::from_repr(bytes.iter().copied().max().unwrap_or(0)).is_none() {
+        return Err(damaged("an outcome is unknown"));
+    }
+    Ok(bytes.into_iter().map(|byte| Outcome::from_repr(byte).unwrap_or(Outcome::Retried)).collect())
+}
+
+/// Milliseconds plus one; zero is "unknown".
+pub(crate) fn pack_durations(seconds: impl Iterator<Item = Option<f64>>) -> io::Result<Vec<u8>> {
+    let encode = |seconds: Option<f64>| seconds.filter(|s| *s >= 0.0).map_or(0, |s| (s * 1000.0 + 1.5) as u32);
+    pack_numbers(&seconds.map(encode).collect::<Vec<_>>())
+}
+
+pub(crate) fn unpack_durations(column: &[u8], size: usize) -> io::Result<Vec<f32>> {
+    unpack_numbers(column, size, |stored| if stored == 0 { f32::NAN } else { (stored - 1) as f32 / 1000.0 })
+}
+
+/// A result's own region and its steps. Its failure has a row of its own.
+#[derive(Serialize, Deserialize)]
+struct StoredDetail<R, S> {
+    at: u32,
+    region: Option<R>,
+    steps: S,
+}
+
+pub(crate) fn pack_details<'a>(details: impl Iterator<Item = (u32, &'a Detail)>) -> io::Result<Vec<u8>> {
+    let stored: Vec<_> = details
+        .filter(|(_, detail)| detail.region.is_some() || !detail.steps.is_empty())
+        .map(|(at, detail)| StoredDetail { at, region: detail.region.as_ref(), steps: &detail.steps })
+        .collect();
+    if stored.is_empty() { Ok(Vec::new()) } else { pack(&serde_json::to_vec(&stored)?) }
+}
+
+pub(crate) fn unpack_details(column: &[u8], size: usize) -> io::Result<HashMap<u32, Detail>> {
+    if column.is_empty() {
+        return Ok(HashMap::default());
+    }
+    let mut json = Vec::new();
+    zstd::Decoder::with_buffer(frame(column)?)?.take(MAX_DETAIL_BYTES).read_to_end(&mut json)?;
+    let stored: Vec<StoredDetail<Dimension, Vec<Step>>> = serde_json::from_slice(&json)?;
+    if stored.iter().any(|detail| detail.at as usize >= size) {
+        return Err(damaged("a step belongs to no result"));
+    }
+    Ok(stored.into_iter().map(|d| (d.at, Detail { region: d.region, steps: d.steps, failure: None })).collect())
+}
+
+/// Reads any bytes as every kind of column, for the fuzzer.
+#[cfg(any(fuzzing, test))]
+#[cfg_attr(test, allow(unreachable_pub))]
+pub fn read_as_every_column(bytes: &[u8], size: usize) -> [bool; 4] {
+    [
+        unpack_tests(bytes, size).is_ok(),
+        unpack_outcomes(bytes, size).is_ok(),
+        unpack_durations(bytes, size).is_ok(),
+        unpack_details(bytes, size).is_ok(),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    #[test]
+    fn columns_come_back_as_they_went_in() {
+        let mut rng = StdRng::seed_from_u64(1);
+        for size in [0, 1, 2, 255, 3000] {
+            let tests: Vec<u32> = (0..size).map(|_| rng.random()).collect();
+            assert_eq!(unpack_tests(&pack_tests(tests.iter().copied()).unwrap(), size).unwrap(), tests);
+
+            let outcomes: Vec<_> = (0..size).map(|_| Outcome::from_repr(rng.random_range(0..4)).unwrap()).collect();
+            assert_eq!(unpack_outcomes(&pack_outcomes(outcomes.iter().copied()).unwrap(), size).unwrap(), outcomes);
+
+            let times: Vec<_> =
+                (0..size).map(|_| rng.random_bool(0.9).then(|| rng.random_range(0.0..4000.0))).collect();
+            let read = unpack_durations(&pack_durations(times.iter().copied()).unwrap(), size).unwrap();
+            for (written, read) in times.into_iter().zip(read) {
+                assert!(written.map_or(read.is_nan(), |seconds| (seconds - f64::from(read)).abs() < 0.001));
+            }
+        }
+    }
+
+    #[test]
+    fn a_cut_or_foreign_column_is_an_error() {
+        let column = pack_tests(1..100).unwrap();
+        for cut in 1..column.len() {
+            assert_eq!(read_as_every_column(&column[..cut], 99), [false; 4]);
+        }
+        assert!(unpack_tests(&column, 98).is_err());
+        assert!(unpack_tests(&column, usize::MAX).is_err());
+        assert!(unpack_outcomes(&pack(&[0, 9]).unwrap(), 2).is_err());
+    }
+}

@@ -1,0 +1,1 @@
+//! Cursors and health of the sources that are synchronised.
