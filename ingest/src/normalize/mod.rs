@@ -1,84 +1,105 @@
 //! Makes a run's record from its cases and artifacts: identity, steps, regions, causes and redaction.
 
+mod diagnosis;
+mod names;
+mod pattern;
+mod redact;
+mod regions;
+mod run;
+mod text;
+
 use std::sync::Arc;
 
-use model::{Outcome, Phase, Run, RunRecord, Test, TestResult};
+use model::{Diagnosis, Failure, Id, Run};
+use serde::Deserialize;
 
-use crate::Case;
+pub use self::{
+    diagnosis::{CheckedRule, Clusters, Explanation, InvalidRule, Member, Rule, RuleMatch},
+    pattern::Pattern,
+    regions::fold_region,
+    run::{Artifact, DimensionRule, RunBuilder, Want},
+};
+use self::{
+    diagnosis::{Classifier, Context},
+    redact::Redactor,
+    run::Rosters,
+};
+
+/// The most bytes that are stored of a failure's message.
+const MESSAGE_BYTES: usize = 4000;
+
+/// What a team adds to the built-in knowledge.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// One with the name of a built-in rule replaces it.
+    pub rules: Vec<CheckedRule>,
+    /// The first group, or else the whole match, is a secret.
+    pub redact: Vec<Pattern>,
+    pub dimensions: Vec<DimensionRule>,
+}
 
 /// The rules, compiled once and shared by every thread that ingests.
 #[derive(Debug, Default)]
-pub struct Normalizer {}
+pub struct Normalizer {
+    classifier: Classifier,
+    redactor: Redactor,
+    dimensions: Vec<DimensionRule>,
+    rosters: Rosters,
+}
 
 impl Normalizer {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            classifier: Classifier::new(settings.rules),
+            redactor: Redactor::new(settings.redact),
+            dimensions: settings.dimensions,
+            rosters: Rosters::default(),
+        }
+    }
+
     /// The source has filled in what it knows. Names in `run.region`, `run.dimensions` and `run.steps` are raw.
     pub fn begin(self: &Arc<Self>, run: Run) -> RunBuilder {
-        RunBuilder { record: RunRecord { run, ..RunRecord::default() } }
-    }
-}
-
-/// Which bytes of an artifact are worth fetching.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Want {
-    /// At most this many bytes from its start.
-    Head(u64),
-    /// At most this many bytes from its end.
-    Tail(u64),
-}
-
-/// A file of the run other than a report: a dumped resource, a controller's log, the build log.
-#[derive(Clone, Copy, Debug)]
-pub struct Artifact<'a> {
-    /// Within the run, with forward slashes. The job's own log is always `build-log.txt`.
-    pub path: &'a str,
-    pub url: Option<&'a str>,
-    pub bytes: &'a [u8],
-    /// False where the start was left out, so that line numbers are unknown.
-    pub from_start: bool,
-}
-
-/// Takes a run's parts in this order: facts and cases, then the artifacts that it wants.
-#[derive(Debug)]
-pub struct RunBuilder {
-    record: RunRecord,
-}
-
-impl RunBuilder {
-    /// For the source to add problems, and to say how much of the reports it could read.
-    pub fn run(&mut self) -> &mut Run {
-        &mut self.record.run
+        RunBuilder::new(self.clone(), run)
     }
 
-    /// A key and value that may name a region or a dimension: job metadata, a variable, a suite's property.
-    pub fn fact(&mut self, _source: &str, _key: &str, _value: &str) {}
-
-    pub fn case(&mut self, case: Case) {
-        let test = Arc::new(Test::new(&*case.suite, &*case.classname, case.name));
-        self.record.results.push(TestResult { test, outcome: case.outcome, duration_s: case.duration_s, detail: None });
+    /// Printable, bounded and without secrets, as a failure's message is stored.
+    pub fn redact(&self, text: &str) -> String {
+        self.redactor.clean(text, MESSAGE_BYTES)
     }
 
-    /// A failure that the CI service reports for the job: a failed step, a lost pod. Without a message, the job's
-    /// log supplies one.
-    pub fn job_failure(&mut self, _phase: Phase, _step: Option<&str>, _message: Option<&str>) {}
-
-    /// Whether any artifact below `folder` (with its final slash) could be wanted, so that a listing can skip it.
-    pub fn wants_below(&self, _folder: &str) -> bool {
-        false
+    /// The diagnosis of a message that has no step or location.
+    pub fn classify(&self, text: &str) -> Diagnosis {
+        self.classifier.diagnose(&self.redact(text), Context::default())
     }
 
-    /// Which of these artifacts to fetch, most useful first and bounded in number. Ask once all cases are in.
-    pub fn wanted<'p>(&self, _paths: impl IntoIterator<Item = &'p str>) -> Vec<(&'p str, Want)> {
-        Vec::new()
+    pub fn explain(&self, text: &str) -> Explanation {
+        self.classifier.explain(&self.redact(text))
     }
 
-    pub fn artifact(&mut self, _artifact: Artifact<'_>) {}
-
-    pub fn has_failed_case(&self) -> bool {
-        self.record.results.iter().any(|result| result.outcome == Outcome::Failed)
+    /// Changes when [`Self::reclassify`] could give a stored failure another text or diagnosis.
+    pub fn fingerprint(&self) -> Id {
+        Id::of([self.classifier.fingerprint(), Id::of(self.redactor.sources())].map(|id| id.to_bits().to_le_bytes()))
     }
 
-    /// The run's outcome is the source's to decide, and stays as it is.
-    pub fn finish(self) -> RunRecord {
-        self.record
+    /// Reads a stored failure's text again. One whose signature changes leaves its cluster.
+    pub fn reclassify(&self, failure: &mut Failure) {
+        let (signature, limit) = (failure.signature(), failure.symptom.timeout_s);
+        failure.message = self.redact(&failure.message);
+        self.diagnose(failure);
+        // Some limits came from the timeline, which is not stored.
+        failure.symptom.timeout_s = failure.symptom.timeout_s.or(limit);
+        if let Some(root) = &mut failure.root_cause {
+            root.excerpt = self.redact(&root.excerpt);
+            root.diagnosis = self.classifier.diagnose(&root.excerpt, Context::default());
+        }
+        if failure.signature() != signature {
+            failure.cluster = None;
+        }
+    }
+
+    fn diagnose(&self, failure: &mut Failure) {
+        let context = Context { step: failure.step.as_deref(), location: failure.location.as_ref() };
+        failure.symptom = self.classifier.diagnose(&failure.message, context);
     }
 }

@@ -1,0 +1,180 @@
+//! What one text says: its category, its facts and its signature.
+
+mod cluster;
+mod fields;
+mod reading;
+mod rule;
+mod rule_set;
+mod signature;
+
+use std::{ops::Range, sync::OnceLock};
+
+use model::{Category, Diagnosis, Id, Location};
+use serde::Serialize;
+
+pub(super) use self::fields::{as_configured, limits};
+pub use self::{
+    cluster::{Clusters, Member},
+    rule::{CheckedRule, InvalidRule, Rule},
+};
+use self::{
+    reading::Reading,
+    rule_set::{Hit, RuleSet},
+    signature::Gist,
+};
+use super::{regions, text::sole};
+
+/// Raise it with any change to the code that gives a stored text another diagnosis, so that history is read again.
+const METHOD_VERSION: &str = "1";
+
+/// Where a failure happened, which completes a message that says too little.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Context<'a> {
+    pub(super) step: Option<&'a str>,
+    pub(super) location: Option<&'a Location>,
+}
+
+/// A rule that matched a text, and what came of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RuleMatch {
+    pub rule: String,
+    pub category: Category,
+    pub priority: u8,
+    pub matched: String,
+    /// This is the match that gave the category.
+    pub decided: bool,
+    /// Why it does not count.
+    pub ignored: Option<&'static str>,
+}
+
+/// Why a text has its diagnosis.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Explanation {
+    pub matches: Vec<RuleMatch>,
+    /// The words that the signature is made from.
+    pub signature_text: String,
+}
+
+/// The rule that decides a text, without the cost of its facts and signature.
+pub(super) struct Verdict {
+    pub(super) category: Category,
+    pub(super) priority: u8,
+    pub(super) matched: String,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Classifier {
+    own: Vec<Rule>,
+    all: OnceLock<RuleSet>,
+}
+
+impl Classifier {
+    pub(super) fn new(own: Vec<CheckedRule>) -> Self {
+        Self { own: own.into_iter().map(|rule| rule.0).collect(), all: OnceLock::new() }
+    }
+
+    fn rules(&self) -> &RuleSet {
+        self.all.get_or_init(|| {
+            let built_in = Rule::built_in().into_iter().filter(|rule| self.own.iter().all(|own| own.name != rule.name));
+            RuleSet::new(self.own.iter().cloned().chain(built_in).collect())
+        })
+    }
+
+    pub(super) fn fingerprint(&self) -> Id {
+        Id::of(rule::BUILT_IN.into_iter().chain([METHOD_VERSION, &format!("{:?}", self.own)]))
+    }
+
+    pub(super) fn verdict(&self, text: &str) -> Option<Verdict> {
+        let reading = Reading::of(text);
+        let hits = self.rules().hits(&reading);
+        let Hit { rule, range, .. } = best(&hits, None)?;
+        Some(Verdict { category: rule.category, priority: rule.priority, matched: reading.flat[range.clone()].into() })
+    }
+
+    /// Whether the text could be said of any failure.
+    pub(super) fn is_vague(text: &str) -> bool {
+        Gist::of(&Reading::of(text), &[], &[]).vague
+    }
+
+    pub(super) fn diagnose(&self, text: &str, context: Context<'_>) -> Diagnosis {
+        let reading = Reading::of(text);
+        let text = reading.flat.as_str();
+        let hits = self.rules().hits(&reading);
+        let counted = || hits.iter().filter(|hit| hit.ignored.is_none());
+        let category = best(&hits, None).map_or(Category::Unknown, |first| {
+            let by_step = || {
+                let step = Reading::of(context.step?);
+                Some(best(&self.rules().hits(&step), Some(first.rule.category))?.rule.category)
+            };
+            let by_message = best(&hits, Some(first.rule.category)).map(|hit| hit.rule.category);
+            by_message.or_else(by_step).unwrap_or(first.rule.category)
+        });
+
+        let (regions, sizes) = (regions::mentions(text), fields::sizes(text));
+        let placement = fields::placement(text, &regions, &sizes);
+        let by_rule = counted().find_map(|hit| hit.rule.provider);
+        let provider = by_rule.or_else(|| fields::provider(text)).or(placement.provider);
+        let code =
+            counted().find(|hit| hit.is_code && hit.rule.category == category).map(|hit| &text[hit.range.clone()]);
+        let code =
+            code.or_else(|| fields::code(text).filter(|_| provider.is_some() && category != Category::Assertion));
+        let ran_out = counted().any(|hit| hit.rule.category.is_timeout() && hit.rule.refines.is_none());
+
+        let gist = Gist::of(&reading, &regions, &sizes);
+        Diagnosis {
+            category,
+            signature: signature(category, code, &gist, context),
+            generic: gist.vague && context.step.is_none() && context.location.is_none(),
+            provider,
+            code: code.map(str::to_owned),
+            region: placement.region,
+            sku: placement.sku,
+            timeout_s: if ran_out { sole(limits(text)) } else { None },
+        }
+    }
+
+    pub(super) fn explain(&self, text: &str) -> Explanation {
+        let reading = Reading::of(text);
+        let hits = self.rules().hits(&reading);
+        let first = best(&hits, None);
+        let category = first.map(|hit| hit.rule.category);
+        let decider = category.and_then(|category| best(&hits, Some(category))).or(first);
+        let mut matches: Vec<RuleMatch> = Vec::new();
+        for hit in hits.iter().filter(|hit| hit.rule.refines.is_none() || hit.rule.refines == category) {
+            let found = RuleMatch {
+                rule: hit.rule.name.clone(),
+                category: hit.rule.category,
+                priority: hit.rule.priority,
+                matched: reading.flat[hit.range.clone()].into(),
+                decided: decider.is_some_and(|decider| std::ptr::eq(decider, hit)),
+                ignored: hit.ignored,
+            };
+            if !matches.iter().any(|known| known.rule == found.rule && known.ignored == found.ignored) {
+                matches.push(found);
+            }
+        }
+        matches.sort_by_key(|each| !each.decided);
+        Explanation { matches, signature_text: with_gist(&reading, |gist| gist.words.join(" ")) }
+    }
+}
+
+fn with_gist<T>(reading: &Reading, then: impl FnOnce(Gist<'_>) -> T) -> T {
+    let sizes: Vec<Range<usize>> = fields::sizes(&reading.flat);
+    then(Gist::of(reading, &regions::mentions(&reading.flat), &sizes))
+}
+
+fn best<'h, 'r>(hits: &'h [Hit<'r>], refining: Option<Category>) -> Option<&'h Hit<'r>> {
+    hits.iter().find(|hit| hit.ignored.is_none() && hit.rule.refines == refining)
+}
+
+fn signature(category: Category, code: Option<&str>, gist: &Gist<'_>, context: Context<'_>) -> Id {
+    // A cloud's refusal is the same error wherever it is met. A wrong value or a long wait is not.
+    let local = gist.vague || category.is_timeout() || matches!(category, Category::Assertion | Category::Unknown);
+    let Context { step, location } = if local { context } else { Context::default() };
+    let file = location.and_then(|location| location.file.rsplit(['/', '\\']).next());
+    // Lines move with every edit, so one counts only where nothing else tells two assertions of a file apart.
+    let line = location.and_then(|location| location.line).filter(|_| gist.vague && step.is_none());
+    let line = line.map(|line| line.to_string());
+    let place = [Some(category.into()), code, step, file, line.as_deref()].map(Option::unwrap_or_default);
+    Id::of(place.iter().chain(&gist.words))
+}

@@ -1,0 +1,116 @@
+//! A message with its packaging taken off, and the parts of it that are no evidence of a cause.
+
+use std::{borrow::Cow, cell::OnceCell, ops::Range};
+
+use crate::normalize::{
+    pattern::Pattern,
+    text::{bounded, printable},
+};
+
+/// More than any stored message, and little enough that every rule can afford to read it.
+const MOST_BYTES: usize = 16 * 1024;
+
+/// What a test is called, what it hoped to see, and where its code is.
+static MENTIONS: Pattern = Pattern::built_in(concat!(
+    r"(?m)\b(?:Test[A-Z_]|test_|test[A-Z])[^\s:]*|[\w/.@-]+\.(?:go|py|java|kt|rs|rb|[jt]sx?|cs|cc|cpp)\b",
+    r"|^(?:\[(?:It|Fail|sig-[\w-]+|k8s\.io)\]|[>|<] (?:Enter|Exit) \[It\]|● |✕ |not ok \d|[Ss]hould |It )[^:\n]*|\[It\] [^:\n]*",
+    r"|\bshould (?:not )?(?:return|throw|raise|reject|handle|retry|report|surface|detect|fail (?:with|when|if|on))s?\b[^:\n]*",
+    r#"|(?i:\b(?:expected|want(?:ed|s)?|expecting)(?: (?:an? )?(?:err(?:or)?|substring|pattern|message|code|status(?: code)?|exception|value))*(?: to (?:be|contain|match|equal)| containing| matching| like)? ?[:=]? ?(?:"[^"\n]*"|'[^'\n]*'|\[[^\]\n]*\]|<[^>\n]*> but))"#,
+    r#"|(?:does not contain|to (?:contain|include|match|throw(?: error)?|equal)|Regex:|[Ee]rror containing) ?(?:"[^"\n]*"|'[^'\n]*'|/[^/\n]*/)"#,
+    r#"|(?i:\bexpected\b[^\n,:;]{1,80}[,;]? (?:but )?(?:got|received|was)\b)|\bwant:? [^\n,;]*|^(?:E )?[Ee]xpected(?: substring| pattern| message)? ?: [^\n]*"#,
+    r#"|DID NOT RAISE[^\n]*|\bassert (?:"[^"\n]*"|'[^'\n]*') in\b|to be thrown[^\n]*|Expected [\w.]+ to be thrown"#,
+));
+
+pub(super) struct Reading {
+    /// Unescaped, without indentation or gutters.
+    pub(super) lines: String,
+    /// The same on one line, so that a wrapped sentence is whole.
+    pub(super) flat: String,
+    /// Whole lines that quote source code or an expected value.
+    quoted: Vec<Range<usize>>,
+    mentions: OnceCell<Vec<Range<usize>>>,
+}
+
+impl Reading {
+    pub(super) fn of(text: &str) -> Self {
+        let text = bounded(text, MOST_BYTES);
+        let text = unescaped(&text);
+        let text = printable(&text);
+        let is_pytest = text.contains("\nE   ");
+        let (mut lines, mut quoted) = (String::with_capacity(text.len()), Vec::new());
+        let (mut in_expectation, mut after_frame) = (false, false);
+        for line in text.lines() {
+            let content = line.trim_start_matches(|c: char| c.is_whitespace() || "│╷╵┃".contains(c)).trim_end();
+            if content.is_empty() {
+                continue;
+            }
+            let start = lines.len();
+            for word in content.split_ascii_whitespace() {
+                lines.extend([word, " "]);
+            }
+            lines.pop();
+            let indented = line.starts_with([' ', '\t']);
+            let expected = in_expectation && indented;
+            let source = (after_frame && indented) || (is_pytest && (indented || line.starts_with('>')));
+            if expected || source || is_frame(content) {
+                quoted.push(start..lines.len());
+            }
+            in_expectation = (expected && content.starts_with(['<', '"', '{', '}'])) || is_matcher(content);
+            after_frame = content.starts_with("File \"");
+            lines.push('\n');
+        }
+        Self { flat: lines.replace('\n', " "), lines, quoted, mentions: OnceCell::new() }
+    }
+
+    /// Whether these words are only talked about: in a test's name, an expected string, a path or source code.
+    pub(super) fn only_mentions(&self, words: &Range<usize>) -> bool {
+        let mentions = self.mentions.get_or_init(|| MENTIONS.matches(&self.lines).collect());
+        let covers = |at: usize| self.quoted.iter().chain(mentions).any(|range| range.contains(&at));
+        covers(words.start) && covers(words.end.saturating_sub(1))
+    }
+}
+
+/// The line of a Gomega failure that comes before the expected value.
+fn is_matcher(line: &str) -> bool {
+    let verbs = ["equal", "contain", "match", "have ", "consist of", "be equivalent", "be identical", "be an element"];
+    line.strip_prefix("to ").is_some_and(|rest| {
+        rest.len() < 40 && !rest.starts_with("have occurred") && verbs.iter().any(|verb| rest.starts_with(verb))
+    })
+}
+
+/// A line of a Java, .NET, JavaScript or Go stack trace.
+pub(super) fn is_frame(line: &str) -> bool {
+    let called = line
+        .strip_prefix("at ")
+        .is_some_and(|rest| rest.ends_with(')') || rest.contains(":line ") || !rest.contains(' '));
+    let go_call = line.ends_with(')')
+        && line.split_once('(').is_some_and(|(name, rest)| {
+            name.contains('.')
+                && !name.contains([' ', ':', '='])
+                && (rest.starts_with(['*', ')', '.']) || rest.trim_start_matches('{').starts_with("0x"))
+        });
+    called || go_call || (line.contains(" +0x") && line.contains(".go:")) || line.starts_with("created by ")
+}
+
+/// Undoes the escapes of JSON and of Go's `%q`, however often they were applied.
+fn unescaped(text: &str) -> Cow<'_, str> {
+    if !text.contains('\\') {
+        return text.into();
+    }
+    let (mut plain, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some((before, after)) = rest.split_once('\\') {
+        plain.push_str(before);
+        let after = after.trim_start_matches('\\');
+        let code = after.strip_prefix('u').and_then(|hex| char::from_u32(u32::from_str_radix(hex.get(..4)?, 16).ok()?));
+        let (with, used) = match (after.as_bytes().first(), code) {
+            (_, Some(c)) => (Some(c), 5),
+            (Some(b'n'), _) => (Some('\n'), 1),
+            (Some(b't' | b'r'), _) => (Some(' '), 1),
+            (Some(b'"' | b'\'' | b'/' | b' ' | b'\n') | None, _) => (None, 0),
+            _ => (Some('\\'), 0),
+        };
+        plain.extend(with);
+        rest = &after[used..];
+    }
+    (plain + rest).into()
+}

@@ -1,0 +1,96 @@
+//! The one format of built-in rules and of a team's own.
+
+use model::{Category, Provider};
+use serde::{Deserialize, Deserializer, de::Error};
+
+use super::{reading::Reading, rule_set::RuleSet};
+use crate::normalize::pattern::Pattern;
+
+pub(super) const BUILT_IN: [&str; 7] = [
+    include_str!("../rules/azure.toml"),
+    include_str!("../rules/aws.toml"),
+    include_str!("../rules/gcp.toml"),
+    include_str!("../rules/kubernetes.toml"),
+    include_str!("../rules/ci.toml"),
+    include_str!("../rules/general.toml"),
+    include_str!("../rules/timeouts.toml"),
+];
+
+/// Says which category a text belongs to.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Rule {
+    pub name: String,
+    pub category: Category,
+    pub provider: Option<Provider>,
+    /// The highest wins, so that a cause beats its wrappers. Every built-in rule is below the default.
+    #[serde(default = "above_built_in_rules")]
+    pub priority: u8,
+    /// Error codes: whole words, in their exact case.
+    #[serde(default)]
+    pub codes: Vec<String>,
+    /// Regular expressions, in any case. Each run of white space in the text is one space.
+    #[serde(default)]
+    pub patterns: Vec<String>,
+    /// Regular expressions that void a match when they are found near it.
+    #[serde(default)]
+    pub unless: Vec<String>,
+    /// The rule only narrows this category, and is also tried on the step that failed.
+    pub refines: Option<Category>,
+    /// Texts that the rule must match.
+    #[serde(default)]
+    pub examples: Vec<String>,
+}
+
+fn above_built_in_rules() -> u8 {
+    100
+}
+
+impl Rule {
+    pub fn built_in() -> Vec<Self> {
+        #[derive(Deserialize)]
+        struct File {
+            rules: Vec<Rule>,
+        }
+        BUILT_IN.iter().flat_map(|text| toml::from_str::<File>(text).expect("built-in rules are valid").rules).collect()
+    }
+
+    /// Compiles the rule and runs its examples.
+    pub fn check(self) -> Result<CheckedRule, InvalidRule> {
+        let invalid = |reason: String| InvalidRule { name: self.name.clone(), reason };
+        if self.codes.is_empty() && self.patterns.is_empty() {
+            return Err(invalid("it needs `codes` or `patterns`".into()));
+        }
+        if self.codes.iter().any(|code| code.trim().is_empty()) {
+            return Err(invalid("one of its `codes` is empty".into()));
+        }
+        for source in self.patterns.iter().chain(&self.unless) {
+            Pattern::checked(source).map_err(invalid)?;
+            Pattern::checked(&format!("(?i){source}")).map_err(invalid)?;
+        }
+        let alone = RuleSet::new(vec![self.clone()]);
+        let missed = |example: &&String| !alone.hits(&Reading::of(example)).iter().any(|hit| hit.ignored.is_none());
+        match self.examples.iter().find(missed) {
+            Some(example) => Err(invalid(format!("it does not match its example {example:?}"))),
+            None => Ok(CheckedRule(self)),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("rule {name:?}: {reason}")]
+pub struct InvalidRule {
+    name: String,
+    reason: String,
+}
+
+/// A rule whose patterns compile and whose examples match.
+#[derive(Clone, Debug)]
+pub struct CheckedRule(pub(super) Rule);
+
+impl<'de> Deserialize<'de> for CheckedRule {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Rule::deserialize(deserializer)?.check().map_err(D::Error::custom)
+    }
+}

@@ -1,0 +1,138 @@
+//! Regular expressions that are compiled on first use, since most commands need few of them or none.
+
+use std::{borrow::Cow, ops::Range, sync::OnceLock};
+
+use regex::bytes::{Regex, RegexBuilder};
+use serde::{Deserialize, Deserializer, de::Error};
+
+/// A regular expression. One from the config is checked as it is read, so that the error has its line.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    source: Cow<'static, str>,
+    regex: OnceLock<Regex>,
+}
+
+impl Pattern {
+    pub(super) const fn built_in(source: &'static str) -> Self {
+        Self { source: Cow::Borrowed(source), regex: OnceLock::new() }
+    }
+
+    /// For a source that is known to be valid.
+    pub(super) fn trusted(source: String) -> Self {
+        Self { source: source.into(), regex: OnceLock::new() }
+    }
+
+    pub(super) fn checked(source: &str) -> Result<Self, String> {
+        let regex = compile(source).map_err(|error| {
+            let error = error.to_string();
+            let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("'{source}' is not a regular expression: {reason}")
+        })?;
+        if regex.is_match(b"") {
+            return Err(format!("'{source}' matches empty text, and so matches everything"));
+        }
+        Ok(Self { source: source.to_owned().into(), regex: regex.into() })
+    }
+
+    pub(super) fn source(&self) -> &str {
+        &self.source
+    }
+
+    fn regex(&self) -> &Regex {
+        self.regex.get_or_init(|| compile(&self.source).expect("a built-in pattern is valid"))
+    }
+
+    pub(super) fn is_match(&self, text: &str) -> bool {
+        self.regex().is_match(text.as_bytes())
+    }
+
+    pub(super) fn matches(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+        self.regex().find_iter(text.as_bytes()).map(|found| whole_characters(text, found.range()))
+    }
+
+    /// Of each match, the first group that took part, or else all of it.
+    pub(super) fn groups(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+        self.regex().captures_iter(text.as_bytes()).filter_map(|groups| {
+            let group = groups.iter().skip(1).flatten().next().or(groups.get(0))?;
+            Some(whole_characters(text, group.range()))
+        })
+    }
+
+    pub(super) fn values<'t>(&self, text: &'t str) -> impl Iterator<Item = &'t str> {
+        self.groups(text).map(|range| &text[range])
+    }
+
+    pub(super) fn value<'t>(&self, text: &'t str) -> Option<&'t str> {
+        self.values(text).next()
+    }
+}
+
+impl<'de> Deserialize<'de> for Pattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::checked(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}
+
+fn compile(source: &str) -> Result<Regex, regex::Error> {
+    // Unicode classes take many times longer to compile and to run, so only a pattern that needs them has them.
+    let unicode = !source.is_ascii() || source.contains(r"\p") || source.contains(r"\P");
+    RegexBuilder::new(source).unicode(unicode).build()
+}
+
+/// The range, within the text and widened to the edges of characters.
+pub(super) fn whole_characters(text: &str, range: Range<usize>) -> Range<usize> {
+    text.floor_char_boundary(range.start)..text.ceil_char_boundary(range.end)
+}
+
+/// The longest plain text that every match of an expression holds, where a simple look can tell.
+pub(super) fn required_text(source: &str) -> Option<&str> {
+    let bytes = source.as_bytes();
+    let (mut longest, mut start, mut depth, mut at) = ("", 0, 0_usize, 0);
+    // Nested classes, flags and escapes with arguments would need a real parser.
+    if !source.is_ascii()
+        || ["[[", "[]", "[^]", ":]", "(?x", r"\x", r"\u", r"\p", r"\P"].iter().any(|s| source.contains(s))
+    {
+        return None;
+    }
+    while at <= bytes.len() {
+        let byte = bytes.get(at).copied().unwrap_or(b'$');
+        if !br"\.+*?()|[{^$".contains(&byte) {
+            at += 1;
+            continue;
+        }
+        let end = if b"*?{".contains(&byte) { at.saturating_sub(1).max(start) } else { at };
+        if depth == 0 && end - start > longest.len() {
+            longest = &source[start..end];
+        }
+        match byte {
+            b'|' if depth == 0 => return None,
+            b'(' => depth += 1,
+            b')' => depth = depth.saturating_sub(1),
+            b'\\' => at += 1,
+            b'[' | b'{' => {
+                let close = if byte == b'[' { b']' } else { b'}' };
+                while bytes.get(at).is_some_and(|byte| *byte != close) {
+                    at += if bytes[at] == b'\\' { 2 } else { 1 };
+                }
+            }
+            _ => {}
+        }
+        at += 1;
+        start = at;
+    }
+    (longest.len() >= 3).then_some(longest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn required_text_is_only_what_every_match_holds() {
+        assert_eq!(required_text("no space left"), Some("no space left"));
+        assert_eq!(required_text(r"quotas? (exceeded entirely|hit)"), Some("quota"));
+        assert_eq!(required_text(r"\berror[ (\]]{1,20}5\d\d"), Some("error"));
+        assert_eq!(required_text("either this|or that"), None);
+        assert_eq!(required_text(r"\x41bcdef"), None);
+    }
+}

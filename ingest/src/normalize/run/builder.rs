@@ -1,0 +1,348 @@
+use std::{collections::BTreeMap, sync::Arc};
+
+use model::{Detail, Dimension, Failure, Outcome, Phase, Problem, Run, RunOutcome, RunRecord, TestResult};
+
+use super::{
+    artifacts::{Artifact, Kind, LOG_HEAD_BYTES, Needs, RESOURCE_BYTES, Want},
+    causes::{Causes, Owner, Place},
+    digest,
+    dimensions::{REGION, Sightings, VALUE_BYTES, settle_failed_regions},
+    resource::Resource,
+    roster::{Roster, Row},
+    subtests::fold_parents,
+};
+use crate::{
+    Case, CaseDetail,
+    normalize::{
+        Normalizer,
+        diagnosis::Classifier,
+        text::{head, printable, seconds, sole},
+    },
+};
+
+const PROBLEM_BYTES: usize = 1000;
+/// The most of one log that is read, whatever a source hands over.
+const LOG_BYTES: usize = 16 * 1024 * 1024;
+
+/// Takes a run's parts in this order: facts and cases, then the artifacts that it wants.
+#[derive(Debug)]
+pub struct RunBuilder {
+    normalizer: Arc<Normalizer>,
+    record: RunRecord,
+    roster: Roster,
+    /// Of each result, in the roster.
+    places: Vec<usize>,
+    has_failed_case: bool,
+    sightings: Sightings,
+    causes: Causes,
+    /// The results that announced namespaces or clusters.
+    named: Vec<(usize, Vec<String>)>,
+    /// The regions of dumped clusters with their files, by each name of the cluster.
+    cluster_regions: BTreeMap<String, BTreeMap<String, String>>,
+    /// The failure of a row such as `Overall`.
+    summary: Option<Failure>,
+    /// From the end of the job's log, with the length of the log that they were taken from.
+    last_words: Option<(usize, String)>,
+    suite_limit_s: Option<f64>,
+}
+
+impl RunBuilder {
+    pub(in crate::normalize) fn new(normalizer: Arc<Normalizer>, run: Run) -> Self {
+        Self {
+            roster: normalizer.rosters.borrow(),
+            normalizer,
+            record: RunRecord { run, ..RunRecord::default() },
+            places: Vec::new(),
+            has_failed_case: false,
+            sightings: Sightings::default(),
+            causes: Causes::default(),
+            named: Vec::new(),
+            cluster_regions: BTreeMap::new(),
+            summary: None,
+            last_words: None,
+            suite_limit_s: None,
+        }
+    }
+
+    /// For the source to add problems, and to say how much of the reports it could read.
+    pub fn run(&mut self) -> &mut Run {
+        &mut self.record.run
+    }
+
+    /// A key and value that may name a region or a dimension: job metadata, a variable, a suite's property.
+    /// A value without a key, as in the name of a matrix job, counts if it is a known region.
+    pub fn fact(&mut self, source: &str, key: &str, value: &str) {
+        if key == "SuiteTimeout" {
+            self.suite_limit_s = seconds(value);
+        }
+        self.sightings.fact(&self.normalizer, source, key, value);
+    }
+
+    pub fn case(&mut self, case: Case) {
+        let (row, place) = self.roster.find(&case, &self.normalizer.redactor);
+        let interrupted = case.detail.as_ref().is_some_and(|detail| detail.interrupted);
+        let outcome = if interrupted { Outcome::Skipped } else { case.outcome };
+        match row {
+            Row::Test(test) => {
+                let (outcome, detail) = match (outcome, &case.detail) {
+                    (Outcome::Skipped, _) | (Outcome::Passed | Outcome::Retried, None) => (outcome, None),
+                    (_, Some(detail)) => self.detail(outcome, detail),
+                    (_, None) => self.detail(outcome, &CaseDetail::default()),
+                };
+                self.places.push(place);
+                self.record.results.push(TestResult { test, outcome, duration_s: case.duration_s, detail });
+            }
+            _ if outcome != Outcome::Failed => {}
+            Row::Node(phase) => self.failed_node(phase, &case.name, *case.detail.unwrap_or_default()),
+            Row::Summary => {
+                let failure = self.normalizer.digest(outcome, &case.detail.unwrap_or_default()).failure;
+                let worth = |failure: &Failure| {
+                    (failure.symptom.category != model::Category::Unknown, !failure.symptom.generic)
+                };
+                self.summary = failure.into_iter().chain(self.summary.take()).max_by_key(worth);
+            }
+        }
+    }
+
+    fn detail(&mut self, outcome: Outcome, case: &CaseDetail) -> (Outcome, Option<Box<Detail>>) {
+        let (normalizer, index) = (&*self.normalizer, self.record.results.len());
+        let digest = normalizer.digest(outcome, case);
+        self.has_failed_case |= outcome == Outcome::Failed;
+        match &digest.failure {
+            Some(failure) if self.causes.failed(Owner::Result(index), failure, &digest.names, digest.window) => {
+                self.causes.own_output(normalizer, Owner::Result(index), &case.output, self.record.run.url.as_deref());
+            }
+            None if digest.outcome == Outcome::Passed => self.causes.passed(normalizer, &digest.names, &case.output),
+            _ => {}
+        }
+        let mut sightings = Sightings::default();
+        case.properties.iter().for_each(|(key, value)| sightings.fact(normalizer, "test property", key, value));
+        sightings.log(normalizer, "test output", &case.output);
+        let mut region = None;
+        for (name, dimension) in sightings.settled() {
+            if name == REGION {
+                region = Some(dimension);
+            } else {
+                self.sightings.of_test(normalizer, &name, &dimension);
+            }
+        }
+        if !digest.names.is_empty() {
+            self.named.push((index, digest.names));
+        }
+        let detail = Detail { region, steps: digest.steps, failure: digest.failure };
+        (digest.outcome, (detail != Detail::default()).then(|| Box::new(detail)))
+    }
+
+    fn failed_node(&mut self, phase: Phase, name: &str, mut case: CaseDetail) {
+        case.phase = Some(phase);
+        let digest = self.normalizer.digest(Outcome::Failed, &case);
+        let Some(mut failure) = digest.failure else { return };
+        self.has_failed_case = true;
+        if failure.step.is_none() {
+            failure.step = Some(self.normalizer.step_text(name, &[]));
+            let limit = failure.symptom.timeout_s;
+            self.normalizer.diagnose(&mut failure);
+            failure.symptom.timeout_s = limit;
+        }
+        // Each parallel process reports the suite's setup, and all but one only say that the first failed.
+        let echo = failure.message.contains("SynchronizedBeforeSuite failed on Ginkgo parallel process")
+            || failure.message.contains("BeforeSuite on Node 1 failed");
+        let known = &mut self.record.failures;
+        if known.iter().any(|other| other.signature() == failure.signature()) || (echo && !known.is_empty()) {
+            return;
+        }
+        let owner = Owner::Job(known.len());
+        if self.causes.failed(owner, &failure, &digest.names, digest.window) {
+            self.causes.own_output(&self.normalizer, owner, &case.output, self.record.run.url.as_deref());
+        }
+        known.push(failure);
+    }
+
+    /// A failure that the CI service reports for the job: a failed step, a lost pod. Without a message, the job's
+    /// log supplies one.
+    pub fn job_failure(&mut self, phase: Phase, step: Option<&str>, message: Option<&str>) {
+        let mut failure = Failure {
+            message: self.normalizer.redact(message.unwrap_or_default()),
+            step: step.map(|step| self.normalizer.step_text(step, &[])),
+            phase,
+            ..Failure::default()
+        };
+        self.normalizer.diagnose(&mut failure);
+        self.record.failures.push(failure);
+    }
+
+    fn is_unexplained(&self) -> bool {
+        self.record.run.outcome == RunOutcome::Failed && !self.has_failed_case && self.record.failures.is_empty()
+    }
+
+    fn needs(&self) -> Needs<'_> {
+        let names = self.causes.names();
+        // The head is read whatever the outcome: a region that only failed runs showed would make a false rate.
+        let no_region = self.record.run.region.is_none() && !self.sightings.has(REGION) && self.named.is_empty();
+        let log_head = no_region || self.normalizer.dimensions.iter().any(|rule| !rule.patterns.is_empty());
+        let log_tail = !names.is_empty() || self.is_unexplained() || self.record.failures.iter().any(lacks_message);
+        Needs { names, log_head, log_tail }
+    }
+
+    /// Whether any artifact below `folder` (with its final slash) could be wanted, so that a listing can skip it.
+    pub fn wants_below(&self, folder: &str) -> bool {
+        self.needs().below(folder)
+    }
+
+    /// Which of these artifacts to fetch, most useful first and bounded in number. Ask once all cases are in and
+    /// the run has its outcome. The job's log can be there twice, for its start and for its end.
+    pub fn wanted<'p>(&self, paths: impl IntoIterator<Item = &'p str>) -> Vec<(&'p str, Want)> {
+        self.needs().choose(paths)
+    }
+
+    pub fn artifact(&mut self, artifact: Artifact<'_>) {
+        let Some(kind) = Kind::of(artifact.path) else { return };
+        let path = self.normalizer.redactor.clean(artifact.path, PROBLEM_BYTES);
+        let url = artifact.url.map(|url| self.normalizer.redactor.clean(url, PROBLEM_BYTES * 2));
+        let skipped = artifact.bytes.len().saturating_sub(LOG_BYTES);
+        let place =
+            Place { artifact: &path, url: url.as_deref(), has_line_numbers: artifact.from_start && skipped == 0 };
+        if !matches!(kind, Kind::JobLog | Kind::ControllerLog) {
+            let bytes = &artifact.bytes[..artifact.bytes.len().min(RESOURCE_BYTES as usize)];
+            return self.resources(kind, &String::from_utf8_lossy(bytes), place);
+        }
+        let text = String::from_utf8_lossy(&artifact.bytes[skipped..]);
+        self.causes.log(&self.normalizer, &text, place);
+        if kind == Kind::JobLog {
+            if artifact.from_start {
+                let start =
+                    String::from_utf8_lossy(&artifact.bytes[..artifact.bytes.len().min(LOG_HEAD_BYTES as usize)]);
+                self.sightings.log(&self.normalizer, "job log", &printable(&start));
+            }
+            let longer = self.last_words.as_ref().is_none_or(|(length, _)| *length < artifact.bytes.len());
+            if longer && self.record.run.outcome != RunOutcome::Passed {
+                self.last_words = self.normalizer.last_words(&text).map(|words| (artifact.bytes.len(), words));
+            }
+        }
+    }
+
+    fn resources(&mut self, kind: Kind, text: &str, place: Place<'_>) {
+        let resources = Resource::read(text).unwrap_or_else(|error| {
+            // A file of events has no set form, and a long one was cut on purpose.
+            if kind != Kind::Events {
+                let what =
+                    format!("not a readable resource, so no region or cause is taken from it: {}", head(&error, 200));
+                self.record.run.problems.push(Problem::new(place.artifact, what));
+            }
+            self.causes.log(&self.normalizer, text, place);
+            Vec::new()
+        });
+        for resource in resources {
+            self.causes.resource(&self.normalizer, &resource, text, place);
+            let Some(region) = resource.region().filter(|_| kind == Kind::Cluster) else { continue };
+            let region = self.normalizer.dimension_value(REGION, region);
+            for name in resource.names() {
+                let file = self.cluster_regions.entry(name.into()).or_default().entry(region.clone());
+                let file = file.or_insert_with(|| place.artifact.into());
+                *file = place.artifact.min(file).into();
+            }
+        }
+    }
+
+    /// A failed test, or a failed setup or cleanup of a suite.
+    pub fn has_failed_case(&self) -> bool {
+        self.has_failed_case
+    }
+
+    /// The run's outcome is the source's to decide, and stays as it is.
+    pub fn finish(mut self) -> RunRecord {
+        self.settle_job_failures();
+        self.settle_run();
+        let Self { normalizer, mut record, roster, places, causes, suite_limit_s, .. } = self;
+        for (owner, cause) in causes.found() {
+            let failure = match owner {
+                Owner::Result(index) => {
+                    record.results[index].detail.as_mut().and_then(|detail| detail.failure.as_mut())
+                }
+                Owner::Job(index) => record.failures.get_mut(index),
+            };
+            failure.into_iter().for_each(|failure| failure.root_cause = Some(Box::new(cause.clone())));
+        }
+        if suite_limit_s.is_some() {
+            let cut_off = record.failures_mut().filter(|failure| failure.message.contains("A suite timeout occurred"));
+            cut_off.for_each(|failure| failure.symptom.timeout_s = suite_limit_s);
+        }
+        for (index, test) in roster.told_apart(&places) {
+            record.results[index].test = test;
+        }
+        normalizer.rosters.give_back(roster);
+        fold_parents(&mut record.results);
+        settle_failed_regions(&mut record);
+        record
+    }
+
+    fn settle_job_failures(&mut self) {
+        if self.is_unexplained() {
+            self.record.failures.push(self.summary.take().unwrap_or_default());
+        }
+        for failure in self.record.failures.iter_mut().filter(|failure| lacks_message(failure)) {
+            match &self.last_words {
+                Some((_, words)) if failure.message.is_empty() || !Classifier::is_vague(words) => {
+                    failure.message = self.normalizer.redact(words);
+                }
+                None if failure.message.is_empty() => failure.message = "The job failed".into(),
+                _ => {}
+            }
+            self.normalizer.diagnose(failure);
+        }
+    }
+
+    /// Regions, dimensions, and the text that the source wrote into the run.
+    fn settle_run(&mut self) {
+        let (normalizer, run) = (&self.normalizer, &mut self.record.run);
+        let clean = |text: &str, max| normalizer.redactor.clean(text, max);
+        run.dimensions.extend(run.region.take().map(|region| (REGION.to_owned(), region)));
+        let given = std::mem::take(&mut run.dimensions).into_iter().map(|(name, Dimension { value, source })| {
+            (
+                clean(&name, VALUE_BYTES),
+                Dimension::new(normalizer.dimension_value(&name, &value), clean(&source, VALUE_BYTES)),
+            )
+        });
+        run.dimensions = std::mem::take(&mut self.sightings)
+            .settled()
+            .chain(given.filter(|(_, each)| !each.value.is_empty()))
+            .collect();
+
+        // The kind of file is the source: its name differs in every run.
+        let of_cluster = |files: Vec<(&String, &String)>| {
+            let region = sole(files.iter().map(|(region, _)| *region))?;
+            let kind = files.iter().filter_map(|(_, file)| file.rsplit('/').nth(1)).min()?;
+            Some(Dimension::new(region, format!("{kind} resource")))
+        };
+        let of_all = || of_cluster(self.cluster_regions.values().flatten().collect());
+        run.region = run.dimensions.remove(REGION).or_else(of_all);
+        for (index, names) in &self.named {
+            let mut dumped =
+                names.iter().filter_map(|name| self.cluster_regions.get(name)).filter(|regions| regions.len() == 1);
+            if let Some(region) = of_cluster(dumped.by_ref().flatten().collect()) {
+                self.record.results[*index].detail.get_or_insert_default().region = Some(region);
+            }
+        }
+
+        for step in &mut run.steps {
+            step.text = normalizer.step_text(&step.text, &[]);
+            if let Some(failure) =
+                self.record.failures.iter().find(|each| step.failed && each.step.as_ref() == Some(&step.text))
+            {
+                digest::fail(step, failure.symptom.timeout_s);
+            }
+        }
+        for problem in &mut run.problems {
+            *problem = Problem::new(clean(&problem.place, PROBLEM_BYTES), clean(&problem.what, PROBLEM_BYTES));
+        }
+        run.problems.sort_by(|a, b| (&a.place, &a.what).cmp(&(&b.place, &b.what)));
+        run.problems.dedup();
+    }
+}
+
+/// Nothing but "the job failed".
+fn lacks_message(failure: &Failure) -> bool {
+    failure.symptom.category == model::Category::Unknown
+        && failure.location.is_none()
+        && Classifier::is_vague(&failure.message)
+}

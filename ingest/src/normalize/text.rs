@@ -1,0 +1,113 @@
+//! Bounds on text, and the times and durations that logs hold.
+
+use std::borrow::Cow;
+
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
+use model::Time;
+
+use super::pattern::Pattern;
+
+/// About `max` bytes. The middle goes: an error starts with what was tried and ends with why it failed.
+pub(super) fn bounded(text: &str, max: usize) -> Cow<'_, str> {
+    const GAP: &str = "\n[…]\n";
+    if text.len() <= max {
+        return text.into();
+    }
+    let kept = max.saturating_sub(GAP.len());
+    let head = text.floor_char_boundary(kept * 5 / 8);
+    let tail = text.ceil_char_boundary(text.len() - kept * 3 / 8);
+    [&text[..head], GAP, &text[tail..]].concat().into()
+}
+
+pub(super) fn head(text: &str, max: usize) -> &str {
+    &text[..text.floor_char_boundary(max)]
+}
+
+/// Without colour codes, and without control characters other than line feeds and tabs.
+pub(super) fn printable(text: &str) -> Cow<'_, str> {
+    let hidden = |byte: u8| byte.is_ascii_control() && byte != b'\n' && byte != b'\t';
+    if !text.bytes().any(hidden) {
+        return text.into();
+    }
+    let mut plain = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        if c == '\x1b' && chars.next_if_eq(&'[').is_some() {
+            while chars.next_if(|c| ('0'..='?').contains(c)).is_some() {}
+            chars.next_if(char::is_ascii_alphabetic);
+        } else if !u8::try_from(c).is_ok_and(hidden) {
+            plain.push(c);
+        }
+    }
+    plain.into()
+}
+
+/// Seconds in "1h2m3.5s", "30000 ms", "5 minutes" or "00:05:00".
+pub(super) fn seconds(text: &str) -> Option<f64> {
+    if text.contains(':') {
+        return text.split(':').try_fold(0.0, |total, part| Some(total * 60.0 + part.trim().parse::<f64>().ok()?));
+    }
+    let (mut rest, mut total) = (text.trim(), None);
+    while !rest.is_empty() {
+        let (number, tail) =
+            rest.split_at(rest.find(|c: char| !matches!(c, '0'..='9' | '.' | ',')).unwrap_or(rest.len()));
+        let (unit, tail) = tail.split_at(tail.find(|c: char| c.is_ascii_digit()).unwrap_or(tail.len()));
+        let scale = match unit.trim_matches([' ', '-']).to_ascii_lowercase().as_str() {
+            "ns" => 1e-9,
+            "µs" | "us" => 1e-6,
+            unit if unit.starts_with("ms") || unit.starts_with("milli") => 1e-3,
+            unit if unit.is_empty() || unit.starts_with('s') => 1.0,
+            unit if unit.starts_with('m') => 60.0,
+            unit if unit.starts_with('h') => 3600.0,
+            _ => return None,
+        };
+        *total.get_or_insert(0.0) += number.replace(',', "").parse::<f64>().ok()? * scale;
+        rest = tail;
+    }
+    total.filter(|total: &f64| total.is_finite())
+}
+
+/// A time as Ginkgo prints it, by default or in the usual values of `GINKGO_TIME_FORMAT`. No zone means UTC.
+pub(super) fn ginkgo_time(text: &str) -> Option<Time> {
+    let text = text.trim();
+    let naive = |format| NaiveDateTime::parse_from_str(text, format).ok();
+    let formats = ["%m/%d/%y %H:%M:%S%.f", "%m/%d/%Y %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"];
+    formats.into_iter().find_map(naive).map(|time| time.and_utc()).or_else(|| Some(log_time(text, None)?.0))
+}
+
+/// The time near the start of a log line, and where it ends. A format without a year takes that of `near`.
+pub(super) fn log_time(line: &str, near: Option<Time>) -> Option<(Time, usize)> {
+    static STAMP: Pattern = Pattern::built_in(
+        r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?|\b(?:[IWEF]\d{4}|[A-Z][a-z]{2} +\d{1,2}) \d\d:\d\d:\d\d(?:\.\d+)?",
+    );
+    let range = STAMP.matches(head(line, 96)).next()?;
+    let stamp = &line[range.clone()];
+    if stamp.starts_with(|c: char| c.is_ascii_digit()) {
+        let stamp = stamp.replace('/', "-").replace(' ', "T");
+        let zoned = DateTime::parse_from_rfc3339(&stamp).ok().map(|time| time.to_utc());
+        return Some((zoned.or_else(|| Some(stamp.parse::<NaiveDateTime>().ok()?.and_utc()))?, range.end));
+    }
+    let (day, clock) = stamp.rsplit_once(' ')?;
+    let on = |year: i32| {
+        let klog = NaiveDate::parse_from_str(&format!("{year} {}", &day[1..]), "%Y %m%d");
+        let date = klog.or_else(|_| NaiveDate::parse_from_str(&format!("{year} {day}"), "%Y %b %e")).ok()?;
+        Some(date.and_time(clock.parse().ok()?).and_utc())
+    };
+    const A_LEAP_YEAR: i32 = 2000;
+    let time = match near {
+        Some(near) => (-1..=1).filter_map(|step| on(near.year() + step)).min_by_key(|time| (*time - near).abs()),
+        None => on(A_LEAP_YEAR),
+    };
+    Some((time?, range.end))
+}
+
+pub(super) fn seconds_between(start: Time, end: Time) -> Option<f64> {
+    (end >= start).then(|| (end - start).num_milliseconds() as f64 / 1000.0)
+}
+
+/// The value that all agree on, if there is one.
+pub(super) fn sole<T: PartialEq>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut values = values.into_iter();
+    let first = values.next()?;
+    values.all(|value| value == first).then_some(first)
+}
