@@ -1,1 +1,183 @@
 //! Readers of test reports, chosen by content.
+//!
+//! Every reader streams: it hands each case to a [`Sink`] as soon as the case is complete, and keeps bounded text.
+
+#[allow(dead_code)]
+mod input;
+mod junit;
+pub mod limits;
+mod text;
+mod xml;
+
+use std::io::{self, Read};
+
+use model::Time;
+use serde::Serialize;
+
+use self::input::Input;
+pub(crate) use self::{
+    input::unpacked,
+    text::{clean, parse_time},
+};
+use crate::Case;
+
+/// Receives what a report holds.
+pub trait Sink {
+    fn case(&mut self, case: Case);
+
+    /// A property of a whole suite.
+    fn property(&mut self, _key: &str, _value: &str) {}
+
+    /// A failure that belongs to no case, such as a package that did not compile.
+    fn suite_failure(&mut self, _message: &str) {}
+}
+
+impl Sink for Vec<Case> {
+    fn case(&mut self, case: Case) {
+        self.push(case);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    #[strum(to_string = "JUnit XML")]
+    Junit,
+    #[strum(to_string = "TRX")]
+    Trx,
+    #[strum(to_string = "Ginkgo JSON")]
+    GinkgoJson,
+    #[strum(to_string = "go test -json")]
+    GoTestJson,
+    #[strum(to_string = "CTRF")]
+    Ctrf,
+    #[strum(to_string = "Ginkgo or go test output")]
+    Log,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Ok,
+    /// Ill-formed, but read to its end.
+    Recovered,
+    /// Only the complete cases before a cut were read.
+    Truncated,
+}
+
+/// Something wrong with a report that was read all the same.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Flaw {
+    pub line: u64,
+    pub what: String,
+}
+
+/// How the reading of a report went.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reading {
+    pub format: Format,
+    pub status: Status,
+    /// The first few, and always the cut.
+    pub flaws: Vec<Flaw>,
+    /// The earliest time that the report gives for itself.
+    pub started: Option<Time>,
+}
+
+impl Reading {
+    const MAX_FLAWS: usize = 3;
+
+    fn new(format: Format) -> Self {
+        Self { format, status: Status::Ok, flaws: Vec::new(), started: None }
+    }
+
+    /// Finding the line takes a scan, so it is asked for only when the flaw is kept.
+    fn recover(&mut self, line: impl FnOnce() -> u64, what: &str) {
+        self.status = self.status.max(Status::Recovered);
+        if self.flaws.len() < Self::MAX_FLAWS && self.flaws.iter().all(|flaw| flaw.what != what) {
+            self.flaws.push(Flaw { line: line(), what: what.into() });
+        }
+    }
+
+    fn cut(&mut self, line: u64, what: impl Into<String>) {
+        if self.status != Status::Truncated {
+            self.status = Status::Truncated;
+            self.flaws.push(Flaw { line, what: what.into() });
+        }
+    }
+
+    fn saw_time(&mut self, time: Option<Time>) {
+        self.started = self.started.into_iter().chain(time).min();
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("not a test report: it is empty")]
+    Empty,
+    /// A sound document of another kind, such as a `pom.xml`.
+    #[error("not a test report: it is {0}")]
+    OtherDocument(String),
+    #[error("not a test report: it is {0}")]
+    NotAReport(&'static str),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Reads one report of any supported format and encoding, gzipped or not.
+pub fn read(bytes: impl Read, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
+    let mut input = Input::open(bytes)?;
+    detect(input.rest())?;
+    let reading = { junit::read(&mut input, sink) };
+    conclude(input, reading)
+}
+
+/// A failure of the stream below explains a cut better than the reader, which only saw its input end.
+fn conclude(mut input: Input<'_>, reading: Result<Reading, ReadError>) -> Result<Reading, ReadError> {
+    match (reading, input.take_error()) {
+        (Ok(mut reading), Some(error)) => {
+            reading.status = Status::Truncated;
+            reading.flaws.push(Flaw { line: input.line(), what: error.to_string() });
+            Ok(reading)
+        }
+        (Err(_), Some(error)) => Err(error.into()),
+        (reading, None) => reading,
+    }
+}
+
+fn detect(head: &str) -> Result<Format, ReadError> {
+    let head = head.trim_start();
+    let has = |marks: &[&str]| marks.iter().any(|mark| head.contains(mark));
+    let after_bracket = head.strip_prefix('[').map(str::trim_start);
+    let is_json = head.starts_with('{') || after_bracket.is_some_and(|rest| rest.starts_with(['{', ']']));
+    let is_xml = has(&["<testsuite", "<testcase"]);
+    if head.is_empty() {
+        Err(ReadError::Empty)
+    } else if head.starts_with("PK\u{3}\u{4}") {
+        Err(ReadError::NotAReport("a zip archive, which `flakescope ingest junit` reads"))
+    } else if head.starts_with('<') {
+        Ok(if !is_xml && has(&["<TestRun ", "<TestRun>", "<TestRun\n", "<TestRun\r"]) {
+            Format::Trx
+        } else {
+            Format::Junit
+        })
+    } else if is_json && has(&["\"SuitePath\"", "\"SpecReports\""]) {
+        Ok(Format::GinkgoJson)
+    } else if head.lines().any(|line| line.starts_with('{') && line.contains("\"Action\":")) {
+        Ok(Format::GoTestJson)
+    } else if is_json && (has(&["\"CTRF\""]) || has(&["\"results\""]) && has(&["\"tool\"", "\"tests\""])) {
+        Ok(Format::Ctrf)
+    } else if is_xml && !(is_json && has(&["\\\""])) {
+        Ok(Format::Junit)
+    } else if is_json {
+        Err(ReadError::OtherDocument("JSON, but not from Ginkgo, `go test -json` or a CTRF reporter".into()))
+    } else if head.contains('\0') {
+        Err(ReadError::NotAReport("binary data"))
+    } else if has(&["=== RUN ", "--- FAIL: ", "--- PASS: ", "Running Suite: "]) {
+        Ok(Format::Log)
+    } else {
+        // A report may still follow a long preamble.
+        Ok(Format::Junit)
+    }
+}

@@ -1,1 +1,51 @@
 //! The places that runs come from.
+//!
+//! A source finds runs, asks its [`Feed`] which are stored already, reads the others and hands them over one by one.
+
+#[allow(dead_code)]
+mod draft;
+mod feed;
+pub mod files;
+pub mod prow;
+pub mod testgrid;
+mod tree;
+
+pub use feed::{Cursor, Feed, Labels, Message};
+
+/// Why a source could not be read at all. What goes wrong with one run is a [`Problem`](model::Problem) instead.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Remote(#[from] remote::Error),
+    #[error("{place}: {what}")]
+    Location { place: String, what: String },
+    #[error("the ingest was stopped")]
+    Stopped,
+}
+
+impl Error {
+    fn at(place: impl ToString, what: impl ToString) -> Self {
+        Self::Location { place: place.to_string(), what: what.to_string() }
+    }
+
+    pub fn to_problem(&self) -> model::Problem {
+        match self {
+            Self::Remote(error) => model::Problem::new(&error.place, error.what()),
+            Self::Location { place, what } => model::Problem::new(place, what),
+            Self::Stopped => model::Problem::new("flakescope", self),
+        }
+    }
+}
+
+/// Runs parsing and file reading off the async workers.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| match error.try_into_panic() {
+        Ok(panic) => std::panic::resume_unwind(panic),
+        Err(_) => Error::Stopped,
+    })
+}
+
+/// A commit, and not the branch name or the version that CI systems also put where one belongs.
+fn full_commit(text: &str) -> Option<String> {
+    (matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| text.to_lowercase())
+}

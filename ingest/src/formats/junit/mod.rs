@@ -1,0 +1,305 @@
+//! JUnit XML, in all the dialects that real tools write. A suite's own counts are never read.
+
+mod case;
+
+use std::sync::Arc;
+
+use self::case::{Field, OpenCase};
+use super::{
+    Format, ReadError, Reading, Sink,
+    input::Input,
+    limits,
+    text::{self, Clip, Seconds, parse_time},
+    xml::{Scanner, Tag, Token, unescape},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Element {
+    Suites,
+    Suite,
+    Case,
+    Failure,
+    /// A failed attempt that was not the last.
+    Attempt,
+    Skipped,
+    StackTrace,
+    Output,
+    Property,
+    Other,
+}
+
+impl Element {
+    #[inline]
+    fn named(name: &str) -> Self {
+        match name {
+            "testcase" => Self::Case,
+            "skipped" => Self::Skipped,
+            "failure" | "error" => Self::Failure,
+            "system-out" | "system-err" => Self::Output,
+            "testsuite" => Self::Suite,
+            "testsuites" => Self::Suites,
+            "flakyFailure" | "flakyError" | "rerunFailure" | "rerunError" | "rerun" => Self::Attempt,
+            "stackTrace" => Self::StackTrace,
+            "property" => Self::Property,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// An element that is open, and where its text goes.
+struct Open {
+    element: Element,
+    field: Option<Field>,
+    /// Markup within it is part of its text.
+    holds_text: bool,
+}
+
+struct Parser<'s> {
+    sink: &'s mut dyn Sink,
+    reading: Reading,
+    open: Vec<Open>,
+    suites: Vec<Arc<str>>,
+    case: Option<OpenCase>,
+    suite_failure: Option<Clip>,
+    classnames: Classnames,
+    seconds: Seconds,
+    /// Starts less ends, of the elements that JUnit does not define.
+    foreign_depth: isize,
+    documents: usize,
+    /// The first element, where that is not a report's root.
+    foreign_root: Option<String>,
+    flaw: Option<&'static str>,
+}
+
+pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
+    let mut scanner = Scanner::new(input);
+    let mut parser = Parser {
+        sink,
+        reading: Reading::new(Format::Junit),
+        open: Vec::new(),
+        suites: Vec::new(),
+        case: None,
+        suite_failure: None,
+        classnames: Classnames::default(),
+        seconds: Seconds::default(),
+        foreign_depth: 0,
+        documents: 0,
+        foreign_root: None,
+        flaw: None,
+    };
+    let cut = loop {
+        match scanner.next(parser.in_text()) {
+            Token::Start(tag) => parser.start(&tag),
+            Token::End(name) => parser.end(name),
+            Token::Text(text) => parser.escaped_text(text),
+            Token::Verbatim(text) => parser.text(text),
+            Token::Stray => {
+                parser.flaw = Some("a `<` is not escaped");
+                parser.text("<");
+            }
+            Token::Declaration if !parser.open.is_empty() && !parser.in_text() => {
+                parser.reading.cut(scanner.line(), "cut off: another document starts before this one ends");
+                parser.abandon_document();
+            }
+            Token::Declaration => {}
+            Token::Cut(place) => break Some(place),
+            Token::Eof if parser.case.is_some() => break Some("inside a test case"),
+            Token::Eof => break (!parser.open.is_empty()).then_some("before its closing tags"),
+        }
+        if let Some(flaw) = parser.flaw.take() {
+            parser.reading.recover(|| scanner.line(), flaw);
+        }
+        if parser.open.len() > limits::XML_DEPTH {
+            break Some("at elements nested deeper than the limit of 256");
+        }
+        if parser.documents == 0 && parser.foreign_root.as_ref().is_some_and(|root| root.eq_ignore_ascii_case("html")) {
+            return Err(ReadError::NotAReport("an HTML page"));
+        }
+    };
+    if parser.documents == 0 {
+        return Err(match (parser.foreign_root, cut) {
+            (Some(root), _) => ReadError::OtherDocument(format!("XML whose root is <{root}>, not <testsuites>")),
+            (None, Some(_)) => ReadError::NotAReport("XML that is cut off before its first element"),
+            (None, None) => ReadError::NotAReport("text with no test results in it"),
+        });
+    }
+    if let Some(place) = cut {
+        parser.reading.cut(scanner.line(), format!("cut off {place}"));
+    }
+    Ok(parser.reading)
+}
+
+impl Parser<'_> {
+    #[inline]
+    fn in_text(&self) -> bool {
+        self.open.last().is_some_and(|open| open.holds_text)
+    }
+
+    #[inline]
+    fn start(&mut self, tag: &Tag<'_>) {
+        let element = Element::named(tag.name);
+        if tag.is_ill_formed {
+            self.flaw = Some("an attribute holds a `<` or a quote that is not escaped");
+        }
+        let belongs = match self.open.last() {
+            None => matches!(element, Element::Suites | Element::Suite | Element::Case),
+            Some(parent) if parent.holds_text => {
+                matches!(parent.element, Element::Attempt | Element::Failure)
+                    && matches!(element, Element::StackTrace | Element::Output)
+            }
+            Some(_) => element != Element::Other,
+        };
+        if !belongs {
+            return self.start_foreign(tag);
+        }
+        if self.open.is_empty() {
+            self.documents += 1;
+            if self.documents > 1 {
+                self.flaw = Some("several documents in one file");
+            }
+        }
+        if matches!(element, Element::Case | Element::Suite) && self.case.is_some() {
+            self.flaw = Some("a <testcase> is not closed");
+            self.close_through(Element::Case);
+        }
+        let field = self.enter(element, tag);
+        let holds_text = !matches!(element, Element::Suites | Element::Suite | Element::Case);
+        self.open.push(Open { element, field, holds_text });
+        if tag.is_empty {
+            self.close();
+        }
+    }
+
+    fn start_foreign(&mut self, tag: &Tag<'_>) {
+        if self.open.is_empty() {
+            self.foreign_root.get_or_insert_with(|| text::name(tag.name.into()).chars().take(40).collect());
+            return;
+        }
+        self.foreign_depth += isize::from(!tag.is_empty);
+        // Go prints `<nil>`, and not every tool escapes it.
+        for part in ["<", tag.content, ">"] {
+            self.text(part);
+        }
+    }
+
+    #[inline]
+    fn enter(&mut self, element: Element, tag: &Tag<'_>) -> Option<Field> {
+        match (element, &mut self.case) {
+            (Element::Case, _) => {
+                let suite = self.suites.last().cloned().unwrap_or_default();
+                self.case = Some(OpenCase::new(tag, suite, &mut self.classnames, &mut self.seconds, &mut self.flaw));
+            }
+            (Element::Suites | Element::Suite, _) => {
+                let name = tag.attribute("name").filter(|name| element == Element::Suite && !name.trim().is_empty());
+                let name = name.map(|name| text::name(name).into()).or_else(|| self.suites.last().cloned());
+                self.suites.push(name.unwrap_or_default());
+                self.reading.saw_time(tag.attribute("timestamp").and_then(|time| parse_time(&time)));
+                // Read only to learn how this report writes numbers.
+                self.seconds.parse(&tag.attribute("time").unwrap_or_default());
+            }
+            (Element::Property, case) => {
+                let (key, value) = (text::name(tag.attribute("name")?), text::name(tag.attribute("value")?));
+                match case {
+                    Some(case) => case.property(key, value),
+                    None => self.sink.property(&key, &value),
+                }
+            }
+            (Element::Failure, Some(case)) => return Some(case.failure(tag)),
+            (Element::Attempt, Some(case)) => return case.attempt(tag),
+            (Element::Skipped, Some(case)) => return case.skipped(tag),
+            (Element::StackTrace, Some(_)) => return self.open.last()?.field,
+            (Element::Output, Some(case)) => return Some(case.output()),
+            (Element::Failure, None) => {
+                let clip = self.suite_failure.insert(Clip::new(limits::MESSAGE_BYTES));
+                clip.push_line(&tag.attribute("message").unwrap_or_default());
+            }
+            _ => {}
+        }
+        None
+    }
+
+    #[inline]
+    fn end(&mut self, name: &str) {
+        let element = Element::named(name);
+        if self.open.last().is_some_and(|open| open.element == element) {
+            self.close();
+        } else if self.open.iter().any(|open| open.element == element) {
+            self.flaw = Some("an element is not closed");
+            self.close_through(element);
+        } else if !self.open.is_empty() {
+            self.foreign_depth -= 1;
+            for part in ["</", name, ">"] {
+                self.text(part);
+            }
+        }
+    }
+
+    fn close_through(&mut self, element: Element) {
+        while self.close().is_some_and(|closed| closed != element) {}
+    }
+
+    #[inline]
+    fn close(&mut self) -> Option<Element> {
+        let element = self.open.pop()?.element;
+        match element {
+            Element::Case => self.sink.case(self.case.take()?.finish()),
+            Element::Suites | Element::Suite => drop(self.suites.pop()),
+            Element::Failure if self.case.is_none() => self.sink.suite_failure(&self.suite_failure.take()?.finish()),
+            _ => {}
+        }
+        if self.open.is_empty() && std::mem::take(&mut self.foreign_depth) != 0 {
+            self.flaw = Some("tags do not pair up");
+        }
+        Some(element)
+    }
+
+    fn abandon_document(&mut self) {
+        self.open.clear();
+        self.suites.clear();
+        self.case = None;
+        self.suite_failure = None;
+    }
+
+    fn escaped_text(&mut self, text: &str) {
+        if self.in_text() {
+            let mut stray = false;
+            self.text(&unescape(text, &mut stray));
+            if stray {
+                self.flaw = Some("an `&` is not escaped");
+            }
+        } else if self.open.is_empty() && !matches!(text.trim(), "" | "]>" | "\u{feff}") {
+            self.flaw = Some("text outside the report");
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        match (&mut self.case, self.open.last().and_then(|open| open.field), &mut self.suite_failure) {
+            (Some(case), Some(field), _) => case.text(field, text),
+            (None, _, Some(failure)) => failure.push(text),
+            _ => {}
+        }
+    }
+}
+
+/// The class names seen so far, by their escaped text, so that each is decoded and allocated once.
+#[derive(Default)]
+struct Classnames(foldhash::HashMap<Box<str>, Arc<str>>);
+
+impl Classnames {
+    const CAPACITY: usize = 4096;
+
+    #[inline]
+    fn get(&mut self, escaped: &str) -> Arc<str> {
+        if let Some(known) = self.0.get(escaped) {
+            return Arc::clone(known);
+        }
+        let classname: Arc<str> = text::name(unescape(escaped, &mut false)).into();
+        if self.0.len() == Self::CAPACITY {
+            self.0.clear();
+        }
+        if escaped.len() <= limits::NAME_BYTES {
+            self.0.insert(escaped.into(), Arc::clone(&classname));
+        }
+        classname
+    }
+}

@@ -1,0 +1,101 @@
+//! The channel from a source to whatever stores its runs.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use model::{Dimension, Id, Origin, Problem, Run, RunKey, RunRecord, Time};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Error, draft::Draft, prow};
+use crate::normalize::Normalizer;
+
+/// Runs that wait for the writer. With the batch that it is writing, this bounds an ingest's memory.
+const WAITING_RUNS: usize = 32;
+
+/// What the user says about a source's runs.
+#[derive(Clone, Debug, Default)]
+pub struct Labels {
+    pub project: String,
+    /// For runs that name no branch themselves.
+    pub branch: Option<String>,
+    pub region: Option<Dimension>,
+    pub dimensions: BTreeMap<String, Dimension>,
+}
+
+/// How far a source has been read. It only saves requests: starting from an empty one stores the same runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cursor {
+    /// By the address of a job's folder.
+    pub(super) prow: BTreeMap<String, prow::JobCursor>,
+}
+
+#[derive(Debug)]
+pub enum Message {
+    /// For each of these runs, is it stored so well that reading it from this origin would add nothing?
+    Sift {
+        runs: Vec<Id>,
+        origin: Origin,
+        known: oneshot::Sender<Vec<bool>>,
+    },
+    Run(Box<RunRecord>),
+    /// One that belongs to no stored run.
+    Problem(Problem),
+    /// Runs that a cursor passed over, as they are stored already.
+    Known(usize),
+    /// True once every run that was sent before it is stored.
+    Cursor(Cursor),
+}
+
+#[derive(Clone, Debug)]
+pub struct Feed {
+    normalizer: Arc<Normalizer>,
+    labels: Arc<Labels>,
+    /// Remote runs that started earlier are not read.
+    pub(super) since: Time,
+    pub(super) now: Time,
+    messages: mpsc::Sender<Message>,
+}
+
+impl Feed {
+    pub fn new(normalizer: Arc<Normalizer>, labels: Labels, since: Time, now: Time) -> (Self, mpsc::Receiver<Message>) {
+        let (messages, receiver) = mpsc::channel(WAITING_RUNS);
+        (Self { normalizer, labels: Arc::new(labels), since, now, messages }, receiver)
+    }
+
+    pub(super) fn key(&self, job: &str, build: &str, attempt: u32) -> RunKey {
+        RunKey { project: self.labels.project.clone(), job: job.into(), build: build.into(), attempt }
+    }
+
+    pub(super) fn begin(&self, mut run: Run) -> Draft {
+        run.branch = run.branch.or_else(|| self.labels.branch.clone());
+        run.region = run.region.or_else(|| self.labels.region.clone());
+        for (name, dimension) in &self.labels.dimensions {
+            run.dimensions.entry(name.clone()).or_insert_with(|| dimension.clone());
+        }
+        Draft::new(&self.normalizer, run)
+    }
+
+    /// Drops the items whose runs need not be read.
+    pub(super) async fn sift<T>(&self, origin: Origin, items: Vec<T>, id: impl Fn(&T) -> Id) -> Result<Vec<T>, Error> {
+        let (known, answer) = oneshot::channel();
+        self.send(Message::Sift { runs: items.iter().map(id).collect(), origin, known }).await?;
+        let known = answer.await.map_err(|_| Error::Stopped)?;
+        Ok(items.into_iter().zip(known).filter_map(|(item, known)| (!known).then_some(item)).collect())
+    }
+
+    pub async fn send(&self, message: Message) -> Result<(), Error> {
+        self.messages.send(message).await.map_err(|_| Error::Stopped)
+    }
+
+    /// For threads outside the async runtime.
+    pub(super) fn blocking_send(&self, message: Message) -> Result<(), Error> {
+        self.messages.blocking_send(message).map_err(|_| Error::Stopped)
+    }
+}
+
+impl From<RunRecord> for Message {
+    fn from(record: RunRecord) -> Self {
+        Self::Run(Box::new(record))
+    }
+}

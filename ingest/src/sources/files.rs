@@ -1,0 +1,203 @@
+//! Reports on disk: files, folders, zip archives and globs.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use model::{Id, Origin, Problem, PullRequest, Run, RunOutcome, RunRecord, Time, Trigger};
+use rayon::prelude::*;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{
+    Error, Feed, Message, blocking,
+    draft::{Draft, Expect},
+    tree::{self, Tree},
+};
+use crate::normalize::Normalizer;
+
+/// The job of runs whose description names none.
+pub const DEFAULT_JOB: &str = "local";
+
+/// What is known about a run besides its files.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Description {
+    pub job: Option<String>,
+    /// Without one, the reports' content identifies the run.
+    pub build: Option<String>,
+    pub attempt: Option<u32>,
+    pub trigger: Trigger,
+    pub repository: Option<String>,
+    pub branch: Option<String>,
+    pub commit: Option<String>,
+    pub pull: Option<PullRequest>,
+    /// Without one, the time in the reports, or else that of their files.
+    pub started: Option<Time>,
+    /// Without one, the results decide.
+    pub outcome: Option<RunOutcome>,
+    pub url: Option<String>,
+}
+
+/// A path, and what a problem calls it.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub path: PathBuf,
+    pub name: String,
+}
+
+impl From<PathBuf> for Source {
+    fn from(path: PathBuf) -> Self {
+        Self { name: path.display().to_string(), path }
+    }
+}
+
+/// Expands the globs that the shell left alone. A path that matches nothing stays, to be reported as missing.
+pub fn expand(patterns: &[PathBuf]) -> Vec<Source> {
+    let mut seen = foldhash::HashSet::default();
+    let matches = |pattern: &PathBuf| {
+        let glob = pattern.to_str().filter(|_| !pattern.exists()).and_then(|pattern| glob::glob(pattern).ok());
+        let found: Vec<_> = glob.into_iter().flatten().flatten().collect();
+        if found.is_empty() { vec![pattern.clone()] } else { found }
+    };
+    patterns.iter().flat_map(matches).filter(|path| seen.insert(canonical(path))).map(Source::from).collect()
+}
+
+fn canonical(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+/// Reads the reports that a command left as one run. Without a `verdict`, the results decide its outcome.
+pub fn read_run(normalizer: &Arc<Normalizer>, run: Run, sources: &[Source], verdict: Option<RunOutcome>) -> RunRecord {
+    let mut draft = Draft::new(normalizer, run);
+    let trees = read_reports(&mut draft, sources);
+    finish(draft, trees, verdict)
+}
+
+/// Ingests all of `sources` as one run.
+pub async fn ingest(feed: &Feed, sources: Vec<Source>, description: Description) -> Result<(), Error> {
+    let (build, hashed) = (description.build.clone(), sources.clone());
+    let salt =
+        description.started.map(|time| time.to_rfc3339()).into_iter().chain(description.commit.clone()).collect();
+    let build = blocking(move || build.unwrap_or_else(|| fingerprint(&hashed, salt))).await?;
+    ingest_runs(feed, vec![(build, sources)], description).await
+}
+
+/// Ingests each of `sources` as a run of its own.
+pub async fn ingest_each(feed: &Feed, sources: Vec<Source>, description: Description) -> Result<(), Error> {
+    let prefix = description.build.as_ref().map(|build| format!("{build}-")).unwrap_or_default();
+    // Two runs can write the same bytes, so the path counts as well.
+    let name = move |source: Source| {
+        let salt = canonical(&source.path).display().to_string();
+        let sources = vec![source];
+        (format!("{prefix}{}", fingerprint(&sources, salt)), sources)
+    };
+    let runs = blocking(move || sources.into_par_iter().map(name).collect()).await?;
+    ingest_runs(feed, runs, description).await
+}
+
+async fn ingest_runs(feed: &Feed, runs: Vec<(String, Vec<Source>)>, description: Description) -> Result<(), Error> {
+    let (job, attempt) = (description.job.as_deref().unwrap_or(DEFAULT_JOB), description.attempt.unwrap_or(1));
+    let runs = runs.into_iter().map(|(build, sources)| (feed.key(job, &build, attempt), sources)).collect();
+    let runs = feed.sift(Origin::Files, runs, |(key, _)| key.id()).await?;
+    let feed = feed.clone();
+    let read = move |(key, sources): (_, Vec<Source>)| {
+        let Description { trigger, repository, branch, commit, pull, started, outcome, url, .. } = description.clone();
+        let mut draft = feed.begin(Run { key, trigger, repository, branch, commit, pull, url, ..Run::default() });
+        let trees = read_reports(&mut draft, &sources);
+        if !draft.has_reports() && outcome.is_none() {
+            let mut problems = std::mem::take(&mut draft.run().problems);
+            if problems.is_empty() {
+                problems.extend(sources.iter().map(|source| Problem::new(&source.name, "holds no test report")));
+            }
+            return problems.into_iter().try_for_each(|problem| feed.blocking_send(Message::Problem(problem)));
+        }
+        let written = || sources.iter().filter_map(|source| source.path.metadata().ok()?.modified().ok()).min();
+        draft.run().started = started.or(draft.earliest).or_else(|| written().map(Time::from)).unwrap_or(feed.now);
+        feed.blocking_send(finish(draft, trees, outcome).into())
+    };
+    blocking(move || runs.into_par_iter().try_for_each(read)).await?
+}
+
+/// Gives the folders and archives, which may hold evidence besides.
+fn read_reports(draft: &mut Draft, sources: &[Source]) -> Vec<Tree> {
+    let mut trees = Vec::new();
+    for source in sources {
+        // A glob such as `out/**/*` matches a folder and again all that is in it.
+        let is_within = |other: &Source| other.path != source.path && source.path.starts_with(&other.path);
+        if sources.iter().any(is_within) {
+            continue;
+        }
+        if !source.path.is_dir() {
+            trees.extend(read_file(draft, source));
+            continue;
+        }
+        let (mut tree, problems) = Tree::folder(&source.path);
+        problems.into_iter().for_each(|problem| draft.gap(problem));
+        draft.reports_in(&mut tree);
+        for archive in tree.paths().iter().filter(|path| is_archive(path)) {
+            trees.extend(read_file(draft, &source.path.join(archive).into()));
+        }
+        trees.push(tree);
+    }
+    trees
+}
+
+fn is_archive(path: &str) -> bool {
+    tree::plain_name(path).ends_with(".zip")
+}
+
+/// A report or an archive, told apart by content.
+fn read_file(draft: &mut Draft, source: &Source) -> Option<Tree> {
+    let mut magic = Vec::new();
+    let opened = File::open(&source.path).and_then(|file| (&file).take(2).read_to_end(&mut magic).map(|_| file));
+    match opened {
+        Ok(file) if magic == b"PK" => match Tree::zip(&source.name, file) {
+            Ok(mut tree) => {
+                draft.reports_in(&mut tree);
+                return Some(tree);
+            }
+            Err(problem) => draft.gap(problem),
+        },
+        Ok(file) => drop(draft.report(&source.name, magic.chain(file), Expect::Report)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => draft.gap(Problem::new(&source.name, "no such file")),
+        Err(error) => draft.gap(Problem::new(&source.name, error)),
+    }
+    None
+}
+
+fn finish(mut draft: Draft, trees: Vec<Tree>, verdict: Option<RunOutcome>) -> RunRecord {
+    draft.conclude(verdict);
+    for mut tree in trees {
+        draft.evidence_in(&mut tree);
+    }
+    draft.finish()
+}
+
+/// The same for the same reports, in whatever order and under whatever names they come.
+pub fn fingerprint(sources: &[Source], salt: String) -> String {
+    let files = sources.iter().flat_map(|Source { path, .. }| {
+        if !path.is_dir() {
+            return vec![path.clone()];
+        }
+        let (tree, _) = Tree::folder(path);
+        let reports = tree.paths().iter().filter(|name| tree::expectation(name).is_some() || is_archive(name));
+        reports.map(|name| path.join(name)).collect()
+    });
+    let hash = |path: PathBuf| {
+        let mut hasher = Xxh3::new();
+        // A pipe can be read only once, so its content cannot identify it.
+        if !path.is_file() {
+            return path.exists().then(|| format!("{:?}", std::time::SystemTime::now()));
+        }
+        let (mut file, mut buffer) = (File::open(path).ok()?, vec![0; 64 << 10]);
+        while let count @ 1.. = file.read(&mut buffer).ok()? {
+            hasher.update(&buffer[..count]);
+        }
+        Some(hasher.digest().to_string())
+    };
+    let mut hashes: Vec<String> = files.filter_map(hash).collect();
+    hashes.sort_unstable();
+    Id::of(hashes.into_iter().chain([salt])).to_string()
+}

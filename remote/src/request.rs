@@ -1,0 +1,130 @@
+use std::io::{self, BufReader, Read, Seek};
+
+use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+use model::Secret;
+use reqwest::{Method, header::HeaderMap};
+use serde::{Serialize, de::DeserializeOwned};
+use tempfile::SpooledTempFile;
+use url::Url;
+
+use crate::{Error, Fault};
+
+const DEFAULT_LIMIT: u64 = 256 << 20;
+
+/// A whole body, in memory while it is small and in a temporary file after that.
+pub type Download = SpooledTempFile;
+
+#[derive(Clone)]
+pub struct Request {
+    pub(crate) method: Method,
+    pub(crate) url: Url,
+    pub(crate) headers: Vec<(&'static str, String)>,
+    pub(crate) token: Option<Secret>,
+    pub(crate) body: Option<Bytes>,
+    pub(crate) limit: u64,
+    pub(crate) clip: bool,
+    pub(crate) repeatable: bool,
+    pub(crate) redirects_are_signed: bool,
+}
+
+impl Request {
+    /// A POST is sent again only where it certainly had no effect, unless it is marked [`Self::repeatable`].
+    pub fn new(method: Method, url: Url) -> Self {
+        Self {
+            repeatable: method != Method::POST,
+            method,
+            url,
+            headers: Vec::new(),
+            token: None,
+            body: None,
+            limit: DEFAULT_LIMIT,
+            clip: false,
+            redirects_are_signed: false,
+        }
+    }
+
+    pub fn get(url: Url) -> Self {
+        Self::new(Method::GET, url)
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    /// Sent only to the origin of the request's own URL.
+    pub fn bearer(self, token: Option<Secret>) -> Self {
+        Self { token, ..self }
+    }
+
+    pub fn body(self, content_type: &str, body: impl Into<Bytes>) -> Self {
+        Self { body: Some(body.into()), ..self.header("content-type", content_type) }
+    }
+
+    pub fn json(self, body: &impl Serialize) -> Result<Self, Error> {
+        let body = serde_json::to_vec(body).map_err(|error| Error::setting("the request's body", error))?;
+        Ok(self.body("application/json", body))
+    }
+
+    /// Doing it twice is the same as doing it once.
+    pub fn repeatable(self) -> Self {
+        Self { repeatable: true, ..self }
+    }
+
+    /// A longer body is an error.
+    pub fn at_most(self, limit: u64) -> Self {
+        Self { limit, clip: false, ..self }
+    }
+
+    /// The rest of a longer body is not fetched.
+    pub fn first(self, limit: u64) -> Self {
+        Self { limit, clip: true, ..self }
+    }
+
+    /// The reply redirects to a URL that carries its own permission, so the token stays behind even on one host.
+    pub(crate) fn through_signed_url(self) -> Self {
+        Self { redirects_are_signed: true, ..self }
+    }
+}
+
+/// A reply of 2xx or 304, with its body complete.
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    pub body: Download,
+}
+
+impl Response {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// An empty body reads as `null`.
+    pub fn json<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
+        let text = self.text()?;
+        serde_json::from_str(if text.is_empty() { "null" } else { &text }).map_err(|error| {
+            let what = match text.trim_start().starts_with('<') {
+                true => "a web page, not JSON".into(),
+                false => format!("not the JSON that was expected ({error})"),
+            };
+            Error::at(&self.url, Fault::Unexpected(what))
+        })
+    }
+
+    pub fn text(&mut self) -> Result<String, Error> {
+        let is_packed = self.header("content-encoding") == Some("gzip");
+        let mut bytes = Vec::new();
+        let mut read = || -> io::Result<usize> {
+            self.body.rewind()?;
+            match is_packed {
+                true => MultiGzDecoder::new(BufReader::new(&mut self.body)).take(DEFAULT_LIMIT).read_to_end(&mut bytes),
+                false => self.body.read_to_end(&mut bytes),
+            }
+        };
+        read().map_err(|error| Error::at(&self.url, Fault::Unexpected(format!("unreadable ({error})"))))?;
+        Ok(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()))
+    }
+}

@@ -1,0 +1,187 @@
+//! `flakescope ingest`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use chrono::{TimeDelta, Utc};
+use ingest::sources::{Cursor, Error, Feed, files, prow, testgrid};
+use model::Time;
+use remote::{Http, Policy};
+use url::Url;
+
+use super::{
+    Intake,
+    run_args::{DimensionArgs, RunArgs},
+};
+use crate::{app::App, cli::Exit, filter::parse_time};
+
+pub(super) const DEFAULT_DAYS: u32 = 30;
+const FLAGS: &str = "command line";
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Store one run from report files of any supported format
+    Junit(JunitArgs),
+    /// Store Prow builds from a bucket or a folder
+    Prow(ProwArgs),
+    /// Store the columns of TestGrid tabs
+    Testgrid(TestGridArgs),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct JunitArgs {
+    /// Files, folders, zip archives, .gz files or globs
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Make every path a run of its own
+    #[arg(long)]
+    each: bool,
+    #[command(flatten)]
+    dimensions: DimensionArgs,
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ProwArgs {
+    /// gs://BUCKET/logs/JOB, gs://BUCKET/pr-logs/directory/JOB, s3://…, one build, a Prow page's URL, or a folder
+    #[arg(required = true, value_name = "LOCATION")]
+    locations: Vec<prow::Location>,
+    #[command(flatten)]
+    scope: ScopeArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct TestGridArgs {
+    /// https://HOST/DASHBOARD, …/DASHBOARD#TAB, or a saved table
+    #[arg(required = true, value_name = "LOCATION")]
+    locations: Vec<testgrid::Location>,
+    /// Read each tab's builds from its Prow bucket, which has their times, steps and regions
+    #[arg(long)]
+    follow: bool,
+    /// Use the v1 API at this address, and not the table endpoint
+    #[arg(long, value_name = "URL")]
+    api_url: Option<Url>,
+    #[command(flatten)]
+    scope: ScopeArgs,
+}
+
+#[derive(clap::Args)]
+struct ScopeArgs {
+    /// How far back a remote source is read
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_DAYS, conflicts_with = "since")]
+    days: u32,
+    /// Read a remote source back to this date or RFC 3339 time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Time>,
+    /// The branch of runs that name none
+    #[arg(long)]
+    branch: Option<String>,
+    #[command(flatten)]
+    dimensions: DimensionArgs,
+}
+
+pub(super) fn days_ago(days: u32) -> Time {
+    Utc::now().checked_sub_signed(TimeDelta::days(days.into())).unwrap_or_default().max(Time::UNIX_EPOCH)
+}
+
+impl ScopeArgs {
+    fn into_intake(self, app: &App) -> Intake<'_> {
+        let labels = self.dimensions.into_labels(app.target_project(), self.branch, FLAGS);
+        Intake { since: self.since.unwrap_or_else(|| days_ago(self.days)), progress: true, ..Intake::new(app, labels) }
+    }
+}
+
+/// What went wrong with a whole location, and whether that location was on disk.
+type Failures = Vec<(Error, bool)>;
+
+impl Command {
+    pub(super) async fn run(self, app: &App) -> Result<Exit> {
+        let (mut summary, failures) = match self {
+            Self::Junit(JunitArgs { paths, each, dimensions, run }) => {
+                let (sources, mut run) = (files::expand(&paths), run.or_from_environment());
+                if !each {
+                    run.claim_id(app, app.target_project(), &sources).await?;
+                }
+                let labels = dimensions.into_labels(app.target_project(), None, FLAGS);
+                let read = |feed: Feed| async move {
+                    let result = match each {
+                        true => files::ingest_each(&feed, sources, run.into_description()).await,
+                        false => files::ingest(&feed, sources, run.into_description()).await,
+                    };
+                    Failures::from_iter(result.err().map(|error| (error, true)))
+                };
+                Intake { progress: true, ..Intake::new(app, labels) }.run(read).await?
+            }
+            Self::Prow(ProwArgs { locations, scope }) => {
+                scope.into_intake(app).run(|feed| read_prow(feed, locations)).await?
+            }
+            Self::Testgrid(TestGridArgs { locations, follow, api_url, scope }) => {
+                let http = Http::new(Policy::default())?;
+                let follow = follow.then(|| prow::Access { http: http.clone(), service: None, deck: None });
+                let options = testgrid::Options { api: api_url, follow };
+                scope.into_intake(app).run(|feed| read_testgrid(feed, http, locations, options)).await?
+            }
+        };
+        // A bad file costs only itself, but a service that cannot be reached leaves a hole that a script must see.
+        let is_fatal = |(error, is_local): &&(Error, bool)| !summary.has_runs() || !is_local || is_missing(error);
+        let fatal = failures.iter().find(is_fatal).map(|(error, _)| error.to_problem());
+        summary.problems.extend(failures.iter().map(|(error, _)| error.to_problem()));
+        let reason = fatal.or_else(|| summary.problems.first().filter(|_| !summary.has_runs()).cloned());
+        if reason.is_none() {
+            app.store_or_create().await?;
+        }
+        if reason.is_none()
+            || summary.has_runs()
+            || summary.problems.len() > 1
+            || app.format == crate::output::Format::Json
+        {
+            summary.print(app.format)?;
+        }
+        match reason {
+            Some(problem) => bail!("{}: {}", problem.place, problem.what),
+            None => Ok(Exit::Yes),
+        }
+    }
+}
+
+fn is_missing(error: &Error) -> bool {
+    matches!(error, Error::Location { place, .. } if !std::path::Path::new(place).exists())
+}
+
+async fn read_prow(feed: Feed, locations: Vec<prow::Location>) -> Failures {
+    let (mut failures, mut access) = (Failures::new(), None);
+    for location in &locations {
+        let read = async {
+            if let prow::Location::Folder(root) = location {
+                return prow::ingest_folder(&feed, root).await;
+            }
+            let access = match &mut access {
+                Some(access) => access,
+                unset => unset.insert(prow::Access { http: Http::new(Policy::default())?, service: None, deck: None }),
+            };
+            prow::ingest(&feed, access, location, &mut Cursor::default()).await
+        };
+        failures.extend(read.await.err().map(|error| (error, matches!(location, prow::Location::Folder(_)))));
+    }
+    failures
+}
+
+async fn read_testgrid(
+    feed: Feed,
+    http: Http,
+    locations: Vec<testgrid::Location>,
+    options: testgrid::Options,
+) -> Failures {
+    let (mut failures, mut folders) = (Failures::new(), Vec::new());
+    for location in &locations {
+        match testgrid::ingest(&feed, &http, location, &options, &mut Cursor::default()).await {
+            Ok(named) => folders.extend(named),
+            Err(error) => failures.push((error, matches!(location, testgrid::Location::File(_)))),
+        }
+    }
+    if let Some(folder) = folders.first().map(|folder| model::text::one_line(folder)) {
+        eprintln!("note: TestGrid has no times, steps or regions. Add --follow to read them from {folder}");
+    }
+    failures
+}
