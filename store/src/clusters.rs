@@ -1,1 +1,101 @@
 //! Clusters of failures, and the reclassification of stored ones.
+
+use model::{Failure, Id};
+
+use crate::{
+    Error, Result, Store,
+    sql::{self, ROWS_PER_STATEMENT},
+};
+
+/// The cluster that a signature belongs to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Membership {
+    pub signature: Id,
+    pub cluster: Id,
+    /// What later failures are compared with. The store does not look inside.
+    pub sketch: Vec<u8>,
+}
+
+/// How far the memberships have been read.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bookmark(i64);
+
+/// A stored failure, to be changed and handed to [`Store::update_failures`].
+#[derive(Clone, Debug)]
+pub struct StoredFailure {
+    pub failure: Failure,
+    run: i64,
+    place: i64,
+    /// As it was read.
+    record: String,
+}
+
+impl Store {
+    /// Those stored since the bookmark, oldest first. Moves the bookmark.
+    pub async fn memberships(&self, since: &mut Bookmark) -> Result<Vec<Membership>> {
+        let sql = "SELECT number, signature, cluster, sketch FROM signatures WHERE number > $1 ORDER BY number";
+        let rows: Vec<(i64, i64, i64, Vec<u8>)> = sqlx::query_as(sql).bind(since.0).fetch_all(&self.readers).await?;
+        since.0 = rows.last().map_or(since.0, |(number, ..)| *number);
+        Ok(rows.into_iter().map(|(_, signature, cluster, sketch)| membership((signature, cluster, sketch))).collect())
+    }
+
+    /// Returns them as they are now stored: where another process was first with a signature, its choice stands.
+    pub async fn add_memberships(&self, mut new: Vec<Membership>) -> Result<Vec<Membership>> {
+        // In one order everywhere, so that two replicas cannot wait for each other's rows.
+        new.sort_by_key(|each| each.signature);
+        new.dedup_by_key(|each| each.signature);
+        let mut stored = Vec::new();
+        for chunk in new.chunks(ROWS_PER_STATEMENT) {
+            let statement = "INSERT INTO signatures (signature, cluster, sketch) VALUES {values}
+                             ON CONFLICT (signature) DO UPDATE SET cluster = signatures.cluster
+                             RETURNING signature, cluster, sketch";
+            let query =
+                chunk.iter().fold(sqlx::query_as(self.engine.values(statement, chunk.len(), 3)), |query, each| {
+                    query.bind(each.signature.to_bits()).bind(each.cluster.to_bits()).bind(each.sketch.clone())
+                });
+            stored.extend(query.fetch_all(&self.writers).await?.into_iter().map(membership));
+        }
+        Ok(stored)
+    }
+
+    /// A page of all stored failures: the first, or the one that follows a failure. Empty at the end.
+    pub async fn failures_after(&self, last: Option<&StoredFailure>) -> Result<Vec<StoredFailure>> {
+        let (run, place) = last.map_or((i64::MIN, i64::MIN), |last| (last.run, last.place));
+        let sql = "SELECT run_id, place, record FROM failures WHERE (run_id, place) > ($1, $2)
+                   ORDER BY run_id, place LIMIT $3";
+        let query = sqlx::query_as(sql).bind(run).bind(place).bind(ROWS_PER_STATEMENT as i64);
+        let read = |(run, place, record): (i64, i64, String)| match serde_json::from_str(&record) {
+            Ok(failure) => Ok(StoredFailure { failure, run, place, record }),
+            Err(error) => Err(Error::Damaged { run: Id::from_bits(run), what: error.to_string() }),
+        };
+        query.fetch_all(&self.readers).await?.into_iter().map(read).collect()
+    }
+
+    /// Writes those that were changed, and says how many. One whose run was replaced meanwhile is left alone.
+    pub async fn update_failures(&self, failures: &[StoredFailure]) -> Result<usize> {
+        let mut changed = Vec::new();
+        for each in failures {
+            let record = serde_json::to_string(&each.failure)?;
+            changed.extend((record != each.record).then_some((each, record)));
+        }
+        if changed.is_empty() {
+            return Ok(0);
+        }
+        let (mut tx, revision) = self.begin_revision().await?;
+        let mut written = 0;
+        for (each, record) in &changed {
+            let sql = "UPDATE failures SET record = $1 WHERE run_id = $2 AND place = $3 AND record = $4";
+            let query = sqlx::query(sql).bind(record).bind(each.run).bind(each.place).bind(&each.record);
+            written += query.execute(&mut *tx).await?.rows_affected() as usize;
+        }
+        let runs = changed.iter().map(|(each, _)| each.run);
+        let touch = sqlx::query(sql::listing("UPDATE runs SET revision = $1 WHERE id IN ({list})", runs));
+        touch.persistent(false).bind(revision.number).execute(&mut *tx).await?;
+        tx.commit().await?;
+        Ok(written)
+    }
+}
+
+fn membership((signature, cluster, sketch): (i64, i64, Vec<u8>)) -> Membership {
+    Membership { signature: Id::from_bits(signature), cluster: Id::from_bits(cluster), sketch }
+}

@@ -1,42 +1,47 @@
 //! Classifying failures: the commands, the team's own rules, and keeping stored history in step with them.
 
-use std::sync::Arc;
+mod classify;
+mod history;
+mod input;
+
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use ingest::normalize::Normalizer;
-use model::RunRecord;
+/// `[failures]`.
+pub(crate) use ingest::normalize::Settings as Config;
+use tokio::sync::Mutex;
 
+pub(crate) use self::history::{before_reading, before_storing};
 use crate::{app::App, cli::Exit};
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
-
-/// `[failures]`.
-#[derive(Debug, Default, serde::Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Config {}
+pub(crate) enum Command {
+    /// Say what kind of failure a message is
+    ///
+    /// Reads JSON lines of {"id", "text"} on stdin and writes one line for each, or takes one message as an argument.
+    Classify(classify::Args),
+    /// Apply the present rules to every stored failure, without fetching anything
+    Reclassify,
+}
 
 #[derive(Default)]
-pub(crate) struct State {}
+pub(crate) struct State {
+    normalizer: OnceLock<Arc<Normalizer>>,
+    clusters: Mutex<history::KnownClusters>,
+}
 
 impl Command {
-    pub(crate) async fn run(self, _app: &Arc<App>) -> Result<Exit> {
-        match self {}
+    pub(crate) async fn run(self, app: &Arc<App>) -> Result<Exit> {
+        match self {
+            Self::Classify(args) => classify::run(app, &args),
+            Self::Reclassify => history::reclassify_command(app).await,
+        }
     }
 }
 
 impl State {
-    pub(crate) fn normalizer(&self, _config: &Config) -> Result<Arc<Normalizer>> {
-        Ok(Arc::default())
+    pub(crate) fn normalizer(&self, config: &Config) -> Result<Arc<Normalizer>> {
+        Ok(self.normalizer.get_or_init(|| Arc::new(Normalizer::new(config.clone()))).clone())
     }
-}
-
-/// Called with every batch of runs on its way into the store.
-pub(crate) async fn before_storing(_app: &App, _records: &mut [RunRecord]) -> Result<()> {
-    Ok(())
-}
-
-/// Called once before a command or the server reads history. It must cost little where the rules are unchanged.
-pub(crate) async fn before_reading(_app: &App) -> Result<()> {
-    Ok(())
 }

@@ -124,7 +124,10 @@ pub(in crate::normalize) fn limits(text: &str) -> Vec<f64> {
     found.dedup();
     found.retain(|range| {
         let before = &text[text.floor_char_boundary(range.start.saturating_sub(24))..range.start];
-        !NO_LIMIT.is_match(before) && !text[range.end..].starts_with(" grace")
+        // The next line of a log may start with the time of day.
+        let is_clock =
+            text[range.clone()].contains(':') && !["of ", "after ", "(", "'"].iter().any(|cue| before.ends_with(cue));
+        !is_clock && !NO_LIMIT.is_match(before) && !text[range.end..].starts_with(" grace")
     });
     found
         .into_iter()

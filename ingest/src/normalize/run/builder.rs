@@ -278,9 +278,12 @@ impl RunBuilder {
 
     fn settle_job_failures(&mut self) {
         if self.is_unexplained() {
-            self.record.failures.push(self.summary.take().unwrap_or_default());
+            self.record.failures.push(Failure::default());
         }
         for failure in self.record.failures.iter_mut().filter(|failure| lacks_message(failure)) {
+            if let Some(summary) = self.summary.take_if(|_| failure.message.is_empty()) {
+                failure.message = summary.message;
+            }
             match &self.last_words {
                 Some((_, words)) if failure.message.is_empty() || !Classifier::is_vague(words) => {
                     failure.message = self.normalizer.redact(words);

@@ -1,0 +1,134 @@
+//! `classify`.
+
+use std::io::{self, BufReader, BufWriter, IsTerminal, Write};
+
+use anyhow::{Context, Result, bail};
+use ingest::normalize::{Explanation, Normalizer};
+use model::{Category, Diagnosis, Id, Provider, text};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::input;
+use crate::{
+    app::App,
+    cli::Exit,
+    output::{self, Cell, Column, Format, Table, Tone},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// One message, in place of JSON lines on stdin
+    message: Option<String>,
+    /// Show which rules matched what, and the words that the signature is made from
+    #[arg(long)]
+    explain: bool,
+}
+
+/// Unlike a stored diagnosis, it has every field, with null for what is unknown.
+#[derive(Serialize)]
+struct Answer {
+    id: Value,
+    category: Category,
+    provider: Option<Provider>,
+    region: Option<String>,
+    sku: Option<String>,
+    timeout_s: Option<f64>,
+    signature: Id,
+    code: Option<String>,
+    generic: bool,
+    #[serde(flatten)]
+    explanation: Option<Explanation>,
+}
+
+impl Answer {
+    fn new(normalizer: &Normalizer, id: Value, text: &str, explain: bool) -> Self {
+        let Diagnosis { category, signature, generic, provider, code, region, sku, timeout_s } =
+            normalizer.classify(text);
+        let explanation = explain.then(|| normalizer.explain(text));
+        Self { id, category, provider, region, sku, timeout_s, signature, code, generic, explanation }
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        let fields = [
+            ("category", Some(self.category.to_string())),
+            ("provider", self.provider.map(|provider| provider.to_string())),
+            ("code", self.code.clone()),
+            ("region", self.region.clone()),
+            ("sku", self.sku.clone()),
+            ("limit", self.timeout_s.map(text::duration)),
+            ("signature", Some(self.signature.to_string())),
+            ("made from", self.explanation.as_ref().map(|explanation| explanation.signature_text.clone())),
+        ];
+        let rows = fields.into_iter().filter_map(|(name, value)| Some([Cell::plain(name), Cell::plain(value?)]));
+        let generic = self.generic.then(|| "It could be said of any failure, so by itself it excuses none.".to_owned());
+        let facts = Table::new([Column::Text("Field"), Column::Wide("Value")], rows).note(generic);
+        let rules = self.explanation.as_ref().map(|Explanation { matches, .. }| {
+            let rows = matches.iter().map(|found| {
+                let effect = match found.ignored {
+                    Some(reason) => Cell::new(format!("ignored: {reason}"), Tone::Faint),
+                    None if found.decided => Cell::new("decides", Tone::Good),
+                    None => Cell::new("outranked", Tone::Faint),
+                };
+                let [rule, category, priority] =
+                    [found.rule.clone(), found.category.to_string(), found.priority.to_string()].map(Cell::plain);
+                [rule, category, priority, effect, Cell::plain(&found.matched)]
+            });
+            let (text, number, wide) = (Column::Text, Column::Number, Column::Wide);
+            let columns = [text("Rule"), text("Category"), number("Priority"), text("Effect"), wide("Matched")];
+            Table::new(columns, rows).note(matches.is_empty().then(|| "No rule matches.".to_owned()))
+        });
+        [facts].into_iter().chain(rules).collect()
+    }
+}
+
+pub(super) fn run(app: &App, args: &Args) -> Result<Exit> {
+    let normalizer = app.normalizer()?;
+    let Some(message) = &args.message else { return stream(&normalizer, args.explain) };
+    let answer = Answer::new(&normalizer, Value::Null, message, args.explain);
+    let print = |render: fn(&Table) -> String| {
+        output::print(&answer.tables().iter().map(render).collect::<Vec<_>>().join("\n"))
+    };
+    match app.format {
+        Format::Json => output::print_json(&answer)?,
+        Format::Text => print(Table::text)?,
+        Format::Markdown => print(Table::markdown)?,
+        Format::Csv => bail!("classify has no CSV form: use --format json"),
+    }
+    Ok(Exit::Yes)
+}
+
+/// A line that cannot be read costs only itself, and the exit status.
+fn stream(normalizer: &Normalizer, explain: bool) -> Result<Exit> {
+    if io::stdin().is_terminal() {
+        bail!(r#"give a message as an argument, or JSON lines of {{"id", "text"}} on stdin"#);
+    }
+    let (mut lines, mut out) =
+        (BufReader::with_capacity(1 << 16, io::stdin().lock()), BufWriter::new(io::stdout().lock()));
+    let (mut number, mut exit) = (0, Exit::Yes);
+    while let Some(line) = input::next_line(&mut lines).context("cannot read stdin")? {
+        number += 1;
+        if number == 1 && [b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| line.starts_with(*mark)) {
+            bail!("stdin is UTF-16, but JSON lines must be UTF-8");
+        }
+        match input::parse(&line) {
+            Ok(message) => writeln!(
+                out,
+                "{}",
+                serde_json::to_string(&Answer::new(normalizer, message.id, &message.text, explain))?
+            )?,
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(error) => {
+                // Not the error's own text, which can quote the line and a secret in it.
+                let what = if error.is_data() { r#"no object with a string "text""# } else { "not one JSON value" };
+                eprintln!(r#"error: stdin, line {number}: {what}; each line must be like {{"id": "1", "text": "…"}}"#);
+                exit = Exit::Failed;
+            }
+        }
+        // A program that waits for each answer must get it before it sends more.
+        if lines.buffer().is_empty() {
+            out.flush()?;
+        }
+    }
+    out.flush()?;
+    Ok(exit)
+}
