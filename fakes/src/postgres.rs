@@ -120,12 +120,13 @@ fn as_owner_of(folder: &Path, program: &Path) -> Command {
     command
 }
 
-/// On the PATH, or where Debian keeps them.
+/// Where Debian keeps them, or on the PATH.
 fn binaries() -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let debian =
         fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|entry| entry.path().join("bin"));
-    env::split_paths(&path).chain(debian).find(|folder| folder.join("initdb").exists())
+    let initdb = debian.chain(env::split_paths(&path)).find_map(|folder| folder.join("initdb").canonicalize().ok())?;
+    initdb.parent().map(Path::to_owned)
 }
 
 fn skip<T>() -> Option<T> {
