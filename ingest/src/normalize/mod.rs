@@ -16,7 +16,7 @@ use serde::Deserialize;
 pub use self::{
     diagnosis::{CheckedRule, Clusters, Explanation, InvalidRule, Member, Rule, RuleMatch},
     pattern::Pattern,
-    regions::fold_region,
+    regions::{fold_region, known as known_region},
     run::{Artifact, DimensionRule, RunBuilder, Want},
 };
 use self::{

@@ -48,7 +48,8 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 pub(super) fn is_term(word: &str) -> bool {
     let api_version = word.starts_with('v') && (word.contains("alpha") || word.contains("beta"));
-    api_version || TERMS.iter().any(|term| term.eq_ignore_ascii_case(word))
+    api_version
+        || (word.len() <= 7 && TERMS.iter().any(|term| term.len() == word.len() && term.eq_ignore_ascii_case(word)))
 }
 
 pub(super) fn is_disposable_kind(word: &str) -> bool {
@@ -62,7 +63,9 @@ pub(super) fn has_digit(word: &str) -> bool {
 /// Kubernetes draws the suffix of a generated name from an alphabet without vowels, 0, 1 and 3.
 fn is_generated_suffix(part: &str) -> bool {
     matches!(part.len(), 5 | 8..=10)
-        && part.bytes().all(|byte| b"bcdfghjklmnpqrstvwxz2456789".contains(&byte))
+        && part.bytes().all(|byte| {
+            matches!(byte, b'b'..=b'z' | b'2' | b'4'..=b'9') && !matches!(byte, b'e' | b'i' | b'o' | b'u' | b'y')
+        })
         && !matches!(part, "https" | "tmpfs" | "nfsv4" | "pgsql" | "mssql" | "httpd")
 }
 
@@ -82,11 +85,11 @@ pub(super) fn looks_random(part: &str) -> bool {
 /// The start of a word, up to the first of its parts that varies: `coredns-` of `coredns-5d78c9869d-x7k2p`.
 pub(super) fn stem(word: &str, varies: impl Fn(&str) -> bool) -> Option<&str> {
     let mut at = 0;
-    for part in word.split(['-', '_']) {
-        if varies(part) {
+    for length in word.as_bytes().split(|byte| matches!(byte, b'-' | b'_')).map(<[u8]>::len) {
+        if varies(&word[at..at + length]) {
             return Some(&word[..at]);
         }
-        at += part.len() + 1;
+        at += length + 1;
     }
     None
 }

@@ -1,9 +1,12 @@
 //! Regular expressions that are compiled on first use, since most commands need few of them or none.
 
-use std::{borrow::Cow, ops::Range, sync::OnceLock};
+use std::{borrow::Cow, fmt, ops::Range, sync::OnceLock};
 
 use regex::bytes::{Regex, RegexBuilder};
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, Visitor},
+};
 
 /// A regular expression. One from the config is checked as it is read, so that the error has its line.
 #[derive(Clone, Debug)]
@@ -69,7 +72,19 @@ impl Pattern {
 
 impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::checked(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+        struct Source;
+        impl Visitor<'_> for Source {
+            type Value = Pattern;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a regular expression")
+            }
+
+            fn visit_str<E: Error>(self, source: &str) -> Result<Pattern, E> {
+                Pattern::checked(source).map_err(E::custom)
+            }
+        }
+        deserializer.deserialize_str(Source)
     }
 }
 
@@ -82,57 +97,4 @@ fn compile(source: &str) -> Result<Regex, regex::Error> {
 /// The range, within the text and widened to the edges of characters.
 pub(super) fn whole_characters(text: &str, range: Range<usize>) -> Range<usize> {
     text.floor_char_boundary(range.start)..text.ceil_char_boundary(range.end)
-}
-
-/// The longest plain text that every match of an expression holds, where a simple look can tell.
-pub(super) fn required_text(source: &str) -> Option<&str> {
-    let bytes = source.as_bytes();
-    let (mut longest, mut start, mut depth, mut at) = ("", 0, 0_usize, 0);
-    // Nested classes, flags and escapes with arguments would need a real parser.
-    if !source.is_ascii()
-        || ["[[", "[]", "[^]", ":]", "(?x", r"\x", r"\u", r"\p", r"\P"].iter().any(|s| source.contains(s))
-    {
-        return None;
-    }
-    while at <= bytes.len() {
-        let byte = bytes.get(at).copied().unwrap_or(b'$');
-        if !br"\.+*?()|[{^$".contains(&byte) {
-            at += 1;
-            continue;
-        }
-        let end = if b"*?{".contains(&byte) { at.saturating_sub(1).max(start) } else { at };
-        if depth == 0 && end - start > longest.len() {
-            longest = &source[start..end];
-        }
-        match byte {
-            b'|' if depth == 0 => return None,
-            b'(' => depth += 1,
-            b')' => depth = depth.saturating_sub(1),
-            b'\\' => at += 1,
-            b'[' | b'{' => {
-                let close = if byte == b'[' { b']' } else { b'}' };
-                while bytes.get(at).is_some_and(|byte| *byte != close) {
-                    at += if bytes[at] == b'\\' { 2 } else { 1 };
-                }
-            }
-            _ => {}
-        }
-        at += 1;
-        start = at;
-    }
-    (longest.len() >= 3).then_some(longest)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn required_text_is_only_what_every_match_holds() {
-        assert_eq!(required_text("no space left"), Some("no space left"));
-        assert_eq!(required_text(r"quotas? (exceeded entirely|hit)"), Some("quota"));
-        assert_eq!(required_text(r"\berror[ (\]]{1,20}5\d\d"), Some("error"));
-        assert_eq!(required_text("either this|or that"), None);
-        assert_eq!(required_text(r"\x41bcdef"), None);
-    }
 }

@@ -9,14 +9,16 @@ use super::{
 
 const REDACTED: &str = "[redacted]";
 
-/// Most text has none of these, and then costs one pass.
+/// Most lines have none of these, and are spared the patterns below.
 static HINT: Pattern = Pattern::built_in(
     r"(?i:pass|pwd|secret|token|key|sig|credential|bearer|basic|auth|cookie|-data)|@|eyJ|gh[pousr]_|_pat_|A[KS]IA|AIza|ya29|xox|glpat|npm_|sk-|Q~|LS0tLS1| -p ",
 );
 
+static PRIVATE_KEY: Pattern =
+    Pattern::built_in(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|$)");
+
 /// Secrets by their own shape. The group, where there is one, is the secret.
-static SHAPES: [Pattern; 4] = [
-    Pattern::built_in(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|$)"),
+static SHAPES: [Pattern; 3] = [
     Pattern::built_in(r#"://[^\s/:@"']*:([^\s/"']+)@|://([\w-]{20,})@"#),
     Pattern::built_in(
         r#"(?i)(?:[?&;]|\\u0026)(?:sig|signature|x-(?:amz|goog)-(?:signature|credential|security-token)|(?:access_|id_)?token|(?:api_?)?key)=([^\s&"'\\<]{8,})"#,
@@ -81,8 +83,15 @@ impl Redactor {
     }
 
     fn redact<'t>(&self, text: &'t str, labelled: &[Pattern]) -> Cow<'t, str> {
-        let built_in = HINT.is_match(text).then(|| SHAPES.iter().chain(labelled)).into_iter().flatten();
-        let mut secrets: Vec<Range<usize>> = built_in.chain(&self.own).flat_map(|each| each.groups(text)).collect();
+        let key = text.contains("PRIVATE KEY").then_some(&PRIVATE_KEY);
+        let mut secrets: Vec<Range<usize>> = self.own.iter().chain(key).flat_map(|each| each.groups(text)).collect();
+        let mut end = 0;
+        while let Some(hint) = HINT.matches(&text[end..]).next().map(|hint| end + hint.start) {
+            let start = text[..hint].rfind('\n').map_or(0, |newline| newline + 1);
+            end = text[hint..].find('\n').map_or(text.len(), |newline| hint + newline);
+            let found = SHAPES.iter().chain(labelled).flat_map(|each| each.groups(&text[start..end]));
+            secrets.extend(found.map(|secret| start + secret.start..start + secret.end));
+        }
         if secrets.is_empty() {
             return text.into();
         }

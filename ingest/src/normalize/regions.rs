@@ -5,7 +5,7 @@ use std::{ops::Range, sync::LazyLock};
 use aho_corasick::{AhoCorasick, MatchKind};
 use model::Provider;
 
-use super::pattern::Pattern;
+use super::pattern::{Pattern, whole_characters};
 
 /// As the portal spells them. The API's name is the same without spaces.
 const AZURE: &str = "australia central,australia central 2,australia east,australia southeast,austria east,\
@@ -22,13 +22,13 @@ const AZURE: &str = "australia central,australia central 2,australia east,austra
 static AZURE_NAMES: LazyLock<AhoCorasick> = LazyLock::new(|| {
     let spellings = AZURE.split(',').flat_map(|name| [name.to_owned(), name.replace(' ', "")]);
     let mut builder = AhoCorasick::builder();
-    builder.ascii_case_insensitive(true).match_kind(MatchKind::LeftmostLongest);
+    builder.match_kind(MatchKind::LeftmostLongest);
     builder.build(spellings).expect("a few short names fit")
 });
 
 /// These two clouds name regions by a scheme, so that one opened tomorrow is known too.
 static BY_SCHEME: Pattern = Pattern::built_in(concat!(
-    r"(?i)(?:us|eu|ap|sa|ca|me|af|il|mx|cn|europe|asia|australia|northamerica|southamerica|africa)(?:-gov|-iso[a-z]?)?",
+    r"(?:us|eu|ap|sa|ca|me|af|il|mx|cn|europe|asia|australia|northamerica|southamerica|africa)(?:-gov|-iso[a-z]?)?",
     r"-(?:(?:north|south)(?:east|west)?|east|west|central)(?:-\d|\d\d?)",
 ));
 
@@ -41,9 +41,20 @@ pub(super) struct Mention {
 }
 
 pub(super) fn mentions(text: &str) -> Vec<Mention> {
+    // Every region's name has one of these, and they are far quicker to look for.
+    let lower = text.to_ascii_lowercase();
+    let words = ["east", "west", "north", "south", "central", "gov"];
+    let found = words.iter().filter(|word| lower.contains(**word)).flat_map(|word| lower.match_indices(word));
+    let (first, last) = found.fold((usize::MAX, 0), |(first, last), (at, _)| (first.min(at), last.max(at)));
+    if first > last {
+        return Vec::new();
+    }
+    const LONGEST_NAME: usize = 24;
+    let span = whole_characters(text, first.saturating_sub(LONGEST_NAME)..last + LONGEST_NAME);
+    let placed = |range: Range<usize>| span.start + range.start..span.start + range.end;
     let is_word = |at: usize| text.as_bytes().get(at).is_some_and(u8::is_ascii_alphanumeric);
-    let azure = AZURE_NAMES.find_iter(text).map(|found| (found.range(), Provider::Azure));
-    let others = BY_SCHEME.matches(text).map(|range| {
+    let azure = AZURE_NAMES.find_iter(&lower[span.clone()]).map(|found| (placed(found.range()), Provider::Azure));
+    let others = BY_SCHEME.matches(&lower[span.clone()]).map(placed).map(|range| {
         let provider = if text.as_bytes()[range.end - 2] == b'-' { Provider::Aws } else { Provider::Gcp };
         (range, provider)
     });
@@ -67,7 +78,7 @@ pub(super) fn mentions(text: &str) -> Vec<Mention> {
 }
 
 /// The region that `value` is, or is a zone of.
-pub(super) fn known(value: &str) -> Option<String> {
+pub fn known(value: &str) -> Option<String> {
     let value = value.trim().trim_matches(['"', '\'']);
     // What follows an AWS region in the name of a local zone is a city: us-west-2-lax-1a.
     let whole = |each: &Mention| {

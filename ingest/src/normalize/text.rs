@@ -25,8 +25,9 @@ pub(super) fn head(text: &str, max: usize) -> &str {
 
 /// Without colour codes, and without control characters other than line feeds and tabs.
 pub(super) fn printable(text: &str) -> Cow<'_, str> {
-    let hidden = |byte: u8| byte.is_ascii_control() && byte != b'\n' && byte != b'\t';
-    if !text.bytes().any(hidden) {
+    let hidden = |byte: u8| ((byte < b' ') & (byte != b'\n') & (byte != b'\t')) | (byte == 0x7f);
+    // Without an early exit or a branch, this compiles to vector instructions.
+    if !text.bytes().fold(false, |any, byte| any | hidden(byte)) {
         return text.into();
     }
     let mut plain = String::with_capacity(text.len());

@@ -125,7 +125,11 @@ impl Server {
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let exchange = async move {
             let reply = request.send().await.unwrap();
-            Reply { status: reply.status().as_u16(), headers: reply.headers().clone(), body: reply.text().await.unwrap() }
+            Reply {
+                status: reply.status().as_u16(),
+                headers: reply.headers().clone(),
+                body: reply.text().await.unwrap(),
+            }
         };
         let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         thread::spawn(move || runtime().block_on(exchange)).join().unwrap()

@@ -1,6 +1,6 @@
 //! The facts in a message: provider, error code, region, machine size and time limit.
 
-use std::ops::Range;
+use std::{ops::Range, sync::LazyLock};
 
 use model::Provider;
 
@@ -19,7 +19,7 @@ static SIZES: Pattern = Pattern::built_in(concat!(
 /// From where a cloud starts to list what could be asked for instead, to the end of that sentence.
 static ALTERNATIVES: Pattern = Pattern::built_in(concat!(
     r"(?i)(?:\bchoosing|consider trying|try(?:ing)? your request in|you can currently get",
-    r"|(?:available|supported|allowed|valid|permitted|alternat\w+) (?:vm |instance |machine )?(?:sizes|skus|types|regions|locations|zones|values)",
+    r"|(?:available|supported|allowed|valid|permitted|alternat\w+) (?:vm |instance |machine )?(?:sizes|skus|types|regions|locations|zones|values)(?:[^ ]| [^f]| for (?:the|this))",
     r"|following (?:regions|locations|zones|sizes))(?:[^.]|\.\S)*",
 ));
 
@@ -74,7 +74,7 @@ pub(super) fn provider(text: &str) -> Option<Provider> {
             Provider::Aws,
             Pattern::built_in(concat!(
                 r"(?i:\baws|amazon|\bec2\b|\beks\b|eksctl|\bcapa\b|boto(?:core|3)|cloudformation|dynamodb|route ?53|\becr\b|s3://|sagemaker|fargate)",
-                r"|\b(?:S3|RDS|ECS|EBS|ELB|Aws[A-Z]\w*)\b|when calling the \w+ operation|status code: \d+, request id|StatusCode: \d+, RequestID|\b(?:i|vpc|subnet|sg|vol|ami|eni)-[0-9a-f]{8,17}\b",
+                r"|Availability Zone \(|\b(?:S3|RDS|ECS|EBS|ELB|Aws[A-Z]\w*)\b|when calling the \w+ operation|status code: \d+, request id|StatusCode: \d+, RequestID|\b(?:i|vpc|subnet|sg|vol|ami|eni|rtb|igw|nat|eipalloc|snap)-[0-9a-f]{8,17}\b",
             )),
         ),
         (
@@ -84,7 +84,12 @@ pub(super) fn provider(text: &str) -> Option<Provider> {
             ),
         ),
     ];
-    let counts = SIGNS.iter().map(|(provider, signs)| (signs.matches(text).take(16).count(), *provider));
+    static ANY: LazyLock<Pattern> = LazyLock::new(|| {
+        Pattern::trusted(SIGNS.each_ref().map(|(_, signs)| format!("(?:{})", signs.source())).join("|"))
+    });
+    let found: Vec<&str> = ANY.matches(text).take(32).map(|range| &text[range]).collect();
+    let counts =
+        SIGNS.iter().map(|(provider, signs)| (found.iter().filter(|sign| signs.is_match(sign)).count(), *provider));
     counts.rev().filter(|(count, _)| *count > 0).max_by_key(|(count, _)| *count).map(|(_, provider)| provider)
 }
 
@@ -104,22 +109,26 @@ macro_rules! duration {
 
 /// The limits that a text says ran out, in the order of the text.
 pub(in crate::normalize) fn limits(text: &str) -> Vec<f64> {
-    static WORDINGS: [Pattern; 4] = [
+    static WORDINGS: [Pattern; 3] = [
         Pattern::built_in(concat!(
-            r"(?i)(?:timed?[ -]?out(?:error|exception)?(?: (?:exceeded|reached|expired|occurred|waiting))?[ :(>\[]+(?:(?:after|of|in|at|was|is|for|waiting)[ :(]+)*",
+            r"(?i)(?:timed?[ -]?out(?:error|exception)?(?: (?:exceeded|reached|expired|occurred|waiting))?[ :(>\[]+(?:(?:after|of|in|at|was|is|for|waiting|retrying)[ :(]+)*",
             r"|(?:after waiting|waited|gave up after|giving up after)(?: for)? |(?:execution time|time limit|deadline|wait time|allowed time)(?: exceeded)?(?: of| after)?[ :(]+",
-            r"|(?:longer|more) than |within (?:the )?(?:(?:timeout|limit|allotted time)(?: of)?[ :(]+)?)['\x22]?",
+            r"|(?:longer|more) than |\(exceeded |waitFor: |within (?:the )?(?:(?:timeout|limit|allotted time)(?: of)?[ :(]+)?)['\x22]?",
             duration!()
         )),
         Pattern::built_in(concat!(r"(?i)\b", duration!(), r"\)? (?:timeout|time limit|deadline)\b")),
-        Pattern::built_in(concat!(
-            r"(?i)(?:timed? ?out|deadline exceeded|\bnot |n't |\bnever |failed to |\bstill )(?:[^.\n]|\.\S){0,160}?\b(?:after|(?:ready|complete|finish|start|up) in) ",
-            duration!()
-        )),
         Pattern::built_in(r"(?i)(?:read|connect) timeout=(\d+(?:\.\d+)?)\)"),
     ];
     static NO_LIMIT: Pattern = Pattern::built_in(r"(?i)(?:retry\w*|again|sleep\w*) (?:after|in|within) $");
     let mut found: Vec<_> = WORDINGS.iter().flat_map(|wording| wording.groups(text).take(8)).collect();
+    static AFTER: Pattern =
+        Pattern::built_in(concat!(r"(?i)\b(?:after|(?:ready|complete|finish|start|up) in) ", duration!()));
+    static UNMET: Pattern =
+        Pattern::built_in(r"(?i)timed? ?out|deadline exceeded|\bnot |n't |\bnever |failed to |\bstill ");
+    found.extend(AFTER.groups(text).take(8).filter(|range| {
+        let before = &text[text.floor_char_boundary(range.start.saturating_sub(180))..range.start];
+        UNMET.is_match(before.rsplit(". ").next().unwrap_or(before))
+    }));
     found.sort_by_key(|range| range.start);
     found.dedup();
     found.retain(|range| {
@@ -127,7 +136,8 @@ pub(in crate::normalize) fn limits(text: &str) -> Vec<f64> {
         // The next line of a log may start with the time of day.
         let is_clock =
             text[range.clone()].contains(':') && !["of ", "after ", "(", "'"].iter().any(|cue| before.ends_with(cue));
-        !is_clock && !NO_LIMIT.is_match(before) && !text[range.end..].starts_with(" grace")
+        let is_delay = NO_LIMIT.is_match(before) && !before.contains("out retrying");
+        !is_clock && !is_delay && !text[range.end..].starts_with(" grace")
     });
     found
         .into_iter()

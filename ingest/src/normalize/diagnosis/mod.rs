@@ -2,6 +2,7 @@
 
 mod cluster;
 mod fields;
+mod keywords;
 mod reading;
 mod rule;
 mod rule_set;
@@ -86,9 +87,8 @@ impl Classifier {
 
     pub(super) fn verdict(&self, text: &str) -> Option<Verdict> {
         let reading = Reading::of(text);
-        let hits = self.rules().hits(&reading);
-        let Hit { rule, range, .. } = best(&hits, None)?;
-        Some(Verdict { category: rule.category, priority: rule.priority, matched: reading.flat[range.clone()].into() })
+        let Hit { rule, range, .. } = self.rules().search(&reading).best(|rule| rule.refines.is_none())?;
+        Some(Verdict { category: rule.category, priority: rule.priority, matched: reading.flat[range].into() })
     }
 
     /// Whether the text could be said of any failure.
@@ -99,26 +99,24 @@ impl Classifier {
     pub(super) fn diagnose(&self, text: &str, context: Context<'_>) -> Diagnosis {
         let reading = Reading::of(text);
         let text = reading.flat.as_str();
-        let hits = self.rules().hits(&reading);
-        let counted = || hits.iter().filter(|hit| hit.ignored.is_none());
-        let category = best(&hits, None).map_or(Category::Unknown, |first| {
-            let by_step = || {
-                let step = Reading::of(context.step?);
-                Some(best(&self.rules().hits(&step), Some(first.rule.category))?.rule.category)
-            };
-            let by_message = best(&hits, Some(first.rule.category)).map(|hit| hit.rule.category);
-            by_message.or_else(by_step).unwrap_or(first.rule.category)
+        let search = self.rules().search(&reading);
+        let first = search.best(|rule| rule.refines.is_none());
+        let category = first.as_ref().map_or(Category::Unknown, |first| {
+            let refines = |rule: &Rule| rule.refines == Some(first.rule.category);
+            let by_step = || self.rules().search(&Reading::of(context.step?)).rule(refines);
+            search.rule(refines).or_else(by_step).unwrap_or(first.rule).category
         });
 
         let (regions, sizes) = (regions::mentions(text), fields::sizes(text));
         let placement = fields::placement(text, &regions, &sizes);
-        let by_rule = counted().find_map(|hit| hit.rule.provider);
+        let by_rule = first.as_ref().and_then(|hit| hit.rule.provider);
+        let by_rule = by_rule.or_else(|| search.rule(|rule| rule.provider.is_some())?.provider);
         let provider = by_rule.or_else(|| fields::provider(text)).or(placement.provider);
+        let code = first.filter(|hit| hit.is_code).map(|hit| &text[hit.range]);
         let code =
-            counted().find(|hit| hit.is_code && hit.rule.category == category).map(|hit| &text[hit.range.clone()]);
-        let code =
-            code.or_else(|| fields::code(text).filter(|_| provider.is_some() && category != Category::Assertion));
-        let ran_out = counted().any(|hit| hit.rule.category.is_timeout() && hit.rule.refines.is_none());
+            code.or_else(|| (provider.is_some() && category != Category::Assertion).then(|| fields::code(text))?);
+        let ran_out =
+            category.is_timeout() || search.rule(|rule| rule.category.is_timeout() && rule.refines.is_none()).is_some();
 
         let gist = Gist::of(&reading, &regions, &sizes);
         Diagnosis {
@@ -135,7 +133,7 @@ impl Classifier {
 
     pub(super) fn explain(&self, text: &str) -> Explanation {
         let reading = Reading::of(text);
-        let hits = self.rules().hits(&reading);
+        let hits: Vec<_> = self.rules().search(&reading).hits(|_| true).collect();
         let first = best(&hits, None);
         let category = first.map(|hit| hit.rule.category);
         let decider = category.and_then(|category| best(&hits, Some(category))).or(first);
@@ -176,5 +174,5 @@ fn signature(category: Category, code: Option<&str>, gist: &Gist<'_>, context: C
     let line = location.and_then(|location| location.line).filter(|_| gist.vague && step.is_none());
     let line = line.map(|line| line.to_string());
     let place = [Some(category.into()), code, step, file, line.as_deref()].map(Option::unwrap_or_default);
-    Id::of(place.iter().chain(&gist.words))
+    Id::of(place.into_iter().chain([gist.words.join(" ").as_str()]).collect::<Vec<_>>())
 }

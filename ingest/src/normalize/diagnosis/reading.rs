@@ -1,6 +1,6 @@
 //! A message with its packaging taken off, and the parts of it that are no evidence of a cause.
 
-use std::{borrow::Cow, cell::OnceCell, ops::Range};
+use std::{borrow::Cow, ops::Range};
 
 use crate::normalize::{
     pattern::Pattern,
@@ -18,7 +18,7 @@ static MENTIONS: Pattern = Pattern::built_in(concat!(
     r#"|(?i:\b(?:expected|want(?:ed|s)?|expecting)(?: (?:an? )?(?:err(?:or)?|substring|pattern|message|code|status(?: code)?|exception|value))*(?: to (?:be|contain|match|equal)| containing| matching| like)? ?[:=]? ?(?:"[^"\n]*"|'[^'\n]*'|\[[^\]\n]*\]|<[^>\n]*> but))"#,
     r#"|(?:does not contain|to (?:contain|include|match|throw(?: error)?|equal)|Regex:|[Ee]rror containing) ?(?:"[^"\n]*"|'[^'\n]*'|/[^/\n]*/)"#,
     r#"|(?i:\bexpected\b[^\n,:;]{1,80}[,;]? (?:but )?(?:got|received|was)\b)|\bwant:? [^\n,;]*|^(?:E )?[Ee]xpected(?: substring| pattern| message)? ?: [^\n]*"#,
-    r#"|DID NOT RAISE[^\n]*|\bassert (?:"[^"\n]*"|'[^'\n]*') in\b|to be thrown[^\n]*|Expected [\w.]+ to be thrown"#,
+    r#"|DID NOT RAISE[^\n]*|\bassert (?:"[^"\n]*"|'[^'\n]*') in\b| == (?:"[^"\n]*"|'[^'\n]*')|to be thrown[^\n]*|Expected [\w.]+ to be thrown"#,
 ));
 
 pub(super) struct Reading {
@@ -26,9 +26,10 @@ pub(super) struct Reading {
     pub(super) lines: String,
     /// The same on one line, so that a wrapped sentence is whole.
     pub(super) flat: String,
+    /// And that in lower case.
+    pub(super) lower: String,
     /// Whole lines that quote source code or an expected value.
     quoted: Vec<Range<usize>>,
-    mentions: OnceCell<Vec<Range<usize>>>,
 }
 
 impl Reading {
@@ -36,6 +37,7 @@ impl Reading {
         let text = bounded(text, MOST_BYTES);
         let text = unescaped(&text);
         let text = printable(&text);
+        let is_comparison = text.contains("AssertionError: assert ");
         let is_pytest = text.contains("\nE   ");
         let (mut lines, mut quoted) = (String::with_capacity(text.len()), Vec::new());
         let (mut in_expectation, mut after_frame) = (false, false);
@@ -45,27 +47,36 @@ impl Reading {
                 continue;
             }
             let start = lines.len();
-            for word in content.split_ascii_whitespace() {
-                lines.extend([word, " "]);
+            if content.contains("  ") || content.contains('\t') {
+                content.split_ascii_whitespace().for_each(|word| lines.extend([word, " "]));
+                lines.pop();
+            } else {
+                lines.push_str(content);
             }
-            lines.pop();
             let indented = line.starts_with([' ', '\t']);
+            let removed_in_diff = is_comparison && content.trim_start_matches(['E', ' ']).starts_with("- ");
             let expected = in_expectation && indented;
             let source = (after_frame && indented) || (is_pytest && (indented || line.starts_with('>')));
-            if expected || source || is_frame(content) {
+            if expected || source || removed_in_diff || is_frame(content) {
                 quoted.push(start..lines.len());
             }
             in_expectation = (expected && content.starts_with(['<', '"', '{', '}'])) || is_matcher(content);
             after_frame = content.starts_with("File \"");
             lines.push('\n');
         }
-        Self { flat: lines.replace('\n', " "), lines, quoted, mentions: OnceCell::new() }
+        let flat = lines.replace('\n', " ");
+        Self { lower: flat.to_ascii_lowercase(), flat, lines, quoted }
     }
 
     /// Whether these words are only talked about: in a test's name, an expected string, a path or source code.
     pub(super) fn only_mentions(&self, words: &Range<usize>) -> bool {
-        let mentions = self.mentions.get_or_init(|| MENTIONS.matches(&self.lines).collect());
-        let covers = |at: usize| self.quoted.iter().chain(mentions).any(|range| range.contains(&at));
+        let covers = |at: usize| {
+            let (before, after) = self.lines.as_bytes().split_at(at);
+            let start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+            let line = &self.lines[start..at + memchr::memchr(b'\n', after).unwrap_or(after.len())];
+            self.quoted.iter().any(|range| range.contains(&at))
+                || MENTIONS.matches(line).any(|range| range.contains(&(at - start)))
+        };
         covers(words.start) && covers(words.end.saturating_sub(1))
     }
 }

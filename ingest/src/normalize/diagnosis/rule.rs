@@ -1,7 +1,12 @@
 //! The one format of built-in rules and of a team's own.
 
+use std::fmt;
+
 use model::{Category, Provider};
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, MapAccess, Visitor, value::MapAccessDeserializer},
+};
 
 use super::{reading::Reading, rule_set::RuleSet};
 use crate::normalize::pattern::Pattern;
@@ -70,7 +75,7 @@ impl Rule {
             Pattern::checked(&format!("(?i){source}")).map_err(invalid)?;
         }
         let alone = RuleSet::new(vec![self.clone()]);
-        let missed = |example: &&String| !alone.hits(&Reading::of(example)).iter().any(|hit| hit.ignored.is_none());
+        let missed = |example: &&String| alone.search(&Reading::of(example)).best(|_| true).is_none();
         match self.examples.iter().find(missed) {
             Some(example) => Err(invalid(format!("it does not match its example {example:?}"))),
             None => Ok(CheckedRule(self)),
@@ -91,6 +96,19 @@ pub struct CheckedRule(pub(super) Rule);
 
 impl<'de> Deserialize<'de> for CheckedRule {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Rule::deserialize(deserializer)?.check().map_err(D::Error::custom)
+        // An error gets the line of this rule, and not that of the list, only if it arises inside a visitor.
+        struct Table;
+        impl<'de> Visitor<'de> for Table {
+            type Value = CheckedRule;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a rule")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<CheckedRule, A::Error> {
+                Rule::deserialize(MapAccessDeserializer::new(table))?.check().map_err(A::Error::custom)
+            }
+        }
+        deserializer.deserialize_map(Table)
     }
 }

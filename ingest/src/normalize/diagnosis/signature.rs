@@ -1,9 +1,8 @@
 //! Reduces a message to the words that are the same each time that its error happens.
 
-use std::ops::Range;
+use std::{hash::BuildHasher, ops::Range, sync::LazyLock};
 
 use foldhash::HashSet;
-use model::Id;
 
 use super::reading::{Reading, is_frame};
 use crate::normalize::{names, regions::Mention};
@@ -34,8 +33,9 @@ pub(super) struct Gist<'t> {
 impl<'t> Gist<'t> {
     pub(super) fn of(reading: &'t Reading, regions: &[Mention], sizes: &[Range<usize>]) -> Self {
         let text = reading.lines.as_str();
-        let mut gist = Self { words: Vec::new(), vague: true };
+        let mut gist = Self { words: Vec::with_capacity(text.len() / 6), vague: true };
         let (mut seen, mut frames, mut start) = (HashSet::default(), 0, 0);
+        let hasher = foldhash::quality::FixedState::default();
         for line in text.split_inclusive('\n') {
             let range = start..start + line.len();
             start = range.end;
@@ -55,7 +55,7 @@ impl<'t> Gist<'t> {
             let before = gist.words.len();
             gist.read_line(text, range, regions, sizes);
             // A retry loop prints one line any number of times. A short one may be the value of an assertion.
-            if gist.words.len() - before > 3 && !seen.insert(Id::of(&gist.words[before..])) {
+            if gist.words.len() - before > 3 && !seen.insert(hasher.hash_one(&gist.words[before..])) {
                 gist.words.truncate(before);
             }
         }
@@ -77,12 +77,12 @@ impl<'t> Gist<'t> {
             } else if let Some(region) = regions.iter().find(|each| range.contains(&each.range.start)) {
                 done = region.range.end;
                 self.vary();
-            } else if let Some(file) = source_file(text, range.start, done) {
+            } else if let Some(file) = source_file(text, &range, done) {
                 // The folders above it differ between machines and between versions of a dependency.
                 done = file.end;
                 self.words.push(&text[file]);
             } else {
-                let quoted = text[..range.start].ends_with(['"', '\'', '/']);
+                let quoted = matches!(text.as_bytes()[..range.start], [.., b'"' | b'\'' | b'/']);
                 self.read_word(word, before, quoted);
             }
         }
@@ -93,13 +93,15 @@ impl<'t> Gist<'t> {
             let labels = ["status", "code", "statuscode", "http", "response", "error", "signal"];
             word.len() <= 3 && labels.iter().any(|label| label.eq_ignore_ascii_case(before))
         };
+        let is_disposable = || (quoted || word.as_bytes().contains(&b'-')) && names::is_disposable_kind(before);
         if word.bytes().all(|byte| byte.is_ascii_digit()) && is_status() {
             self.words.push(word);
-        } else if CALENDAR.contains(&word) || ((quoted || word.contains('-')) && names::is_disposable_kind(before)) {
+        } else if word.starts_with(|c: char| c.is_ascii_digit())
+            || (word.len() <= 3 && CALENDAR.contains(&word))
+            || is_disposable()
+        {
             self.vary();
-        } else if names::is_term(word) {
-            self.say(word);
-        } else if let Some(stem) = names::stem(word, |part| names::has_digit(part) || names::looks_random(part)) {
+        } else if let Some(stem) = names::stem(word, varies).filter(|_| !names::is_term(word)) {
             if !stem.is_empty() {
                 self.say(stem);
             }
@@ -110,7 +112,8 @@ impl<'t> Gist<'t> {
     }
 
     fn say(&mut self, word: &'t str) {
-        self.vague = self.vague && BOILERPLATE.split(' ').any(|common| common.eq_ignore_ascii_case(word));
+        static COMMON: LazyLock<HashSet<&str>> = LazyLock::new(|| BOILERPLATE.split(' ').collect());
+        self.vague = self.vague && COMMON.contains(word.to_ascii_lowercase().as_str());
         self.words.push(word);
     }
 
@@ -121,11 +124,17 @@ impl<'t> Gist<'t> {
     }
 }
 
+fn varies(part: &str) -> bool {
+    names::has_digit(part) || names::looks_random(part)
+}
+
 /// The file's name, if the path of a source file starts here.
-fn source_file(text: &str, start: usize, done: usize) -> Option<Range<usize>> {
-    let in_path = |byte: &u8| byte.is_ascii_alphanumeric() || b"/\\._-@+".contains(byte);
+fn source_file(text: &str, word: &Range<usize>, done: usize) -> Option<Range<usize>> {
+    let in_path =
+        |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'/' | b'\\' | b'.' | b'_' | b'-' | b'@' | b'+');
+    let start = word.start;
     let inside_one = start > done + 1 && text.as_bytes()[start - 2..start].iter().all(in_path);
-    if inside_one {
+    if inside_one || !text.as_bytes().get(word.end).is_some_and(in_path) {
         return None;
     }
     let path = &text[start..start + text.as_bytes()[start..].iter().take_while(|byte| in_path(byte)).count()];

@@ -16,6 +16,8 @@ use crate::normalize::{
 };
 
 const EXCERPT_BYTES: usize = 1000;
+/// A rule below this is a hint, which is too little to overrule what a test says of itself.
+const LEAST_PRIORITY: u8 = 30;
 const MOST_CANDIDATES: usize = 32;
 /// Bounds on the errors that are read from one log, one test's output, and the output of all passing tests.
 const MOST_FROM_LOG: usize = 20_000;
@@ -221,7 +223,8 @@ impl Finding {
         let category = verdict.as_ref().map_or(Unknown, |verdict| verdict.category);
         // Controllers meet conflicts and refused connections all the time while a cluster comes up, and retry.
         let routine = category.is_timeout() || matches!(category, Assertion | Conflict | Network | Unknown);
-        if routine && evidence != Evidence::FailureMessage {
+        let hinted = verdict.as_ref().is_some_and(|verdict| verdict.priority < LEAST_PRIORITY);
+        if (routine || hinted) && evidence != Evidence::FailureMessage {
             return None;
         }
         let text = normalizer.redactor.clean(text, EXCERPT_BYTES * 16);

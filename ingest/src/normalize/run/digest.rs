@@ -54,7 +54,12 @@ impl Normalizer {
             let mut failure = Failure {
                 message: self.redact(&message),
                 phase: detail.phase.or(mark.phase).unwrap_or_else(|| phase_in(&message)),
-                location: detail.location.clone().or(mark.location).or_else(|| location_in(&detail.trace)),
+                location: detail
+                    .location
+                    .clone()
+                    .or(mark.location)
+                    .or_else(|| location_in(&detail.trace))
+                    .or_else(|| location_in(&message)),
                 ..Failure::default()
             };
             if let Some(location) = &mut failure.location {
@@ -125,7 +130,11 @@ fn likely_step(steps: &[Step], limit: Option<f64>, phase: Phase) -> Option<usize
     let lasted =
         |step: &Step| step.duration_s.zip(limit).is_some_and(|(took, limit)| (limit..limit * 1.2).contains(&took));
     let cleaned_up = phase != Phase::Cleanup && steps.iter().any(|step| CLEANUP.is_match(&step.text));
-    steps.iter().position(lasted).or(steps.len().checked_sub(1).filter(|_| !cleaned_up))
+    // The last step has no end. If all others were too short for the limit, it is the one.
+    let short = |step: &Step| step.duration_s.zip(limit).is_some_and(|(took, limit)| took < limit);
+    let (_, earlier) = steps.split_last()?;
+    let is_last = !cleaned_up || (!earlier.is_empty() && earlier.iter().all(short));
+    steps.iter().position(lasted).or(is_last.then_some(earlier.len()))
 }
 
 /// The failure as printed, from whichever part of the case has it.
@@ -193,7 +202,8 @@ fn phase_in(message: &str) -> Phase {
 
 /// Where a trace says that the test failed.
 fn location_in(trace: &str) -> Option<Location> {
-    static LAST_IS_INNERMOST: Pattern = Pattern::built_in(r"(?m)^\s*([\w/.@+-]+\.(?:go|py):\d+)(?::|$)");
+    static LAST_IS_INNERMOST: Pattern =
+        Pattern::built_in(r"(?m)^\s*([\w/.@+-]+\.(?:go|py):\d+)(?::|$)|\bfail \[([\w/.@+-]+:\d+)\]");
     static FIRST_IS_INNERMOST: Pattern = Pattern::built_in(
         r"(?m)^\s*at [^\n]*?([\w/.@-]+\.(?:java|kt|scala|[cm]?[jt]sx?):\d+)|panicked at ([\w/.-]+\.rs:\d+)",
     );

@@ -13,7 +13,7 @@ const ENTRY_BYTES: usize = 16 * 1024;
 const MOST_CONTINUATIONS: usize = 40;
 
 static TROUBLE: Pattern = Pattern::built_in(
-    r"(?i)err|fail|warn|fatal|panic|exceed|denied|forbidden|unable|cannot|could not|insufficient|exhaust|back-?off|killed|no space|timeout|timed out|shutdown signal",
+    r"(?i)err|fail|warn|fatal|panic|exceed|denied|forbidden|unable|cannot|could not|insufficient|exhaust|back-?off|killed|no space|timeout|timed out|shutdown signal|\.go:\d+:\d+: ",
 );
 
 /// A line that speaks of trouble, with the lines that continue it.
