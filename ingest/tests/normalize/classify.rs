@@ -41,6 +41,7 @@ fn the_innermost_cause_beats_its_wrappers() {
         ("Failed to pull image \"app\": 401 Unauthorized", ImagePull),
         ("failed to refresh token: dial tcp: lookup login.example: no such host", Network),
         ("panic: test timed out after 10m0s", Timeout),
+        ("no\u{a0}space\u{a0}left on device", ResourceExhausted),
         ("exit status 1", Unknown),
     ] {
         assert_eq!(BUILT_IN.classify(text).category, category, "{text}");

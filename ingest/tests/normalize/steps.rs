@@ -45,6 +45,23 @@ fn real_pytest() {
     assert_eq!(found, [timeout, teardown, (Category::Assertion, Phase::Body, None)]);
 }
 
+#[test]
+fn real_go_test() {
+    let events = include_str!("fixtures/go-test.json").lines().map(|line| serde_json::from_str(line).unwrap());
+    let events: Vec<serde_json::Value> = events.collect();
+    let record = begin(["TestPrices", "TestPrices/yen", "TestCheckout"].map(|name| {
+        let trace =
+            events.iter().filter(|event| event["Test"] == name).filter_map(|event| event["Output"].as_str()).collect();
+        Case { detail: Some(Box::new(CaseDetail { trace, ..CaseDetail::default() })), ..case(name, Outcome::Failed) }
+    }))
+    .finish();
+    let at = |name: &str| record.results.iter().position(|result| result.test.name() == name).unwrap();
+    assert_eq!(record.results[at("TestPrices")].outcome, Outcome::Skipped);
+    assert_eq!(failure(&record, at("TestPrices/yen")).category(), Category::Assertion);
+    let hung = &failure(&record, at("TestCheckout")).symptom;
+    assert_eq!((hung.category, hung.timeout_s), (Category::Timeout, Some(2.0)));
+}
+
 const CLEANUP: &str = "\
 > Enter [AfterEach] Shop - /src/shop_test.go:20 @ 03/04/26 10:10:00
 STEP: Waiting for cluster shop-qwerty/shop-qwerty-gpu to be deleted - /src/wait.go:3 @ 03/04/26 10:10:00

@@ -113,7 +113,7 @@ pub(in crate::normalize) fn limits(text: &str) -> Vec<f64> {
         Pattern::built_in(concat!(
             r"(?i)(?:timed?[ -]?out(?:error|exception)?(?: (?:exceeded|reached|expired|occurred|waiting))?[ :(>\[]+(?:(?:after|of|in|at|was|is|for|waiting|retrying)[ :(]+)*",
             r"|(?:after waiting|waited|gave up after|giving up after)(?: for)? |(?:execution time|time limit|deadline|wait time|allowed time)(?: exceeded)?(?: of| after)?[ :(]+",
-            r"|(?:longer|more) than |\(exceeded |waitFor: |within (?:the )?(?:(?:timeout|limit|allotted time)(?: of)?[ :(]+)?)['\x22]?",
+            r"|(?:longer|more) than |\(exceeded |too long \(|\bwait |waitFor: |within (?:the )?(?:(?:timeout|limit|allotted time)(?: of)?[ :(]+)?)['\x22]?",
             duration!()
         )),
         Pattern::built_in(concat!(r"(?i)\b", duration!(), r"\)? (?:timeout|time limit|deadline)\b")),

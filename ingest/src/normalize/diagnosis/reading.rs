@@ -37,6 +37,8 @@ impl Reading {
         let text = bounded(text, MOST_BYTES);
         let text = unescaped(&text);
         let text = printable(&text);
+        let text =
+            if text.is_ascii() { text } else { text.replace(|c: char| c.is_whitespace() && !c.is_ascii(), " ").into() };
         let is_comparison = text.contains("AssertionError: assert ");
         let is_pytest = text.contains("\nE   ");
         let (mut lines, mut quoted) = (String::with_capacity(text.len()), Vec::new());
