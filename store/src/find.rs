@@ -70,7 +70,16 @@ impl Store {
         parse_runs(query.fetch_all(&self.readers).await?)
     }
 
-    /// When the newest run started, of one project or of all. Experiments count like any other run.
+    /// When the newest run of a branch itself started, up to some time.
+    pub async fn newest_start_on(&self, project: Option<&str>, branch: &str, until: Time) -> Result<Option<Time>> {
+        let sql = "SELECT max(started_ms) FROM runs
+                   WHERE project = coalesce($1, project) AND branch = $2 AND pull IS NULL AND started_ms <= $3";
+        let query = sqlx::query_scalar(sql).bind(project.map(sql::text)).bind(sql::text(branch));
+        let newest: Option<i64> = query.bind(until.timestamp_millis()).fetch_one(&self.readers).await?;
+        Ok(newest.and_then(Time::from_timestamp_millis))
+    }
+
+    /// When the newest run started, of one project or of all.
     pub async fn newest_start(&self, project: Option<&str>) -> Result<Option<Time>> {
         let sql = "SELECT started_ms FROM runs WHERE project = coalesce($1, project) ORDER BY started_ms DESC LIMIT 1";
         let newest = sqlx::query_scalar(sql).bind(project.map(sql::text)).fetch_optional(&self.readers).await?;

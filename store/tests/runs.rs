@@ -96,6 +96,8 @@ async fn a_selection_keeps_projects_and_times_apart() {
         assert_eq!(everything(&store).await.tests.len(), 6);
         assert_eq!(store.newest_start(Some("widgets")).await.unwrap(), Some(day(5)));
         assert_eq!(store.newest_start(None).await.unwrap(), Some(day(9)));
+        assert_eq!(store.newest_start_on(None, "main", day(99)).await.unwrap(), Some(day(5)));
+        assert_eq!(store.newest_start_on(None, "main", day(0)).await.unwrap(), None);
         assert_eq!(store.projects().await.unwrap(), ["gadgets", "widgets"]);
         assert_eq!(store.runs_of_pull(None, 7).await.unwrap().len(), 1);
         assert_eq!(store.runs_of_pull(Some("widgets"), 7).await.unwrap().len(), 0);

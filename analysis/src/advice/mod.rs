@@ -1,0 +1,178 @@
+//! What to change, and why. Each rule is in a file of its own and yields [`Draft`]s; drafts with one cause are then
+//! merged into one piece of [`Advice`].
+
+mod breakage;
+mod draft;
+mod quarantine;
+mod regions;
+mod timeouts;
+
+use model::{Category, Id, text};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use self::draft::Draft;
+pub(crate) use self::draft::{on_branch, quote};
+use crate::{Analysis, Commits, Cost, Rate, RunLink};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AdviceKind {
+    FixBreakage,
+    AvoidRegion,
+    AlignRegions,
+    RaiseTimeout,
+    KeepTimeout,
+    LowerTimeout,
+    Quarantine,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Reason {
+    SlowTail,
+    Hang,
+    Regression,
+    MaskedCause,
+    TooGenerous,
+    SkuUnavailable,
+    Capacity,
+    Quota,
+    FailureRate,
+    RegionMix,
+    Broken,
+    Flaky,
+}
+
+impl Reason {
+    fn of_regional(category: Category) -> Option<Self> {
+        match category {
+            Category::SkuUnavailable => Some(Self::SkuUnavailable),
+            Category::Capacity => Some(Self::Capacity),
+            Category::Quota => Some(Self::Quota),
+            _ => None,
+        }
+    }
+}
+
+/// All but `dismissed` is read from the runs themselves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[derive(strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AdviceState {
+    #[default]
+    Open,
+    /// The limit or the region list has changed, and it is too early to tell whether that helped.
+    Applied,
+    NotConfirmed,
+    Confirmed,
+    Dismissed,
+}
+
+/// The failure rate that the advice is about, now and if it is followed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Effect {
+    pub now: Rate,
+    pub expected: f64,
+    pub expected_low: f64,
+    pub expected_high: f64,
+}
+
+impl Effect {
+    /// It would fail as it does where the cause is absent.
+    fn like(now: Rate, elsewhere: Rate) -> Option<Self> {
+        let (expected_low, expected_high) = elsewhere.interval()?;
+        Some(Self { now, expected: elsewhere.or_zero(), expected_low, expected_high })
+    }
+}
+
+impl std::fmt::Display for Effect {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [expected, low, high] = [self.expected, self.expected_low, self.expected_high].map(text::percent);
+        write!(f, "Failures fall from {} to about {expected} ({low} to {high}).", self.now)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Advice {
+    /// Stable while the advice stands.
+    pub id: Id,
+    pub project: String,
+    pub kind: AdviceKind,
+    pub reason: Reason,
+    pub state: AdviceState,
+    /// The tests whose failures call for it. Empty where it is about a job as a whole.
+    pub tests: Vec<String>,
+    /// In the order of `tests`.
+    pub test_ids: Vec<Id>,
+    pub jobs: Vec<String>,
+    pub step: Option<String>,
+    /// Null where it holds for every branch.
+    pub branch: Option<String>,
+    pub current_s: Option<f64>,
+    pub proposed_s: Option<f64>,
+    pub regions: Vec<String>,
+    /// Regions in which all of the tests are known to pass.
+    pub passing_regions: Vec<String>,
+    pub sku: Option<String>,
+    pub commits: Option<Commits>,
+    /// What to change, and why.
+    pub summary: String,
+    pub evidence: Vec<String>,
+    pub effect: Option<Effect>,
+    /// What following it costs.
+    pub tradeoff: Option<String>,
+    /// What the failures cost as things are.
+    #[serde(flatten)]
+    pub cost: Cost,
+    /// The newest of the runs that show it.
+    pub runs: Vec<RunLink>,
+    /// The reason that was given for dismissing it.
+    pub dismissed_because: Option<String>,
+    /// What the newest `verify --recommendation` found.
+    pub verification: Option<String>,
+}
+
+/// Something that looks wrong, on too little evidence for advice.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct OpenQuestion {
+    pub project: String,
+    pub test_id: Option<Id>,
+    /// The test's name, or the job's.
+    pub subject: String,
+    pub summary: String,
+    /// About how many more runs would settle it, where more runs can.
+    pub runs_needed: Option<usize>,
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Recommendations {
+    /// Open advice first, the most valuable first; then advice that was applied.
+    pub advice: Vec<Advice>,
+    pub questions: Vec<OpenQuestion>,
+}
+
+/// What the rules have found so far. Later rules read it, so that one cause gives one piece of advice.
+#[derive(Default)]
+struct Findings<'a> {
+    drafts: Vec<Draft<'a>>,
+    questions: Vec<OpenQuestion>,
+}
+
+impl Analysis {
+    pub fn recommend(&self) -> Recommendations {
+        let mut findings = Findings::default();
+        regions::advise(self, &mut findings);
+        breakage::advise(self, &mut findings);
+        timeouts::advise(self, &mut findings);
+        quarantine::advise(self, &mut findings);
+        let Findings { drafts, mut questions } = findings;
+        questions.sort_by(|a, b| b.cost.weight().total_cmp(&a.cost.weight()).then_with(|| a.subject.cmp(&b.subject)));
+        Recommendations { advice: draft::merge(self, drafts), questions }
+    }
+}

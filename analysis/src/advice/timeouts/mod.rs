@@ -1,0 +1,122 @@
+//! Whether to raise, keep or lower a limit. The questions are asked in order, and a raise is the answer only when
+//! none of the others applies: is there a cause behind the timeout, did the wait regress, does it hang?
+
+mod limits;
+mod regression;
+mod tail;
+mod wait;
+mod words;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use self::{
+    limits::Limit,
+    tail::Tail,
+    wait::{Sample, Wait, timeout_rate},
+    words::Case,
+};
+use super::{AdviceKind, AdviceState, Findings, Reason, draft::Draft};
+use crate::{Analysis, group_by, judge::Subject};
+
+/// One timeout can be anything.
+const MIN_TIMEOUTS: usize = 2;
+
+enum Verdict<'a> {
+    Advice(Vec<Draft<'a>>),
+    Undecided(Box<Case<'a>>),
+}
+
+pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
+    let mut bad_regions: HashMap<Subject, HashSet<&str>> = HashMap::default();
+    for draft in findings.drafts.iter().filter(|draft| draft.kind == AdviceKind::AvoidRegion) {
+        draft.tracks.iter().for_each(|track| bad_regions.entry(track.subject).or_default().extend(&draft.regions));
+    }
+    let tracks: Vec<_> = analysis.tracks().filter(|track| track.series.iter().any(|s| analysis.is_still_run(s))).collect();
+    let waits = tracks.into_par_iter().flat_map_iter(|track| Wait::all_of(analysis, track));
+    let judge_each = |wait: Wait<'a>| {
+        let verdicts = limits::in_force(&wait).into_iter().map(|limit| judge(Case { analysis, wait: wait.clone(), limit }, &bad_regions));
+        verdicts.collect::<Vec<_>>()
+    };
+    let mut undecided = Vec::new();
+    for verdict in waits.flat_map_iter(judge_each).collect::<Vec<_>>() {
+        match verdict {
+            Verdict::Advice(drafts) => findings.drafts.extend(drafts),
+            Verdict::Undecided(case) => undecided.push(*case),
+        }
+    }
+
+    // What no test has the evidence for alone, the tests that share the step may have together.
+    let shared = |case: &Case<'a>| (case.wait.samples.first().map(|s| analysis.project(s.track)), case.wait.step, case.wait.whole, case.limit.seconds.to_bits());
+    for ((_, step, whole, _), cases) in group_by(undecided, shared) {
+        let pooled = (step.is_some() && !whole && cases.len() > 1).then(|| {
+            let mut samples: Vec<Sample<'_>> = cases.iter().flat_map(|case| &case.wait.samples).copied().collect();
+            samples.sort_by_key(|sample| sample.observation.run);
+            let limit = Limit { seconds: cases[0].limit.seconds, ..Limit::default() };
+            judge(Case { analysis, wait: Wait { step, whole, samples }, limit }, &bad_regions)
+        });
+        match pooled {
+            Some(Verdict::Advice(drafts)) => findings.drafts.extend(drafts),
+            _ => findings.questions.extend(cases.iter().filter_map(Case::question)),
+        }
+    }
+    warn_of_shared_limits(&mut findings.drafts);
+}
+
+fn judge<'a>(case: Case<'a>, bad_regions: &HashMap<Subject, HashSet<&str>>) -> Verdict<'a> {
+    let is_masked = |sample: &Sample<'_>| {
+        let region = case.analysis.region(sample.observation);
+        let in_bad_region = region.zip(bad_regions.get(&sample.track.subject)).is_some_and(|(region, bad)| bad.contains(region));
+        in_bad_region || sample.timeout.is_some_and(|timeout| words::has_cause(timeout.failure))
+    };
+    let (masked, rest) = (case.retaining(is_masked), case.retaining(|sample| !is_masked(sample)));
+    let (with_cause, without) = (masked.timeouts().count(), rest.timeouts().count());
+    if case.limit.raised.is_some() {
+        return Verdict::Advice(judge_raised(&rest).into_iter().collect());
+    }
+    if with_cause >= MIN_TIMEOUTS && with_cause >= without {
+        return Verdict::Advice(vec![masked.masked(timeout_rate(&rest.wait.samples))]);
+    }
+    if without < MIN_TIMEOUTS {
+        return if without == 0 { Verdict::Advice(Vec::new()) } else { Verdict::Undecided(Box::new(rest)) };
+    }
+    if let Some(regression) = regression::find(case.analysis, &rest.wait, rest.cutoff()) {
+        return Verdict::Advice(vec![rest.regressed(regression)]);
+    }
+    match tail::judge(&rest.wait, case.limit.seconds) {
+        Tail::Slow(proposal) if rest.durations_show_the_wait() => Verdict::Advice(vec![rest.raise(&proposal)]),
+        Tail::Hang => Verdict::Advice(vec![rest.hang()]),
+        Tail::Slow(_) | Tail::Unclear => Verdict::Undecided(Box::new(rest)),
+    }
+}
+
+/// The limit has been raised everywhere. If that was the right thing to do, the runs since then say how it went.
+fn judge_raised<'a>(case: &Case<'a>) -> Option<Draft<'a>> {
+    let raised = case.limit.raised?;
+    let (before, since) = (case.retaining(|s| s.observation.run < raised), case.retaining(|s| s.observation.run >= raised));
+    if before.timeouts().count() < MIN_TIMEOUTS {
+        return None;
+    }
+    // A raise that now hides a regression is still worth a warning.
+    if let Some(regression) = regression::find(case.analysis, &before.wait, before.cutoff()) {
+        let mut draft = before.regressed(regression);
+        draft.evidence.insert(0, "The limit has been raised since, and the runs now pass more slowly.".into());
+        return Some(draft);
+    }
+    let Tail::Slow(proposal) = tail::judge(&before.wait, case.limit.seconds) else { return None };
+    let mut draft = before.raise(&proposal);
+    draft.applied(timeout_rate(&before.wait.samples), timeout_rate(&since.wait.samples));
+    Some(draft)
+}
+
+/// One setting often serves a step in every test, and then one test's raise would hide another's fault.
+fn warn_of_shared_limits(drafts: &mut [Draft<'_>]) {
+    let setting = |draft: &Draft<'_>| Some((draft.step?.to_owned(), draft.current_s?.to_bits()));
+    let must_stay = |draft: &&Draft<'_>| draft.kind == AdviceKind::KeepTimeout && draft.reason != Reason::MaskedCause;
+    let kept: HashSet<_> = drafts.iter().filter(must_stay).filter_map(setting).collect();
+    for draft in drafts.iter_mut().filter(|draft| draft.kind == AdviceKind::RaiseTimeout && draft.state == AdviceState::Open) {
+        if setting(draft).is_some_and(|setting| kept.contains(&setting)) {
+            draft.summary.push_str(" Give it a setting of its own: in other tests this step's limit must stay.");
+        }
+    }
+}

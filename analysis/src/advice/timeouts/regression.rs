@@ -1,0 +1,102 @@
+//! Whether a wait got slower at some commit, or is fine on another branch. Then a longer limit would hide a bug.
+
+use std::collections::BTreeSet;
+
+use model::text;
+
+use super::wait::{SLACK, Sample, Wait};
+use crate::{
+    Analysis, Commits, Rate,
+    advice::on_branch,
+    changes::unseen_runs,
+    group_by,
+    links::day,
+    stats::{Table, change_points, excess_p_value, median, rank_sum_z, slowdowns},
+};
+
+/// Far below the bar for announcing a slowdown, since here a false alarm only withholds a raise.
+const SHIFT_Z: f64 = 3.6;
+const SHIFT_RATIO: f64 = 1.12;
+const BRANCH_LEVEL: f64 = 0.005;
+const MIN_SAMPLES: usize = 8;
+
+pub(super) struct Regression<'a> {
+    pub(super) branch: Option<&'a str>,
+    pub(super) commits: Option<Commits>,
+    /// Completes "a longer one would hide a regression: …".
+    pub(super) finding: String,
+    pub(super) evidence: Vec<String>,
+    /// Over the limit, where it has regressed and where it has not.
+    pub(super) rates: (Rate, Rate),
+}
+
+pub(super) fn find<'a>(analysis: &'a Analysis, wait: &Wait<'a>, cutoff: f64) -> Option<Regression<'a>> {
+    let direct = wait.direct();
+    let lanes = group_by(direct.samples.iter().copied(), |sample| analysis.lanes.of_run[sample.observation.run]);
+    let branches = group_by(direct.samples.iter().copied(), |sample| sample.branch);
+    let at_commit = lanes.values().filter_map(|samples| at_a_commit(analysis, samples, cutoff)).max_by_key(|found| found.rates.0.count);
+    at_commit.or_else(|| {
+        let pairs = branches.values().flat_map(|slow| branches.values().map(move |fine| (slow, fine)));
+        pairs.filter_map(|(slow, fine)| against_branch(analysis, slow, fine, cutoff)).max_by_key(|found| found.rates.0.count)
+    })
+}
+
+/// Where a limit was raised, the waits that would have timed out under this one count as if they had.
+fn is_over(sample: &Sample<'_>, cutoff: f64) -> bool {
+    sample.timeout.is_some() || sample.seconds > cutoff * SLACK
+}
+
+fn over(samples: &[Sample<'_>], cutoff: f64) -> Rate {
+    samples.iter().map(|sample| is_over(sample, cutoff)).collect()
+}
+
+fn lengths(samples: &[Sample<'_>], cutoff: f64) -> Vec<f64> {
+    samples.iter().map(|sample| if sample.timeout.is_some() { cutoff } else { sample.seconds.min(cutoff) }).collect()
+}
+
+fn at_a_commit<'a>(analysis: &Analysis, samples: &[Sample<'a>], cutoff: f64) -> Option<Regression<'a>> {
+    let slower = slowdowns(&lengths(samples, cutoff), SHIFT_Z, SHIFT_RATIO).pop().filter(|found| found.slow.end == samples.len());
+    let flags: Vec<bool> = samples.iter().map(|sample| is_over(sample, cutoff)).collect();
+    let is_worse = |start: &usize| over(&samples[*start..], cutoff).or_zero() > over(&samples[..*start], cutoff).or_zero();
+    let slower = slower.filter(|found| is_worse(&found.slow.start));
+    let start = slower.as_ref().map(|found| found.slow.start).or_else(|| change_points(&flags).into_iter().find(is_worse))?;
+    let (before, since) = (over(&samples[..start], cutoff), over(&samples[start..], cutoff));
+    // Durations show a change at once. Timeouts alone may have been possible for some runs before the first.
+    let good = (start - 1).saturating_sub(if slower.is_some() { 0 } else { unseen_runs(since) });
+    let (good, bad) = (analysis.run(samples[good].observation), analysis.run(samples[start].observation));
+    let commits = Commits::between(good, bad).filter(|_| bad.pull.is_none());
+    let (branch, blame) = (samples[start].branch, commits.as_ref().map_or(String::new(), |commits| format!(", {}", commits.blame())));
+    let mut evidence = vec![format!("Since {} it has timed out in {since} runs, against {before} before.", day(bad.started))];
+    evidence.extend(slower.as_ref().map(|found| format!("Its median went from {} to {}.", text::duration(found.before), text::duration(found.during))));
+    let what = if slower.is_some() { "it got slower" } else { "it began to hang" };
+    let finding = format!("{what}{} on {}{blame}", on_branch(branch), day(bad.started));
+    Some(Regression { branch, commits, finding, evidence, rates: (since, before) })
+}
+
+fn against_branch<'a>(analysis: &Analysis, slow: &[Sample<'a>], fine: &[Sample<'a>], cutoff: f64) -> Option<Regression<'a>> {
+    let (branch, other) = (slow.first()?.branch?, fine.first()?.branch?);
+    let (here, there) = (over(slow, cutoff), over(fine, cutoff));
+    if fine.len() < MIN_SAMPLES || here.count < 2 || here.or_zero() <= there.or_zero() {
+        return None;
+    }
+    let (these, others) = (lengths(slow, cutoff), lengths(fine, cutoff));
+    let medians = [&these, &others].map(|lengths| median(lengths.iter().copied()));
+    let is_slower = rank_sum_z(&these, &others) >= SHIFT_Z && medians[0] >= SHIFT_RATIO * medians[1];
+    let hangs_more = excess_p_value([Table { group: here, others: there }]) < BRANCH_LEVEL && here.or_zero() >= 2.0 * there.or_zero();
+    if !(is_slower || hangs_more) {
+        return None;
+    }
+    let mut evidence = vec![format!("It timed out in {here} runs on {branch}, and in {there} on {other}.")];
+    if is_slower {
+        evidence.push(format!("Its median is {} on {branch}, and {} on {other}.", text::duration(medians[0]), text::duration(medians[1])));
+    }
+    let theirs: BTreeSet<&str> = fine.iter().filter_map(|sample| analysis.region(sample.observation)).collect();
+    let is_shared = |sample: &&Sample<'_>| analysis.region(sample.observation).is_some_and(|region| theirs.contains(region));
+    let shared: Vec<Sample<'_>> = slow.iter().filter(is_shared).copied().collect();
+    if !shared.is_empty() && shared.len() < slow.len() {
+        evidence.push(format!("In the regions that both use, it timed out on {branch} in {}.", over(&shared, cutoff)));
+    }
+    evidence.push("It began before these runs, so no commit can be named. A longer window may show one.".into());
+    let finding = format!("{branch} has the problem and {other} does not");
+    Some(Regression { branch: Some(branch), commits: None, finding, evidence, rates: (here, there) })
+}

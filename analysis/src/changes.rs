@@ -1,0 +1,161 @@
+//! Change points: when a test began to fail, to flake or to slow down, and when that ended.
+
+use model::{Id, Outcome, TestIndex, Time, text};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    Analysis, Commits, Rate, RunLink,
+    judge::{self, Observation, Role, Series, flake_rate},
+    stats::{MIN_SEGMENT, slowdowns},
+};
+
+/// Thousands of tests are searched for a slowdown, so it must be far beyond chance, and large enough to matter.
+const SLOWDOWN_Z: f64 = 4.5;
+const SLOWDOWN_RATIO: f64 = 1.25;
+const SLOWDOWN_MIN_S: f64 = 5.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    #[strum(to_string = "began to fail")]
+    BeganFailing,
+    #[strum(to_string = "began to flake")]
+    BeganFlaking,
+    #[strum(to_string = "slowed down")]
+    SlowedDown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Change {
+    pub kind: ChangeKind,
+    pub project: String,
+    /// Both null where it is the job itself that changed, before any test.
+    pub test_id: Option<Id>,
+    pub test: Option<String>,
+    pub job: String,
+    pub branch: Option<String>,
+    /// The first run that showed it.
+    pub began: RunLink,
+    /// False where it was already so when the window starts.
+    pub began_in_window: bool,
+    pub commits: Option<Commits>,
+    /// The start of the first run after it; null while it lasts.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub ended: Option<Time>,
+    pub fixed_by: Option<Commits>,
+    pub summary: String,
+}
+
+impl Analysis {
+    /// Newest first.
+    pub fn changes(&self) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for track in self.tracks() {
+            changes.extend(track.series.iter().flat_map(|series| self.outcome_changes(track.test(), series)));
+        }
+        for (test, all) in judge::observe(&self.history, &self.lanes, self.uneven_tests()) {
+            changes.extend(all.iter().flat_map(|series| self.duration_changes(test, series)));
+        }
+        changes.sort_by(|a, b| b.began.started.cmp(&a.began.started).then_with(|| (&a.test, &a.job).cmp(&(&b.test, &b.job))));
+        changes
+    }
+
+    pub(crate) fn outcome_changes(&self, test: Option<TestIndex>, series: &Series) -> Vec<Change> {
+        let mut changes = Vec::new();
+        // The rate before, leaving breakages out.
+        let mut usual: Option<Rate> = None;
+        for (index, segment) in series.segments.iter().enumerate() {
+            let (during, rate) = (series.during(segment), flake_rate(series.during(segment)));
+            let Some(first) = during.iter().position(|o| o.kind.is_some() && !o.is_outage()) else {
+                usual = Some(rate);
+                continue;
+            };
+            let start = segment.observations.start + first;
+            if segment.is_breakage {
+                let failed: Rate = during.iter().filter(|o| !o.is_outage()).map(Observation::failed).collect();
+                let summary = format!("Failed {failed}");
+                changes.push(self.change(ChangeKind::BeganFailing, test, series, start, segment.observations.end, summary));
+                continue;
+            }
+            let later = series.segments[index + 1..].iter().filter(|later| !later.is_breakage);
+            let calmer = later.clone().find(|later| flake_rate(series.during(later)).or_zero() < rate.or_zero() / 2.0);
+            let rose = usual.is_some_and(|usual| rate.or_zero() > usual.or_zero());
+            if rate.count >= MIN_SEGMENT && (rose || (index == 0 && calmer.is_some())) {
+                let summary = format!("Flaked in {rate}{}", usual.map_or(String::new(), |usual| format!(", against {usual} before")));
+                let end = calmer.map_or(series.observations.len(), |calmer| calmer.observations.start);
+                changes.push(self.change(ChangeKind::BeganFlaking, test, series, if rose { start } else { 0 }, end, summary));
+            }
+            usual = Some(rate);
+        }
+        changes
+    }
+
+    pub(crate) fn duration_changes(&self, test: TestIndex, series: &Series) -> Vec<Change> {
+        if self.lane(series).role != Role::Branch {
+            return Vec::new();
+        }
+        let passes = series.observations.iter().enumerate().filter(|(_, o)| o.outcome == Outcome::Passed);
+        let (places, seconds): (Vec<usize>, Vec<f64>) = passes.filter_map(|(at, o)| Some((at, self.result(o)?.duration_s()?))).unzip();
+        let found = slowdowns(&seconds, SLOWDOWN_Z, SLOWDOWN_RATIO).into_iter();
+        let change = |slowdown: crate::stats::Slowdown| {
+            let summary = format!("Took {} in the median, against {} before", text::duration(slowdown.during), text::duration(slowdown.before));
+            let end = places.get(slowdown.slow.end).copied().unwrap_or(series.observations.len());
+            self.change(ChangeKind::SlowedDown, Some(test), series, places[slowdown.slow.start], end, summary)
+        };
+        found.filter(|slowdown| slowdown.during - slowdown.before >= SLOWDOWN_MIN_S).map(change).collect()
+    }
+
+    fn change(&self, kind: ChangeKind, test: Option<TestIndex>, series: &Series, start: usize, end: usize, summary: String) -> Change {
+        let (lane, stored) = (self.lane(series), test.map(|test| self.history.test(test)));
+        let run_at = |at: usize| series.observations.get(at).map(|observation| self.run(observation));
+        // A run that failed may have been slow or flaky already, unseen: only a pass is known to be good.
+        let last_good = series.observations[..start].iter().rposition(|observation| observation.kind.is_none());
+        // A flake shows only now and then, so it may have begun some runs before its first failure.
+        let doubt = if kind == ChangeKind::BeganFlaking { unseen_runs(flake_rate(&series.observations[start..end])) } else { 0 };
+        let between = |good: Option<usize>, bad: usize| Commits::between(run_at(good?)?, run_at(bad)?);
+        Change {
+            kind,
+            project: lane.project.clone(),
+            test_id: stored.map(|stored| stored.id),
+            test: stored.map(|stored| stored.test.name().into()),
+            job: lane.job.clone(),
+            branch: lane.branch.clone(),
+            began: self.run(&series.observations[start]).into(),
+            began_in_window: last_good.is_some(),
+            commits: between(last_good.map(|at| at.saturating_sub(doubt)), start),
+            ended: run_at(end).map(|run| run.started),
+            fixed_by: between(end.checked_sub(1), end).filter(|_| kind != ChangeKind::BeganFlaking),
+            summary,
+        }
+    }
+
+    /// The tests whose mean duration differs between parts of the window: a cheap sieve, since ranking every
+    /// duration of every test would take seconds.
+    fn uneven_tests(&self) -> Vec<TestIndex> {
+        const PARTS: usize = 6;
+        let mut sums = vec![[(0.0f32, 0.0f32); PARTS]; self.history.tests.len()];
+        for lane in self.lanes.all.iter().filter(|lane| lane.role == Role::Branch) {
+            for (nth, run) in lane.runs.iter().enumerate() {
+                let (stored, part) = (&self.history.runs[*run], nth * PARTS / lane.runs.len());
+                for ((test, outcome), seconds) in stored.tests.iter().zip(&stored.outcomes).zip(&stored.durations_s) {
+                    if *outcome == Outcome::Passed && !seconds.is_nan() {
+                        let (sum, count) = &mut sums[*test as usize][part];
+                        (*sum, *count) = (*sum + seconds, *count + 1.0);
+                    }
+                }
+            }
+        }
+        let is_uneven = |parts: &[(f32, f32); PARTS]| {
+            let means = parts.iter().filter(|(_, count)| *count > 0.0).map(|(sum, count)| sum / count);
+            let (least, most) = (means.clone().fold(f32::INFINITY, f32::min), means.fold(0.0, f32::max));
+            most >= 1.06 * least && f64::from(most - least) >= SLOWDOWN_MIN_S / 4.0
+        };
+        sums.iter().zip(0..).filter(|(parts, _)| is_uneven(parts)).map(|(_, test)| test).collect()
+    }
+}
+
+/// How many passes in a row a flake of this rate can show, nineteen times in twenty.
+pub(crate) fn unseen_runs(rate: Rate) -> usize {
+    (0.05f64.ln() / (1.0 - rate.or_zero().max(0.001)).ln()).floor() as usize
+}

@@ -1,0 +1,66 @@
+use foldhash::HashMap;
+use model::{History, Run, Trigger};
+
+/// What a lane's runs are evidence for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Role {
+    /// The branch as it is.
+    Branch,
+    /// Code that may hold a bug of its own: pull requests, and runs whose code is uncertain.
+    Unmerged,
+    Experiment,
+}
+
+impl Role {
+    fn of(run: &Run) -> Self {
+        match run.trigger {
+            Trigger::Experiment => Self::Experiment,
+            _ if run.speaks_for_branch() => Self::Branch,
+            _ => Self::Unmerged,
+        }
+    }
+}
+
+/// Runs that are alike enough to be read as one series. Each lane is judged alone, and only then pooled.
+#[derive(Clone, Debug)]
+pub(crate) struct Lane {
+    pub(crate) project: String,
+    pub(crate) job: String,
+    pub(crate) branch: Option<String>,
+    pub(crate) role: Role,
+    /// The same for all lanes of one job.
+    pub(crate) job_index: usize,
+    /// Indexes into the history, ascending.
+    pub(crate) runs: Vec<usize>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Lanes {
+    pub(crate) all: Vec<Lane>,
+    /// By run index.
+    pub(crate) of_run: Vec<usize>,
+    pub(crate) job_count: usize,
+}
+
+impl Lanes {
+    pub(crate) fn of(history: &History) -> Self {
+        let (mut lanes, mut lane_by_key, mut job_by_key) = (Self::default(), HashMap::default(), HashMap::default());
+        for (index, stored) in history.runs.iter().enumerate() {
+            let (Run { key, branch, .. }, role) = (&stored.run, Role::of(&stored.run));
+            let lane = *lane_by_key.entry((&key.project, &key.job, branch, role)).or_insert_with(|| {
+                let job_index = *job_by_key.entry((&key.project, &key.job)).or_insert(lanes.job_count);
+                lanes.job_count = job_by_key.len();
+                let (project, job, branch) = (key.project.clone(), key.job.clone(), branch.clone());
+                lanes.all.push(Lane { project, job, branch, role, job_index, runs: Vec::new() });
+                lanes.all.len() - 1
+            });
+            lanes.all[lane].runs.push(index);
+            lanes.of_run.push(lane);
+        }
+        lanes
+    }
+
+    pub(crate) fn role_of_run(&self, run: usize) -> Role {
+        self.all[self.of_run[run]].role
+    }
+}

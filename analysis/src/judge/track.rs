@@ -1,0 +1,139 @@
+use chrono::TimeDelta;
+use model::{History, TestIndex};
+use serde::{Deserialize, Serialize};
+
+use super::{Analysis, FailureKind, Lanes, Observation, Role, Series};
+use crate::stats::Rate;
+
+/// With fewer passes than this, a test is unknown and not healthy.
+pub(crate) const MIN_RUNS: usize = 10;
+/// A lane that has not run a test for this long, while others have, no longer speaks for it.
+const RETIRED_AFTER: TimeDelta = TimeDelta::days(7);
+
+/// Ordered from the worst to the best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Status {
+    /// It now fails every time, in at least one job.
+    Broken,
+    Flaky,
+    /// Too few runs, or it has only just begun to fail.
+    Unknown,
+    Healthy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Subject {
+    Test(TestIndex),
+    Job(usize),
+}
+
+/// All that one test or job did, lane by lane.
+#[derive(Clone, Debug)]
+pub(crate) struct Track {
+    pub(crate) subject: Subject,
+    pub(crate) series: Vec<Series>,
+}
+
+impl Track {
+    pub(crate) fn judge(subject: Subject, mut series: Vec<Series>, history: &History, lanes: &Lanes, outages: &[bool]) -> Self {
+        // Experiments run with chosen settings, so they speak only where nothing else does.
+        let is_experiment = |series: &Series| lanes.all[series.lane].role == Role::Experiment;
+        if !series.iter().all(is_experiment) {
+            series.retain(|series| !is_experiment(series));
+        }
+        for series in &mut series {
+            series.judge(lanes.all[series.lane].role, history, outages);
+        }
+        Self { subject, series }
+    }
+
+    pub(crate) fn test(&self) -> Option<TestIndex> {
+        match self.subject {
+            Subject::Test(test) => Some(test),
+            Subject::Job(_) => None,
+        }
+    }
+
+    pub(crate) fn observations(&self) -> impl Iterator<Item = &Observation> + Clone {
+        self.series.iter().flat_map(|series| &series.observations)
+    }
+
+    /// Of all lanes together, oldest first.
+    pub(crate) fn timeline(&self) -> Vec<&Observation> {
+        let mut timeline: Vec<_> = self.observations().collect();
+        timeline.sort_by_key(|observation| observation.run);
+        timeline
+    }
+
+    pub(crate) fn count(&self, kind: FailureKind) -> usize {
+        self.observations().filter(|observation| observation.kind == Some(kind)).count()
+    }
+}
+
+/// The flake rate of some observations.
+pub(crate) fn flake_rate<'a>(observations: impl IntoIterator<Item = &'a Observation>) -> Rate {
+    observations.into_iter().filter(|observation| observation.is_judged()).map(Observation::is_flake).collect()
+}
+
+impl Analysis {
+    /// The series that the track's rate is made from. Pull requests lose the flakes that nothing proves, which
+    /// makes their rate too low, so they are used only where the branches have too little to say.
+    pub(crate) fn rated<'a>(&self, track: &'a Track) -> Vec<&'a Series> {
+        let (branches, others): (Vec<_>, Vec<_>) = track.series.iter().partition(|s| self.lane(s).role == Role::Branch);
+        let [on_branches, on_others] = [&branches, &others].map(|all| flake_rate(all.iter().flat_map(|s| &s.observations)));
+        let suffice = on_branches.total >= MIN_RUNS && (on_branches.count > 0 || on_others.count == 0);
+        if suffice { branches } else { [branches, others].concat() }
+    }
+
+    /// Over the whole window.
+    pub(crate) fn flakes(&self, track: &Track) -> Rate {
+        flake_rate(self.rated(track).into_iter().flat_map(|series| &series.observations))
+    }
+
+    /// Since each lane's last change point.
+    pub(crate) fn present_flakes(&self, track: &Track) -> Rate {
+        flake_rate(self.rated(track).into_iter().flat_map(Series::present))
+    }
+
+    /// The series of the lanes that still run it.
+    pub(crate) fn live<'a>(&'a self, track: &'a Track) -> impl Iterator<Item = &'a Series> {
+        let last_run = |series: &Series| series.observations.last().map(|observation| self.run(observation).started);
+        let newest = track.series.iter().filter_map(last_run).max();
+        track.series.iter().filter(move |series| newest.zip(last_run(series)).is_some_and(|(a, b)| a - b <= RETIRED_AFTER))
+    }
+
+    /// False for a test that was removed or renamed, and for a job that was retired: they need no advice.
+    pub(crate) fn is_still_run(&self, series: &Series) -> bool {
+        let (lane, Some(last)) = (self.lane(series), series.observations.last()) else { return false };
+        let later = lane.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &self.history.runs[*run]);
+        // Only a green run shows that it is gone; a red one may have ended before reaching it.
+        let gone = later.filter(|stored| stored.run.outcome == model::RunOutcome::Passed).count() >= crate::stats::MIN_SEGMENT;
+        let of_project = self.lanes.all.iter().filter(|other| other.project == lane.project && other.role == lane.role);
+        let newest = of_project.filter_map(|other| other.runs.last()).max().map_or(last.run, |run| *run);
+        !gone && self.history.runs[newest].run.started - self.run(last).started <= RETIRED_AFTER * 2
+    }
+
+    pub(crate) fn status(&self, track: &Track) -> Status {
+        if self.live(track).any(|series| series.breakage().is_some()) {
+            return Status::Broken;
+        }
+        // Pull requests have no change points, so their flakes count only since the branches last changed.
+        let changes = track.series.iter().filter(|series| series.segments.len() > 1);
+        let settled = changes.filter_map(|series| Some(series.present().first()?.run)).max().unwrap_or(0);
+        let is_flaky = |series: &Series| match self.lane(series).role {
+            Role::Unmerged => series.observations.iter().any(|o| o.is_flake() && o.run >= settled),
+            Role::Branch | Role::Experiment => series.is_flaky(&self.history),
+        };
+        let in_doubt = |series: &Series| series.present().iter().any(|o| o.is_flake() || o.kind == Some(FailureKind::Undecided));
+        if self.live(track).any(is_flaky) {
+            Status::Flaky
+        } else if self.flakes(track).total < MIN_RUNS || self.live(track).any(|s| self.lane(s).role != Role::Unmerged && in_doubt(s)) {
+            Status::Unknown
+        } else {
+            Status::Healthy
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Advice as a diff. It changes one value and nothing around it, and where it is in doubt it changes nothing.
+
+mod edit;
+mod locate;
+mod suggest;
+
+use std::collections::BTreeMap;
+
+use model::text;
+use serde::{Deserialize, Serialize};
+
+use crate::{Advice, AdviceKind, AdviceState};
+
+/// The text of files, by their path in the repository.
+pub type Files = BTreeMap<String, String>;
+
+/// One `[[settings]]` entry: where a limit or a region list is written, and what it governs.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Setting {
+    /// Relative to the config file.
+    pub file: String,
+    #[serde(rename = "type")]
+    pub form: Form,
+    /// The name of the interval, array, matrix key, job or step. For a pattern, a regular expression whose first
+    /// group is the value.
+    pub key: String,
+    /// The shell function or workflow job to look in.
+    pub within: Option<String>,
+    /// Of a pattern's value, where that is a bare number.
+    pub unit: Option<Unit>,
+    /// Parts of the names of what it governs. An empty list admits all.
+    #[serde(default)]
+    pub steps: Vec<String>,
+    #[serde(default)]
+    pub tests: Vec<String>,
+    #[serde(default)]
+    pub jobs: Vec<String>,
+    /// A variable that overrides it, so that `verify` needs no patched checkout.
+    pub env: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Form {
+    /// `default/wait-nodes: ["30m", "10s"]` in a Cluster API config.
+    Interval,
+    /// `REGIONS=("eastus" "westus2")`.
+    ShellArray,
+    /// A list in a workflow's matrix.
+    Matrix,
+    /// Of a workflow's job or step.
+    TimeoutMinutes,
+    /// A Prow job's `decoration_config.timeout`.
+    ProwTimeout,
+    TimeoutPattern,
+    RegionsPattern,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Ms,
+    S,
+    M,
+    H,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, utoipa::ToSchema)]
+pub struct Patch {
+    /// A unified diff for `git apply`. Empty where nothing could be changed.
+    pub diff: String,
+    /// What was left alone and why, and what to add to the config.
+    pub notes: Vec<String>,
+}
+
+impl Setting {
+    fn holds_regions(&self) -> bool {
+        matches!(self.form, Form::ShellArray | Form::Matrix | Form::RegionsPattern)
+    }
+
+    /// Whether it is the sort of setting that the advice is about, and is tied to what the advice names.
+    pub fn governs(&self, advice: &Advice) -> bool {
+        fn admits<'a>(parts: &[String], mut names: impl Iterator<Item = &'a String>) -> bool {
+            parts.is_empty() || names.any(|name| parts.iter().any(|part| name.to_lowercase().contains(&part.to_lowercase())))
+        }
+        let sort = match advice.kind {
+            AdviceKind::AvoidRegion | AdviceKind::AlignRegions => self.holds_regions(),
+            AdviceKind::RaiseTimeout | AdviceKind::LowerTimeout | AdviceKind::KeepTimeout => {
+                // A limit that is tied to no step and no test is the job's own.
+                let is_of_job = self.steps.is_empty() && self.tests.is_empty();
+                !self.holds_regions() && admits(&self.steps, advice.step.iter()) && (!is_of_job || advice.tests.is_empty())
+            }
+            AdviceKind::FixBreakage | AdviceKind::Quarantine => false,
+        };
+        sort && admits(&self.tests, advice.tests.iter()) && admits(&self.jobs, advice.jobs.iter())
+    }
+}
+
+impl Advice {
+    /// Whether following it means changing a setting.
+    pub fn changes_a_setting(&self) -> bool {
+        self.proposed_s.is_some() || !self.regions.is_empty()
+    }
+}
+
+/// The settings to change for this advice. A test's own beats one that it shares with others.
+pub fn settings_for<'s>(advice: &Advice, settings: &'s [Setting]) -> Vec<&'s Setting> {
+    let tied: Vec<_> = settings.iter().filter(|setting| setting.governs(advice)).collect();
+    let has_own = advice.kind != AdviceKind::AlignRegions && tied.iter().any(|setting| !setting.tests.is_empty());
+    tied.into_iter().filter(|setting| !has_own || !setting.tests.is_empty()).collect()
+}
+
+/// One diff for all that is `chosen`. `standing` is all the advice, which says what must not be changed. Files that
+/// no setting names are searched for ties to suggest.
+pub fn make(chosen: &[&Advice], standing: &[Advice], settings: &[Setting], files: &Files) -> Patch {
+    let (mut edited, mut notes) = (Files::new(), Vec::new());
+    // The largest raise first, so that a smaller one for the same setting finds it made.
+    let mut chosen: Vec<_> = chosen.iter().filter(|advice| advice.changes_a_setting()).collect();
+    chosen.sort_by(|a, b| b.proposed_s.unwrap_or(0.0).total_cmp(&a.proposed_s.unwrap_or(0.0)));
+    for advice in chosen {
+        let mut note = |words: String| notes.push(format!("{} ({}): {words}", advice.id, advice.kind));
+        let tied = settings_for(advice, settings);
+        if tied.is_empty() {
+            note(suggest::tie(advice, files));
+        }
+        for setting in tied {
+            let Some(original) = files.get(&setting.file) else {
+                note(format!("not patched: {} cannot be read.", setting.file));
+                continue;
+            };
+            let present = edited.get(&setting.file).unwrap_or(original);
+            let result = match advice.proposed_s {
+                Some(proposed_s) => must_stay(setting, standing, settings, original)
+                    .map_or_else(|| edit::set_limit(setting, original, present, advice.current_s, proposed_s), Err),
+                None => edit::remove_regions(setting, original, present, &advice.regions),
+            };
+            match result {
+                Ok(changed) => {
+                    edited.insert(setting.file.clone(), changed);
+                    if advice.kind == AdviceKind::AvoidRegion && setting.tests.is_empty() && !advice.tests.is_empty() {
+                        note(format!("every test shares this list in {}. A list for the affected tests alone would cost less.", setting.file));
+                    }
+                    advice.branch.iter().for_each(|branch| note(format!("apply the change to {} on {branch}.", setting.file)));
+                }
+                Err(why) => note(format!("{} is not patched: {why}.", setting.file)),
+            }
+        }
+    }
+    let diff = |(path, changed): (&String, &String)| {
+        let (old, new) = (format!("a/{}", path.trim_start_matches("./")), format!("b/{}", path.trim_start_matches("./")));
+        similar::TextDiff::from_lines(files[path].as_str(), changed.as_str()).unified_diff().header(&old, &new).to_string()
+    };
+    Patch { diff: edited.iter().map(diff).collect(), notes }
+}
+
+/// Why this setting's value must not change, where other advice says to keep a timeout that it also governs.
+fn must_stay(setting: &Setting, standing: &[Advice], settings: &[Setting], file: &str) -> Option<String> {
+    let place = locate::value(setting, file).ok()?;
+    let is_same_place = |other: &&Setting| other.file == setting.file && locate::value(other, file).is_ok_and(|other| other == place);
+    let mut keeps = standing.iter().filter(|advice| advice.kind == AdviceKind::KeepTimeout && advice.state == AdviceState::Open);
+    let keep = keeps.find(|keep| settings_for(keep, settings).iter().any(is_same_place))?;
+    let what = keep.step.as_deref().into_iter().chain(keep.tests.first().map(String::as_str)).map(|name| format!("\"{}\"", text::elide(name, 80)));
+    let what = what.collect::<Vec<_>>().join(" in ");
+    Some(format!("the setting also governs {what}, whose timeout must stay ({}, advice {}). Give each a setting of its own", keep.reason, keep.id))
+}

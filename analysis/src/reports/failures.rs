@@ -1,0 +1,115 @@
+use std::collections::BTreeSet;
+
+use model::{Category, Failure, Id, Outcome, Provider, StoredResult, Time, text};
+use polars::prelude::*;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{Analysis, Cost, Error, FailureKind, RunLink};
+
+const EXAMPLE_LENGTH: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct FailureRow {
+    pub project: String,
+    /// In a row for a cluster, that of its example.
+    pub signature: Id,
+    pub cluster: Id,
+    pub category: Category,
+    pub provider: Option<Provider>,
+    pub code: Option<String>,
+    /// Failed attempts of tests that then passed are counted too.
+    pub count: usize,
+    /// Empty where only jobs failed with it, and no test.
+    pub tests: Vec<String>,
+    pub jobs: Vec<String>,
+    pub regions: Vec<String>,
+    pub skus: Vec<String>,
+    /// The newest: the root cause where one was found, and otherwise the message.
+    pub example: String,
+    pub example_run: RunLink,
+    #[schema(value_type = String, format = DateTime)]
+    pub first_seen: Time,
+    #[schema(value_type = String, format = DateTime)]
+    pub last_seen: Time,
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+/// A failure with the run, and the result, that it happened in.
+#[derive(Clone, Copy)]
+pub(crate) struct Occurrence<'a> {
+    pub(crate) run: usize,
+    pub(crate) result: Option<StoredResult<'a>>,
+    pub(crate) failure: &'a Failure,
+}
+
+impl Analysis {
+    /// A row for each signature, the costliest first.
+    pub fn failures(&self) -> Result<Vec<FailureRow>, Error> {
+        self.failures_by(Failure::signature)
+    }
+
+    /// A row for each cluster of near-duplicate signatures.
+    pub fn clusters(&self) -> Result<Vec<FailureRow>, Error> {
+        self.failures_by(Failure::cluster_id)
+    }
+
+    /// Every failure of a job or a test, oldest first.
+    pub(crate) fn occurrences(&self) -> impl Iterator<Item = Occurrence<'_>> {
+        self.history.runs.iter().enumerate().flat_map(|(run, stored)| {
+            let of_job = stored.failures.iter().map(move |failure| Occurrence { run, result: None, failure });
+            of_job.chain(stored.test_failures().map(move |(result, failure)| Occurrence { run, result: Some(result), failure }))
+        })
+    }
+
+    fn failures_by(&self, key: fn(&Failure) -> Id) -> Result<Vec<FailureRow>, Error> {
+        let all: Vec<Occurrence<'_>> = self.occurrences().collect();
+        let projects: Vec<&str> = all.iter().map(|each| self.history.runs[each.run].run.key.project.as_str()).collect();
+        let keys: Vec<i64> = all.iter().map(|each| key(each.failure).to_bits()).collect();
+        let frame = df!("project" => projects, "key" => keys)?;
+        let members = frame.group_by_stable(["project", "key"])?.groups()?;
+        let mut rows = Vec::new();
+        for group in members.column("groups")?.list()?.amortized_iter().flatten() {
+            let group: Vec<_> = group.as_ref().idx()?.into_no_null_iter().map(|at| all[at as usize]).collect();
+            rows.extend(self.failure_row(&group));
+        }
+        rows.sort_by(|a, b| b.cost.weight().total_cmp(&a.cost.weight()).then(b.count.cmp(&a.count)).then(a.signature.cmp(&b.signature)));
+        Ok(rows)
+    }
+
+    fn failure_row<'a>(&'a self, group: &[Occurrence<'a>]) -> Option<FailureRow> {
+        let run_of = |each: &Occurrence<'_>| &self.history.runs[each.run].run;
+        let distinct = |of: &dyn Fn(&Occurrence<'a>) -> Option<&'a str>| -> Vec<String> {
+            group.iter().filter_map(of).collect::<BTreeSet<_>>().into_iter().map(Into::into).collect()
+        };
+        let region_of = |each: &Occurrence<'a>| {
+            let known = each.result.map_or(run_of(each).region.as_ref(), StoredResult::region);
+            each.failure.diagnosis().region.as_deref().or(known.map(|region| region.value.as_str()))
+        };
+        let is_costly = |each: &&Occurrence<'_>| match each.result {
+            Some(result) => result.outcome() == Outcome::Failed && self.kind(result.test(), each.run) != Some(FailureKind::PullRequest),
+            None => !self.history.runs[each.run].outcomes.contains(&Outcome::Failed),
+        };
+        let (first, newest) = (group.first()?, group.last()?);
+        let diagnosis = newest.failure.diagnosis();
+        Some(FailureRow {
+            project: run_of(newest).key.project.clone(),
+            signature: diagnosis.signature,
+            cluster: newest.failure.cluster_id(),
+            category: diagnosis.category,
+            provider: diagnosis.provider,
+            code: diagnosis.code.clone(),
+            count: group.len(),
+            tests: distinct(&|each| Some(self.history.test(each.result?.test()).test.name())),
+            jobs: distinct(&|each| Some(&run_of(each).key.job)),
+            regions: distinct(&region_of),
+            skus: distinct(&|each| each.failure.diagnosis().sku.as_deref()),
+            example: text::elide(newest.failure.text(), EXAMPLE_LENGTH).into_owned(),
+            example_run: run_of(newest).into(),
+            first_seen: run_of(first).started,
+            last_seen: run_of(newest).started,
+            cost: self.cost_of_shares(group.iter().filter(is_costly).map(|each| (each.run, each.result.is_some()))),
+        })
+    }
+}

@@ -1,0 +1,240 @@
+//! Rates for each suite, region, job, branch or any other dimension.
+//!
+//! The unit is the run: a group's flake rate is the share of its runs in which something flaked. Its tests are
+//! not independent of each other, so pooling their results would claim too much.
+
+use foldhash::HashMap;
+use model::{Dimension, Outcome, RunOutcome, StoredRun};
+use polars::prelude::*;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{FlakeRate, Trend};
+use crate::{
+    Analysis, Error, FailureKind, Rate,
+    judge::Role,
+    stats::{Table, excess_p_value},
+};
+
+/// The p-value at which the two halves of the window are said to differ.
+const TREND_LEVEL: f64 = 0.01;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
+pub struct GroupRow {
+    pub project: String,
+    /// What was grouped by: `job`, `branch`, `region` or a dimension's name.
+    pub dimension: String,
+    /// Null for the runs in which it is not known.
+    pub value: Option<String>,
+    #[serde(flatten)]
+    pub rates: GroupRates,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct SuiteRow {
+    pub project: String,
+    pub suite: String,
+    #[serde(flatten)]
+    pub rates: GroupRates,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct RegionRow {
+    pub project: String,
+    /// Null for the results whose region is not known.
+    pub region: Option<String>,
+    pub suite: String,
+    #[serde(flatten)]
+    pub rates: GroupRates,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
+pub struct GroupRates {
+    pub runs: usize,
+    /// Runs with a failure of any kind.
+    pub failed_runs: usize,
+    /// Null where the region is known only from failures, which gives a count and no rate.
+    pub failure_rate: Option<f64>,
+    #[serde(flatten)]
+    pub flakiness: FlakeRate,
+    pub outages: usize,
+    /// Runs that failed with no failed test. They have no suite, so only a job's or a dimension's row counts them.
+    pub setup_failures: usize,
+    pub trend: Trend,
+}
+
+/// How many of the results that ran have a region that a rate can be made from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+pub struct RegionCoverage {
+    pub with_region: usize,
+    pub without_region: usize,
+}
+
+/// One run of one group.
+#[derive(Clone, Copy, Default)]
+struct Trial {
+    failed: bool,
+    flaked: bool,
+    /// It had a failure that is no flake, and that may have kept flakes from showing.
+    clouded: bool,
+    outage: bool,
+    setup_failed: bool,
+    /// Its region came from a failure's text.
+    count_only: bool,
+}
+
+type Key<'a> = (Option<&'a str>, Option<&'a str>);
+const KEYS: [&str; 3] = ["project", "value", "suite"];
+const COUNTS: [&str; 10] = ["runs", "rated", "failed", "rated_failed", "judged", "flaked", "outage", "setup", "late_judged", "late_flaked"];
+
+impl Analysis {
+    pub fn suites(&self) -> Result<Vec<SuiteRow>, Error> {
+        let row = |(project, _, suite, rates)| SuiteRow { project, suite, rates };
+        Ok(self.grouped(None, true)?.into_iter().map(row).collect())
+    }
+
+    pub fn regions(&self) -> Result<Vec<RegionRow>, Error> {
+        let row = |(project, region, suite, rates)| RegionRow { project, region, suite, rates };
+        Ok(self.grouped(Some("region"), true)?.into_iter().map(row).collect())
+    }
+
+    /// By `job`, `branch`, `region`, or the name of another dimension.
+    pub fn rates_by(&self, dimension: &str) -> Result<Vec<GroupRow>, Error> {
+        let row = |(project, value, _, rates)| GroupRow { project, dimension: dimension.into(), value, rates };
+        Ok(self.grouped(Some(dimension), false)?.into_iter().map(row).collect())
+    }
+
+    pub fn region_coverage(&self) -> RegionCoverage {
+        let usable = |region: Option<&Dimension>| region.is_some_and(|region| !region.is_from_failure());
+        let mut coverage = RegionCoverage::default();
+        for stored in &self.history.runs {
+            let (ran, of_run) = (stored.outcomes.len() - stored.count(Outcome::Skipped), usable(stored.run.region.as_ref()));
+            let detailed = stored.details.iter().map(|(at, _)| stored.result(*at as usize));
+            let differing = detailed.filter(|r| r.outcome() != Outcome::Skipped && usable(r.region()) != of_run).count();
+            let with_region = if of_run { ran - differing } else { differing };
+            coverage.with_region += with_region;
+            coverage.without_region += ran - with_region;
+        }
+        coverage
+    }
+
+    fn grouped(&self, dimension: Option<&str>, by_suite: bool) -> Result<Vec<(String, Option<String>, String, GroupRates)>, Error> {
+        let frame = self.trials(dimension, by_suite)?;
+        if frame.height() == 0 {
+            return Ok(Vec::new());
+        }
+        #[expect(deprecated, reason = "its replacement is the lazy engine, which would double the build")]
+        let sums = frame.group_by_stable(KEYS)?.select(COUNTS).sum()?;
+        let [project, value, suite] = KEYS.map(|name| sums.column(name).and_then(Column::str));
+        let (project, value, suite) = (project?, value?, suite?);
+        let counts = COUNTS.iter().map(|name| sums.column(&format!("{name}_sum"))?.u32()).collect::<PolarsResult<Vec<_>>>()?;
+        let row = |at: usize| {
+            let text = |column: &StringChunked| column.get(at).map(str::to_owned);
+            let rates = rates(std::array::from_fn(|column| counts[column].get(at).unwrap_or(0) as usize));
+            (text(project).unwrap_or_default(), text(value), text(suite).unwrap_or_default(), rates)
+        };
+        let mut rows: Vec<_> = (0..sums.height()).map(row).collect();
+        // By the interval's lower end, so that one failure in one run does not lead.
+        let badness = |rates: &GroupRates| rates.flakiness.flake_low.unwrap_or(0.0);
+        rows.sort_by(|a, b| {
+            let worse = badness(&b.3).total_cmp(&badness(&a.3)).then(b.3.failed_runs.cmp(&a.3.failed_runs));
+            worse.then_with(|| (&a.0, &a.1, &a.2).cmp(&(&b.0, &b.1, &b.2)))
+        });
+        Ok(rows)
+    }
+
+    /// A row for each run of each group.
+    fn trials(&self, dimension: Option<&str>, by_suite: bool) -> PolarsResult<DataFrame> {
+        let (mut keys, mut counts) = (KEYS.map(|_| Vec::new()), COUNTS.map(|_| Vec::new()));
+        let experiments_speak = self.lanes.all.iter().all(|lane| lane.role == Role::Experiment);
+        let suite_numbers = self.suite_numbers(by_suite);
+        for (index, stored) in self.history.runs.iter().enumerate() {
+            let role = self.lanes.role_of_run(index);
+            if role == Role::Experiment && !experiments_speak {
+                continue;
+            }
+            let is_late = 2 * index >= self.history.runs.len();
+            for ((value, suite), trial) in self.trials_of(index, stored, dimension, by_suite, &suite_numbers) {
+                let (rated, judged) = (!trial.count_only, !trial.count_only && (trial.flaked || !trial.clouded));
+                let flaked = judged && trial.flaked;
+                let flags = [true, rated, trial.failed, rated && trial.failed, judged, flaked, trial.outage, trial.setup_failed, is_late && judged, is_late && flaked];
+                counts.iter_mut().zip(flags).for_each(|(column, flag)| column.push(u32::from(flag)));
+                keys.iter_mut().zip([Some(stored.run.key.project.as_str()), value, suite]).for_each(|(column, key)| column.push(key));
+            }
+        }
+        let keys = KEYS.into_iter().zip(keys).map(|(name, values)| Column::new(name.into(), values));
+        let counts = COUNTS.into_iter().zip(counts).map(|(name, values)| Column::new(name.into(), values));
+        DataFrame::new_infer_height(keys.chain(counts).collect())
+    }
+
+    /// For each test, a number that is equal within a suite, so that a run's suites are found without hashing.
+    fn suite_numbers(&self, by_suite: bool) -> Vec<usize> {
+        let mut numbers = HashMap::default();
+        let tests = self.history.tests.iter().enumerate();
+        tests.map(|(at, stored)| if by_suite { *numbers.entry(stored.test.suite()).or_insert(at) } else { 0 }).collect()
+    }
+
+    fn trials_of<'a>(
+        &'a self,
+        index: usize,
+        stored: &'a StoredRun,
+        dimension: Option<&str>,
+        by_suite: bool,
+        suite_numbers: &[usize],
+    ) -> HashMap<Key<'a>, Trial> {
+        let run = &stored.run;
+        let value_of = |region: Option<&'a Dimension>| match dimension {
+            None => (None, false),
+            Some("job") => (Some(run.key.job.as_str()), false),
+            Some("branch") => (run.branch.as_deref(), false),
+            Some(name) => {
+                let found = if name == "region" { region } else { run.dimensions.get(name) };
+                (found.map(|found| found.value.as_str()), found.is_some_and(Dimension::is_from_failure))
+            }
+        };
+        let mut trials: HashMap<Key<'a>, Trial> = HashMap::default();
+        let mut detailed = stored.details.iter().map(|(at, _)| *at as usize).peekable();
+        let mut last_plain_suite = None;
+        for (at, (test, outcome)) in stored.tests.iter().zip(&stored.outcomes).enumerate() {
+            let is_plain = detailed.next_if_eq(&at).is_none() && *outcome == Outcome::Passed;
+            let suite_number = Some(suite_numbers[*test as usize]);
+            if *outcome == Outcome::Skipped || (is_plain && std::mem::replace(&mut last_plain_suite, suite_number) == suite_number) {
+                continue;
+            }
+            let (value, count_only) = value_of(stored.result(at).region());
+            let suite = by_suite.then(|| self.history.test(*test).test.suite());
+            let trial = trials.entry((value, suite)).or_insert(Trial { count_only, ..Trial::default() });
+            trial.count_only &= count_only;
+            if *outcome != Outcome::Passed {
+                let kind = self.kind(*test, index);
+                trial.failed |= *outcome == Outcome::Failed;
+                trial.flaked |= kind == Some(FailureKind::Flake);
+                trial.outage |= kind == Some(FailureKind::Outage);
+                trial.clouded |= matches!(kind, Some(FailureKind::Outage | FailureKind::PullRequest | FailureKind::Undecided));
+            }
+        }
+        if !by_suite && run.outcome == RunOutcome::Failed && !trials.values().any(|trial| trial.failed) {
+            let (value, count_only) = value_of(run.region.as_ref());
+            trials.insert((value, None), Trial { failed: true, clouded: true, setup_failed: true, count_only, ..Trial::default() });
+        }
+        trials
+    }
+}
+
+fn rates([runs, rated, failed, rated_failed, judged, flaked, outages, setup_failures, late_judged, late_flaked]: [usize; 10]) -> GroupRates {
+    let (early, late) = (Rate::new(flaked - late_flaked, judged - late_judged), Rate::new(late_flaked, late_judged));
+    let exceeds = |group, others| excess_p_value([Table { group, others }]) < TREND_LEVEL;
+    GroupRates {
+        runs,
+        failed_runs: failed,
+        failure_rate: Rate::new(rated_failed, rated).value(),
+        flakiness: Rate::new(flaked, judged).into(),
+        outages,
+        setup_failures,
+        trend: match (exceeds(late, early), exceeds(early, late)) {
+            (true, _) => Trend::Rising,
+            (_, true) => Trend::Falling,
+            _ => Trend::Steady,
+        },
+    }
+}

@@ -1,0 +1,154 @@
+use model::{Category, Id, Outcome, TestIndex, Time};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    Analysis, Cost, FailureKind, Rate, Status,
+    judge::{MIN_RUNS, Role, Track, flake_rate},
+};
+
+/// Flakes among the runs that say something about flakiness, with the 95% interval. Null where there are none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]
+pub struct FlakeRate {
+    pub flakes: usize,
+    /// Leaves out breakages, outages and the failures of pull requests.
+    pub judged_runs: usize,
+    pub flake_rate: Option<f64>,
+    pub flake_low: Option<f64>,
+    pub flake_high: Option<f64>,
+}
+
+impl FlakeRate {
+    pub fn rate(&self) -> Rate {
+        Rate::new(self.flakes, self.judged_runs)
+    }
+}
+
+impl From<Rate> for FlakeRate {
+    fn from(rate: Rate) -> Self {
+        let (flake_low, flake_high) = rate.interval().unzip();
+        Self { flakes: rate.count, judged_runs: rate.total, flake_rate: rate.value(), flake_low, flake_high }
+    }
+}
+
+/// Which way the failures went within the window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Trend {
+    #[default]
+    Steady,
+    Rising,
+    Falling,
+    /// It was broken or flaky, and has stopped failing.
+    Fixed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct TestRow {
+    pub id: Id,
+    pub project: String,
+    pub name: String,
+    pub classname: String,
+    pub suite: String,
+    pub status: Status,
+    /// Counts of stored results. A pass after a failed attempt is in `passed` and in `retried`.
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+    pub retried: usize,
+    #[serde(flatten)]
+    pub flakiness: FlakeRate,
+    /// Failures of every kind, among the results that were not skipped.
+    pub failure_rate: Option<f64>,
+    /// The failures that are not flakes, by what they are.
+    pub breakage_failures: usize,
+    pub outage_failures: usize,
+    pub pr_failures: usize,
+    pub trend: Trend,
+    /// Its most frequent cause of failure.
+    pub category: Option<Category>,
+    #[serde(flatten)]
+    pub cost: Cost,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub last_run: Option<Time>,
+}
+
+impl Analysis {
+    /// Broken tests, then flaky ones, each by what they cost; then the rest.
+    pub fn tests(&self) -> Vec<TestRow> {
+        use rayon::prelude::*;
+        let indexes = (0..self.tallies.len() as TestIndex).into_par_iter();
+        let mut rows: Vec<_> = indexes.filter(|test| !self.tallies[*test as usize].is_empty()).map(|test| self.test_row(test)).collect();
+        rows.par_sort_by(|a, b| {
+            let heavier = |of: fn(&TestRow) -> f64| of(b).total_cmp(&of(a));
+            // A test with nothing against it is last, however little is known of it.
+            let rank = |row: &TestRow| (row.failed + row.retried == 0, row.status);
+            (rank(a).cmp(&rank(b)))
+                .then_with(|| heavier(|row| row.cost.weight()))
+                .then_with(|| heavier(|row| row.failure_rate.unwrap_or(0.0)))
+                .then_with(|| heavier(|row| row.flakiness.flake_low.unwrap_or(0.0)))
+                .then_with(|| (&a.name, a.id).cmp(&(&b.name, b.id)))
+        });
+        rows
+    }
+
+    pub fn test_row(&self, index: TestIndex) -> TestRow {
+        let (stored, tally, track) = (self.history.test(index), &self.tallies[index as usize], self.track(index));
+        let flakes = track.map_or_else(|| self.clean_runs(index), |track| self.flakes(track));
+        let (failed, retried) = (tally.count(Outcome::Failed), tally.count(Outcome::Retried));
+        let passed = tally.count(Outcome::Passed) + retried;
+        let count = |kind| track.map_or(0, |track| track.count(kind));
+        let unblemished = if flakes.total >= MIN_RUNS { Status::Healthy } else { Status::Unknown };
+        let status = track.map_or(unblemished, |track| self.status(track));
+        TestRow {
+            id: stored.id,
+            project: stored.project.to_string(),
+            name: stored.test.name().into(),
+            classname: stored.test.classname().into(),
+            suite: stored.test.suite().into(),
+            status,
+            passed,
+            failed,
+            skipped: tally.count(Outcome::Skipped),
+            retried,
+            flakiness: flakes.into(),
+            failure_rate: Rate::new(failed, passed + failed).value(),
+            breakage_failures: count(FailureKind::Breakage),
+            outage_failures: count(FailureKind::Outage),
+            pr_failures: count(FailureKind::PullRequest),
+            trend: track.map_or(Trend::Steady, |track| trend(track, status)),
+            category: track.and_then(|track| self.main_category(track)),
+            cost: self.cost(track.into_iter().flat_map(Track::observations).filter(|o| !o.is_outage())),
+            last_run: tally.newest_run().map(|run| self.history.runs[run].run.started),
+        }
+    }
+
+    /// For a test that never failed, by the same choice of runs as [`Self::rated`].
+    fn clean_runs(&self, index: TestIndex) -> Rate {
+        let [branch, unmerged, experiment] = [Role::Branch, Role::Unmerged, Role::Experiment].map(|role| self.tallies[index as usize].runs(role));
+        Rate::new(0, if branch >= MIN_RUNS { branch } else if branch + unmerged > 0 { branch + unmerged } else { experiment })
+    }
+
+    fn main_category(&self, track: &Track) -> Option<Category> {
+        let own = track.observations().filter(|o| !matches!(o.kind, None | Some(FailureKind::Outage | FailureKind::PullRequest)));
+        crate::most_common(own.filter_map(|observation| Some(self.failure(observation)?.category())))
+    }
+}
+
+fn trend(track: &Track, status: Status) -> Trend {
+    let troubled = |observations: &[crate::judge::Observation]| -> f64 {
+        let broken = observations.iter().any(|o| o.kind == Some(FailureKind::Breakage));
+        if broken { 1.0 } else { flake_rate(observations).or_zero() }
+    };
+    let moves = track.series.iter().filter_map(|series| match &series.segments[..] {
+        [.., before, now] => Some(troubled(series.during(now)) - troubled(series.during(before))),
+        _ => None,
+    });
+    match moves.max_by(f64::total_cmp) {
+        Some(change) if change > 0.0 => Trend::Rising,
+        Some(change) if change < 0.0 && status == Status::Healthy => Trend::Fixed,
+        Some(change) if change < 0.0 => Trend::Falling,
+        _ => Trend::Steady,
+    }
+}

@@ -1,0 +1,121 @@
+//! Splits a series of passes and failures where its failure rate changed.
+//!
+//! It finds the most probable split exactly, by dynamic programming. A segment is of one of three sorts: it never
+//! fails, it always fails, or it fails at some rate in between. Each change must pay for itself in likelihood.
+
+/// The shortest segment, and so the fewest failures in a row that can be a breakage.
+pub(crate) const MIN_SEGMENT: usize = 3;
+
+/// The prior chance of a change between two runs.
+const HAZARD: f64 = 1.0 / 400.0;
+const NEVER_FAILS: f64 = 0.45;
+const ALWAYS_FAILS: f64 = 0.15;
+const SOMETIMES_FAILS: f64 = 0.4;
+/// The Beta prior of a rate in between: more likely low than high.
+const ALPHA: f64 = 0.5;
+const BETA: f64 = 1.0;
+/// How many earlier cuts each cut is tried against, which keeps a very long and restless series linear.
+const MAX_CANDIDATES: usize = 400;
+
+/// The index at which each segment after the first begins.
+pub(crate) fn change_points(failed: &[bool]) -> Vec<usize> {
+    let length = failed.len();
+    // The best cut is never inside a streak, so only the ends of streaks are tried.
+    let mut cuts = vec![(0, 0)];
+    let mut failures = 0;
+    for (at, fails) in failed.iter().enumerate() {
+        failures += usize::from(*fails);
+        if failed.get(at + 1) != Some(fails) {
+            cuts.push((at + 1, failures));
+        }
+    }
+    if cuts.len() <= 2 {
+        return Vec::new();
+    }
+    let (evidence, penalty) = (Evidence::up_to(length), HAZARD.ln());
+    // For each cut: the best score of all that is before it, and the cut at which its last segment begins.
+    let mut best = vec![(0.0, 0)];
+    let mut candidates: Vec<usize> = vec![0];
+    for (index, &(end, failures_to_end)) in cuts.iter().enumerate().skip(1) {
+        let score = |&from: &usize| {
+            let (start, failures_to_start) = cuts[from];
+            let too_short = end - start < MIN_SEGMENT && end - start < length;
+            if too_short { f64::NEG_INFINITY } else { best[from].0 + evidence.of(failures_to_end - failures_to_start, end - start) + penalty }
+        };
+        let scores: Vec<f64> = candidates.iter().map(score).collect();
+        let ranked = || scores.iter().copied().zip(candidates.iter().copied());
+        best.push(ranked().fold((f64::NEG_INFINITY, 0), |a, b| if b.0 > a.0 { b } else { a }));
+        if candidates.len() >= MAX_CANDIDATES {
+            let worst = (0..scores.len() - MIN_SEGMENT).min_by(|a, b| scores[*a].total_cmp(&scores[*b]));
+            candidates.remove(worst.unwrap_or(0));
+        }
+        candidates.push(index);
+    }
+    let starts = std::iter::successors(Some(cuts.len() - 1), |&cut| Some(best[cut].1).filter(|&from| from > 0));
+    let mut changes: Vec<usize> = starts.skip(1).map(|cut| cuts[cut].0).collect();
+    changes.reverse();
+    changes
+}
+
+/// The log marginal likelihood of a segment, from tables of rising factorials.
+struct Evidence {
+    failures: Vec<f64>,
+    passes: Vec<f64>,
+    all: Vec<f64>,
+}
+
+impl Evidence {
+    fn up_to(length: usize) -> Self {
+        let rising = |from: f64| -> Vec<f64> {
+            let terms = (0..=length).map(|n| (from + n as f64).ln());
+            terms.scan(0.0, |sum, term| Some(std::mem::replace(sum, *sum + term))).collect()
+        };
+        Self { failures: rising(ALPHA), passes: rising(BETA), all: rising(ALPHA + BETA) }
+    }
+
+    fn of(&self, failures: usize, length: usize) -> f64 {
+        let sometimes = SOMETIMES_FAILS.ln() + self.failures[failures] + self.passes[length - failures] - self.all[length];
+        match failures {
+            0 => (NEVER_FAILS + sometimes.exp()).ln(),
+            _ if failures == length => (ALWAYS_FAILS + sometimes.exp()).ln(),
+            _ => sometimes,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    fn series(rng: &mut StdRng, parts: &[(usize, f64)]) -> Vec<bool> {
+        parts.iter().flat_map(|&(length, rate)| (0..length).map(|_| rng.random_bool(rate)).collect::<Vec<_>>()).collect()
+    }
+
+    #[test]
+    fn a_breakage_is_cut_out_exactly() {
+        let rng = &mut StdRng::seed_from_u64(1);
+        assert_eq!(change_points(&series(rng, &[(50, 0.0), (3, 1.0)])), [50]);
+        assert_eq!(change_points(&series(rng, &[(50, 0.0), (8, 1.0), (90, 0.0)])), [50, 58]);
+        assert!(change_points(&series(rng, &[(50, 0.0), (1, 1.0), (50, 0.0)])).is_empty());
+        assert!(change_points(&[]).is_empty() && change_points(&[true, false]).is_empty());
+    }
+
+    #[test]
+    fn a_steady_rate_is_rarely_split() {
+        let rng = &mut StdRng::seed_from_u64(2);
+        for (length, rate) in [(28, 0.3), (170, 0.05), (170, 0.2), (170, 0.5)] {
+            let split = (0..300).filter(|_| !change_points(&series(rng, &[(length, rate)])).is_empty()).count();
+            assert!(split <= 9, "{split} of 300 series of {length} at {rate}");
+        }
+    }
+
+    #[test]
+    fn the_start_of_a_flake_is_found_even_in_a_very_long_series() {
+        let rng = &mut StdRng::seed_from_u64(3);
+        let near = |changes: Vec<usize>, at: usize| changes.first().is_some_and(|first| first.abs_diff(at) <= 30);
+        assert!((0..100).filter(|_| near(change_points(&series(rng, &[(90, 0.0), (70, 0.3)])), 90)).count() >= 97);
+        assert!(near(change_points(&series(rng, &[(3000, 0.2), (2000, 0.6)])), 3000));
+    }
+}
