@@ -6,7 +6,7 @@ use model::{DEFAULT_PROJECT, RunRecord};
 use store::{Access, Address, Inserted, Store};
 use tokio::sync::OnceCell;
 
-use crate::{config::Config, failures, output::Format};
+use crate::{ask, config::Config, failures, output::Format};
 
 /// What every command, route and background task works with. Its costly parts are made on first use.
 pub(crate) struct App {
@@ -18,13 +18,16 @@ pub(crate) struct App {
     /// Tells this process from other replicas, as the holder of leases.
     pub(crate) instance: String,
     pub(crate) failures: failures::State,
+    pub(crate) memory: ask::Memory,
+    /// The data is made up, and every page must say so.
+    pub(crate) simulated: bool,
     store: OnceCell<Store>,
 }
 
 impl App {
     pub(crate) fn new(config: Config, address: Address, project: Option<String>, format: Format) -> Self {
         let instance = format!("{:016x}", rand::random::<u64>());
-        Self { config, address, format, project, instance, failures: Default::default(), store: OnceCell::new() }
+        Self { config, address, format, project, instance, failures: Default::default(), memory: Default::default(), simulated: false, store: OnceCell::new() }
     }
 
     /// The project that new runs go to.

@@ -5,7 +5,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use store::Address;
 use tracing_subscriber::EnvFilter;
 
-use crate::{app::App, config::Config, failures, filter::FilterArgs, http, output::Format, sources};
+use crate::{app::App, ask, config::Config, demo, failures, filter::FilterArgs, http, output::Format, sources};
 
 /// The exit statuses, the same for every command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,9 +70,13 @@ enum Command {
     #[command(flatten)]
     Sources(sources::Command),
     #[command(flatten)]
+    Ask(ask::Command),
+    #[command(flatten)]
     Failures(failures::Command),
     /// Serve the pages and the API, and keep the configured sources current
     Serve(http::ServeArgs),
+    /// Serve a simulated history, to see what flakescope does
+    Demo(http::ServeArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -90,6 +94,8 @@ impl Cli {
         let exit = match self.command {
             Command::Sources(command) => command.run(&app).await,
             Command::Failures(command) => command.run(&app).await,
+            Command::Ask(command) => command.run(&app).await,
+            Command::Demo(args) => demo::run(args).await,
             Command::Serve(args) => http::serve(&app, args).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
@@ -106,7 +112,7 @@ impl Command {
     fn reads_config(&self) -> bool {
         match self {
             Self::Sources(command) => command.reads_config(),
-            Self::Completions { .. } => false,
+            Self::Demo(_) | Self::Completions { .. } => false,
             _ => true,
         }
     }

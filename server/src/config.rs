@@ -23,6 +23,8 @@ pub(crate) struct Config {
     pub(crate) sources: Vec<sources::SourceConfig>,
     pub(crate) failures: failures::Config,
     pub(crate) renames: Vec<store::Rename>,
+    pub(crate) settings: Vec<analysis::patch::Setting>,
+    pub(crate) health: analysis::Policy,
     pub(crate) serve: http::Config,
 }
 

@@ -3,8 +3,10 @@
 #![allow(dead_code, unused_imports, reason = "the commands that use them are still to come")]
 
 mod app;
+mod ask;
 mod cli;
 mod config;
+mod demo;
 mod failures;
 mod filter;
 mod http;

@@ -93,11 +93,6 @@ impl Analysis {
         flake_rate(self.rated(track).into_iter().flat_map(|series| &series.observations))
     }
 
-    /// Since each lane's last change point.
-    pub(crate) fn present_flakes(&self, track: &Track) -> Rate {
-        flake_rate(self.rated(track).into_iter().flat_map(Series::present))
-    }
-
     /// The series of the lanes that still run it.
     pub(crate) fn live<'a>(&'a self, track: &'a Track) -> impl Iterator<Item = &'a Series> {
         let last_run = |series: &Series| series.observations.last().map(|observation| self.run(observation).started);

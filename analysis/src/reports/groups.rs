@@ -83,6 +83,9 @@ struct Trial {
     count_only: bool,
 }
 
+/// Project, the dimension's value, suite.
+type Group = (String, Option<String>, String, GroupRates);
+/// The dimension's value, and the suite.
 type Key<'a> = (Option<&'a str>, Option<&'a str>);
 const KEYS: [&str; 3] = ["project", "value", "suite"];
 const COUNTS: [&str; 10] = ["runs", "rated", "failed", "rated_failed", "judged", "flaked", "outage", "setup", "late_judged", "late_flaked"];
@@ -118,7 +121,7 @@ impl Analysis {
         coverage
     }
 
-    fn grouped(&self, dimension: Option<&str>, by_suite: bool) -> Result<Vec<(String, Option<String>, String, GroupRates)>, Error> {
+    fn grouped(&self, dimension: Option<&str>, by_suite: bool) -> Result<Vec<Group>, Error> {
         let frame = self.trials(dimension, by_suite)?;
         if frame.height() == 0 {
             return Ok(Vec::new());

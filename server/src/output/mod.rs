@@ -1,6 +1,7 @@
 //! Results on stdout, in the form that `--format` asks for.
 
 mod csv;
+mod prose;
 mod table;
 
 use std::io::{self, BufWriter, Write};
@@ -9,6 +10,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub(crate) use self::csv::csv;
+pub(crate) use prose::Prose;
 pub(crate) use table::{Cell, Column, Table, Tone};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -30,6 +32,20 @@ impl Format {
             Self::Markdown => print(&table().markdown()),
         }
     }
+
+    /// Prints an answer: whole in JSON, its rows in CSV, and as `prose` puts it for people.
+    pub(crate) fn print_prose<R: Serialize>(self, answer: &impl Serialize, rows: &[R], prose: impl FnOnce() -> Prose) -> Result<()> {
+        match self {
+            Self::Json => print_json(answer),
+            Self::Csv => print(&csv(rows)?),
+            Self::Text => print(&prose().text()),
+            Self::Markdown => print(&prose().markdown()),
+        }
+    }
+}
+
+fn colour_is_wanted() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 /// Unlike `print!`, it does not panic when the reader has gone.

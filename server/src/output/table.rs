@@ -76,11 +76,11 @@ impl Table {
     pub(crate) fn text(&self) -> String {
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING);
-        if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        if !super::colour_is_wanted() {
             table.force_no_tty();
         }
         let room =
-            self.room_for_wide_columns(table.width().filter(|width| *width > 0).map_or(DEFAULT_WIDTH, usize::from));
+            self.room_for_wide_columns(terminal_width().unwrap_or(DEFAULT_WIDTH));
         let title =
             |column: &Column| comfy_table::Cell::new(column.title().to_uppercase()).add_attribute(Attribute::Bold);
         table.set_header(self.columns.iter().map(title));
@@ -127,6 +127,10 @@ impl Table {
         let parts = [if self.rows.is_empty() { String::new() } else { table }, notes];
         parts.iter().filter(|part| !part.is_empty()).map(|part| format!("{part}\n")).collect::<Vec<_>>().join("\n")
     }
+}
+
+pub(super) fn terminal_width() -> Option<usize> {
+    comfy_table::Table::new().width().filter(|width| *width > 0).map(usize::from)
 }
 
 fn toned(cell: comfy_table::Cell, tone: Tone) -> comfy_table::Cell {

@@ -1,0 +1,156 @@
+use std::sync::Arc;
+
+use analysis::{Advice, AdviceState, OpenQuestion, Recommendations};
+use anyhow::Result;
+use model::{Id, text};
+
+use super::report::scope;
+use crate::{
+    app::App,
+    ask::Freshness,
+    cli::Exit,
+    filter::FilterArgs,
+    output::{self, Cell, Column, Format, Prose, Table},
+};
+
+const SHORT: usize = 10;
+const SHORT_QUESTIONS: usize = 3;
+const LINKS: usize = 3;
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  flakescope recommend --branch main
+  flakescope recommend 9f2c41d07be3a655      One piece, with every test and run
+  flakescope recommend --patch | git apply";
+
+#[derive(clap::Args)]
+pub(crate) struct RecommendArgs {
+    /// Only these pieces of advice
+    #[arg(value_name = "ID")]
+    ids: Vec<Id>,
+    /// Print the change as a unified diff; exits 1 where nothing can be patched
+    #[arg(long)]
+    patch: bool,
+    /// Every piece, also those that were applied or dismissed
+    #[arg(long, conflicts_with = "patch")]
+    all: bool,
+    /// Print what looks wrong on too little evidence for advice, and how many runs would settle it
+    #[arg(long, conflicts_with_all = ["patch", "ids"])]
+    questions: bool,
+    /// At most this many pieces [default: 10 in text and Markdown, all in JSON and CSV]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DismissArgs {
+    /// As `recommend` prints it
+    id: Id,
+    /// Why it is not to be followed
+    #[arg(long, required_unless_present = "undo")]
+    reason: Option<String>,
+    /// Open it again
+    #[arg(long, conflicts_with = "reason")]
+    undo: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exit> {
+    let snapshot = app.snapshot(&args.filter.into_filter(app.project.as_deref()), Freshness::Exact).await?;
+    let Recommendations { advice: standing, mut questions } = app.advice(&snapshot).await?;
+    if args.questions {
+        questions.truncate(args.limit.unwrap_or(usize::MAX));
+        app.format.print_rows(&questions, || questions_table(&questions).note(scope(&snapshot)))?;
+        return Ok(Exit::Yes);
+    }
+    for id in &args.ids {
+        app.find_advice(&snapshot, *id).await?;
+    }
+    let is_wanted = |advice: &&Advice| if args.ids.is_empty() { args.all || advice.state == AdviceState::Open } else { args.ids.contains(&advice.id) };
+    let wanted: Vec<&Advice> = standing.iter().filter(is_wanted).collect();
+    let is_short = matches!(app.format, Format::Text | Format::Markdown) && !args.all && !args.patch;
+    let shown = &wanted[..args.limit.or(is_short.then_some(SHORT)).map_or(wanted.len(), |limit| limit.min(wanted.len()))];
+    if args.patch {
+        return print_patch(app, shown, &standing);
+    }
+    app.format.print_prose(&shown, shown, || {
+        let mut prose = Prose::default();
+        shown.iter().enumerate().for_each(|(at, advice)| describe(&mut prose, at + 1, advice, !args.ids.is_empty()));
+        if args.ids.is_empty() {
+            if shown.is_empty() && !snapshot.analysis.history().runs.is_empty() {
+                prose.paragraph("These runs call for no change.");
+            }
+            if !questions.is_empty() {
+                prose.heading("Too early for advice");
+                questions.iter().take(SHORT_QUESTIONS).for_each(|each| prose.item(format!("\"{}\": {}", text::elide(&each.subject, 90), settle(each))));
+            }
+            let hidden = [(standing.len() - shown.len(), "--all shows", "more piece"), (questions.len().saturating_sub(SHORT_QUESTIONS), "--questions shows", "more question")];
+            let hints = hidden.into_iter().filter(|(count, ..)| *count > 0).map(|(count, how, what)| format!(" {how} {}.", text::count(count, what)));
+            prose.paragraph(scope(&snapshot) + &hints.collect::<String>());
+        }
+        prose
+    })?;
+    Ok(Exit::Yes)
+}
+
+fn print_patch(app: &App, chosen: &[&Advice], standing: &[Advice]) -> Result<Exit> {
+    let patch = app.patch_and_suggest(chosen, standing);
+    if app.format == Format::Json {
+        output::print_json(&patch)?;
+    } else {
+        patch.notes.iter().for_each(|note| eprintln!("{}", output::printable(note)));
+        if patch.diff.is_empty() && patch.notes.is_empty() {
+            eprintln!("None of the advice is a change to a setting.");
+        }
+        output::print(&patch.diff)?;
+    }
+    Ok(if patch.diff.is_empty() { Exit::No } else { Exit::Yes })
+}
+
+fn describe(prose: &mut Prose, number: usize, advice: &Advice, in_full: bool) {
+    let state = if advice.state == AdviceState::Open { String::new() } else { format!("[{}] ", advice.state) };
+    prose.heading(format!("{number}. {state}{}", advice.summary));
+    advice.evidence.iter().for_each(|evidence| prose.item(evidence));
+    prose.field("Effect", advice.effect);
+    prose.field("Price", advice.tradeoff.as_ref());
+    let cost = advice.cost;
+    let weekly = [(Some(cost.failed_runs_per_week), "red runs"), (Some(cost.blocked_prs_per_week), "blocked pull requests"), (cost.ci_hours_per_week, "CI hours")];
+    let weekly: Vec<_> = weekly.into_iter().filter_map(|(amount, what)| Some(format!("{:.1} {what}", amount.filter(|amount| *amount >= 0.05)?))).collect();
+    prose.field("At stake", (!weekly.is_empty()).then(|| format!("{} a week", text::list(weekly))));
+    prose.field("Dismissed", advice.dismissed_because.as_ref());
+    prose.field("Verified", advice.verification.as_ref());
+    prose.link("Commits", advice.commits.as_ref().and_then(|commits| commits.compare_url.as_deref()));
+    if in_full {
+        advice.tests.iter().for_each(|test| prose.field("Test", Some(test)));
+    }
+    for run in advice.runs.iter().take(if in_full { usize::MAX } else { LINKS }) {
+        prose.link("Run", run.url.as_deref());
+        prose.field("Run", (in_full && run.url.is_none()).then(|| format!("{} ({} {})", run.id, run.job, run.build)));
+    }
+    prose.field("Id", Some(advice.id));
+}
+
+fn settle(question: &OpenQuestion) -> String {
+    let needed = question.runs_needed.map(|runs| format!(" About {} would settle it.", text::count(runs, "more run")));
+    format!("{}{}", question.summary, needed.unwrap_or_default())
+}
+
+fn questions_table(questions: &[OpenQuestion]) -> Table {
+    let cells = |question: &OpenQuestion| [Cell::optional(question.runs_needed), Cell::plain(&question.subject), Cell::plain(&question.summary)];
+    Table::new([Column::Number("Runs needed"), Column::Wide("Test"), Column::Text("What is known")], questions.iter().map(cells))
+}
+
+pub(super) async fn dismiss(app: &Arc<App>, args: DismissArgs) -> Result<Exit> {
+    let snapshot = app.snapshot(&args.filter.into_filter(app.project.as_deref()), Freshness::Exact).await?;
+    app.dismiss(&app.find_advice(&snapshot, args.id).await?, args.reason).await?;
+    let advice = app.find_advice(&snapshot, args.id).await?;
+    app.format.print_prose(&advice, &[&advice], || {
+        let mut prose = Prose::default();
+        prose.paragraph(format!("Now {}: {}", advice.state, advice.summary));
+        prose
+    })?;
+    Ok(Exit::Yes)
+}

@@ -1,0 +1,85 @@
+use std::sync::Arc;
+
+use analysis::quarantine::{Row, Runner, State};
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use model::Filter;
+use strum::VariantNames;
+
+use crate::{
+    app::App,
+    ask::quarantine::pick,
+    cli::Exit,
+    output::{
+        self, Cell,
+        Column::{Number, Text, Wide},
+        Table, Tone,
+    },
+};
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  flakescope quarantine add 'serves traffic' --reason 'load balancer race'
+  ginkgo --skip \"$(flakescope quarantine list --for ginkgo)\" ./test/e2e";
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Quarantine a flaky test, until it has passed often enough in a row or the time is up
+    Add {
+        /// Its id, its name, or a part of its name that no other test has
+        test: String,
+        #[arg(long)]
+        reason: String,
+        /// When it expires
+        #[arg(long, value_name = "N", default_value_t = 14, value_parser = clap::value_parser!(u32).range(1..=90))]
+        days: u32,
+    },
+    /// Take a test off the list
+    Remove { test: String },
+    /// Print the list
+    List {
+        /// Print only what makes this runner skip the active entries
+        #[arg(long = "for", value_name = "RUNNER")]
+        #[arg(value_parser = PossibleValuesParser::new(Runner::VARIANTS).try_map(|name| name.parse::<Runner>()))]
+        runner: Option<Runner>,
+    },
+}
+
+impl Command {
+    pub(super) async fn run(self, app: &Arc<App>) -> Result<Exit> {
+        let project = app.project.as_deref();
+        match self {
+            Self::List { runner: Some(runner) } => {
+                output::print(&format!("{}\n", output::printable(&app.skip_list(project, runner).await?)))?;
+                return Ok(Exit::Yes);
+            }
+            Self::List { runner: None } => {}
+            Self::Add { test, reason, days } => {
+                let tests = app.snapshot_of_outcomes(&Filter { project: app.project.clone(), ..Filter::default() }).await?.tests();
+                let test = pick(&tests, &test, |row| (row.id, &row.name))?;
+                app.add_to_quarantine(test, reason, days).await?;
+                let is_python = |row: &&analysis::TestRow| row.name.starts_with("test_") && row.classname == test.classname;
+                if let Some(longer) = tests.iter().filter(is_python).find(|row| row.id != test.id && row.name.starts_with(&test.name)) {
+                    eprintln!("warning: pytest deselects by prefix, so it would also skip {}", model::text::one_line(&longer.name));
+                }
+            }
+            Self::Remove { test } => {
+                let rows = app.quarantine(project).await?;
+                app.remove_from_quarantine(&pick(&rows, &test, |row| (row.entry.id, &row.entry.name))?.entry).await?;
+            }
+        }
+        let rows = app.quarantine(project).await?;
+        app.format.print_rows(&rows, || table(&rows))?;
+        Ok(Exit::Yes)
+    }
+}
+
+fn table(rows: &[Row]) -> Table {
+    let cells = |Row { entry, state, passes }: &Row| {
+        let state = Cell::new(state, if *state == State::Active { Tone::Warning } else { Tone::Faint });
+        let passes = Cell::plain(format!("{passes} of {}", entry.passes_to_exit));
+        [state, Cell::plain(entry.expires.format("%Y-%m-%d")), passes, Cell::plain(&entry.reason), Cell::plain(&entry.name)]
+    };
+    let table = Table::new([Text("State"), Text("Expires"), Number("Passes in a row"), Wide("Reason"), Wide("Test")], rows.iter().map(cells));
+    table.note(rows.is_empty().then(|| "No test is quarantined.".to_owned()))
+}

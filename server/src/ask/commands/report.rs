@@ -1,0 +1,112 @@
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use model::text;
+use serde::Serialize;
+
+use super::tables;
+use crate::{
+    app::App,
+    ask::{Freshness, Snapshot},
+    cli::Exit,
+    filter::FilterArgs,
+    output::{Format, Table},
+};
+
+/// How many rows a person is shown unless they ask for more.
+const SHORT: usize = 20;
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  flakescope report tests --branch main --days 14
+  flakescope report failures --format json
+  flakescope report rates --by mode";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[arg(value_enum)]
+    report: Report,
+    /// For `rates`: job, branch, region, or the name of another dimension [default: job]
+    #[arg(long, value_name = "DIMENSION")]
+    by: Option<String>,
+    /// At most this many rows [default: 20 in text and Markdown, all in JSON and CSV]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Every row, also in text and Markdown
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Report {
+    /// Each test's status and flake rate
+    Tests,
+    /// The share of each suite's runs in which something flaked
+    Suites,
+    /// The same for each region and suite
+    Regions,
+    /// The same for each job, or for each value of --by
+    Rates,
+    /// Failures by their signature
+    Failures,
+    /// Failures by their cluster of near-duplicate signatures
+    Clusters,
+    /// When tests began to fail, to flake or to slow down
+    Changes,
+    /// Runs, newest first
+    Runs,
+}
+
+pub(super) async fn run(app: &Arc<App>, args: Args) -> Result<Exit> {
+    if args.by.is_some() && args.report != Report::Rates {
+        bail!("--by goes with `report rates`");
+    }
+    let filter = args.filter.into_filter(app.project.as_deref());
+    let snapshot = match args.report {
+        Report::Changes => app.snapshot(&filter, Freshness::Exact).await?,
+        _ => app.snapshot_of_outcomes(&filter).await?,
+    };
+    let is_short = matches!(app.format, Format::Text | Format::Markdown) && !args.all && args.limit.is_none();
+    let printer = Printer { format: app.format, limit: args.limit.or(is_short.then_some(SHORT)), snapshot: &snapshot };
+    let analysis = &snapshot.analysis;
+    match args.report {
+        Report::Tests => {
+            let rows = analysis.tests();
+            let troubled = rows.iter().take_while(|row| !is_short || row.failed + row.retried > 0).count();
+            printer.print(&rows[..troubled], |shown| tables::tests(shown, &rows))
+        }
+        Report::Suites => printer.print(&analysis.suites()?, tables::suites),
+        Report::Regions => printer.print(&analysis.regions()?, |rows| tables::regions(rows, analysis.region_coverage())),
+        Report::Rates => printer.print(&analysis.rates_by(args.by.as_deref().unwrap_or("job"))?, tables::rates),
+        Report::Failures => printer.print(&analysis.failures()?, tables::failures),
+        Report::Clusters => printer.print(&analysis.clusters()?, tables::failures),
+        Report::Changes => printer.print(&analysis.changes(), tables::changes),
+        Report::Runs => printer.print(&analysis.runs(), tables::runs),
+    }?;
+    Ok(Exit::Yes)
+}
+
+struct Printer<'a> {
+    format: Format,
+    limit: Option<usize>,
+    snapshot: &'a Snapshot,
+}
+
+impl Printer<'_> {
+    fn print<R: Serialize>(&self, rows: &[R], table: impl FnOnce(&[R]) -> Table) -> Result<()> {
+        let shown = &rows[..self.limit.map_or(rows.len(), |limit| limit.min(rows.len()))];
+        let more = (shown.len() < rows.len()).then(|| format!("{} more: use --all.", rows.len() - shown.len()));
+        self.format.print_rows(shown, || table(shown).note(more).note(scope(self.snapshot)))
+    }
+}
+
+/// Which runs an answer rests on, so that an empty or old one is not mistaken for good news.
+pub(super) fn scope(snapshot: &Snapshot) -> String {
+    let (runs, day) = (&snapshot.analysis.history().runs, |time: model::Time| time.format("%Y-%m-%d"));
+    match runs.first().zip(runs.last()) {
+        Some((first, last)) => format!("From {}, {} to {}.", text::count(runs.len(), "run"), day(first.run.started), day(last.run.started)),
+        None => format!("No stored run up to {} matches. Check the filters, or reach further back with --days.", day(snapshot.window.until)),
+    }
+}
