@@ -57,7 +57,9 @@ impl Analysis {
         for (test, all) in judge::observe(&self.history, &self.lanes, self.uneven_tests()) {
             changes.extend(all.iter().flat_map(|series| self.duration_changes(test, series)));
         }
-        changes.sort_by(|a, b| b.began.started.cmp(&a.began.started).then_with(|| (&a.test, &a.job).cmp(&(&b.test, &b.job))));
+        changes.sort_by(|a, b| {
+            b.began.started.cmp(&a.began.started).then_with(|| (&a.test, &a.job).cmp(&(&b.test, &b.job)))
+        });
         changes
     }
 
@@ -75,16 +77,33 @@ impl Analysis {
             if segment.is_breakage {
                 let failed: Rate = during.iter().filter(|o| !o.is_outage()).map(Observation::failed).collect();
                 let summary = format!("Failed {failed}");
-                changes.push(self.change(ChangeKind::BeganFailing, test, series, start, segment.observations.end, summary));
+                changes.push(self.change(
+                    ChangeKind::BeganFailing,
+                    test,
+                    series,
+                    start,
+                    segment.observations.end,
+                    summary,
+                ));
                 continue;
             }
             let later = series.segments[index + 1..].iter().filter(|later| !later.is_breakage);
             let calmer = later.clone().find(|later| flake_rate(series.during(later)).or_zero() < rate.or_zero() / 2.0);
             let rose = usual.is_some_and(|usual| rate.or_zero() > usual.or_zero());
             if rate.count >= MIN_SEGMENT && (rose || (index == 0 && calmer.is_some())) {
-                let summary = format!("Flaked in {rate}{}", usual.map_or(String::new(), |usual| format!(", against {usual} before")));
+                let summary = format!(
+                    "Flaked in {rate}{}",
+                    usual.map_or(String::new(), |usual| format!(", against {usual} before"))
+                );
                 let end = calmer.map_or(series.observations.len(), |calmer| calmer.observations.start);
-                changes.push(self.change(ChangeKind::BeganFlaking, test, series, if rose { start } else { 0 }, end, summary));
+                changes.push(self.change(
+                    ChangeKind::BeganFlaking,
+                    test,
+                    series,
+                    if rose { start } else { 0 },
+                    end,
+                    summary,
+                ));
             }
             usual = Some(rate);
         }
@@ -96,23 +115,40 @@ impl Analysis {
             return Vec::new();
         }
         let passes = series.observations.iter().enumerate().filter(|(_, o)| o.outcome == Outcome::Passed);
-        let (places, seconds): (Vec<usize>, Vec<f64>) = passes.filter_map(|(at, o)| Some((at, self.result(o)?.duration_s()?))).unzip();
+        let (places, seconds): (Vec<usize>, Vec<f64>) =
+            passes.filter_map(|(at, o)| Some((at, self.result(o)?.duration_s()?))).unzip();
         let found = slowdowns(&seconds, SLOWDOWN_Z, SLOWDOWN_RATIO).into_iter();
         let change = |slowdown: crate::stats::Slowdown| {
-            let summary = format!("Took {} in the median, against {} before", text::duration(slowdown.during), text::duration(slowdown.before));
+            let summary = format!(
+                "Took {} in the median, against {} before",
+                text::duration(slowdown.during),
+                text::duration(slowdown.before)
+            );
             let end = places.get(slowdown.slow.end).copied().unwrap_or(series.observations.len());
             self.change(ChangeKind::SlowedDown, Some(test), series, places[slowdown.slow.start], end, summary)
         };
         found.filter(|slowdown| slowdown.during - slowdown.before >= SLOWDOWN_MIN_S).map(change).collect()
     }
 
-    fn change(&self, kind: ChangeKind, test: Option<TestIndex>, series: &Series, start: usize, end: usize, summary: String) -> Change {
+    fn change(
+        &self,
+        kind: ChangeKind,
+        test: Option<TestIndex>,
+        series: &Series,
+        start: usize,
+        end: usize,
+        summary: String,
+    ) -> Change {
         let (lane, stored) = (self.lane(series), test.map(|test| self.history.test(test)));
         let run_at = |at: usize| series.observations.get(at).map(|observation| self.run(observation));
         // A run that failed may have been slow or flaky already, unseen: only a pass is known to be good.
         let last_good = series.observations[..start].iter().rposition(|observation| observation.kind.is_none());
         // A flake shows only now and then, so it may have begun some runs before its first failure.
-        let doubt = if kind == ChangeKind::BeganFlaking { unseen_runs(flake_rate(&series.observations[start..end])) } else { 0 };
+        let doubt = if kind == ChangeKind::BeganFlaking {
+            unseen_runs(flake_rate(&series.observations[start..end]))
+        } else {
+            0
+        };
         let between = |good: Option<usize>, bad: usize| Commits::between(run_at(good?)?, run_at(bad)?);
         Change {
             kind,

@@ -66,11 +66,18 @@ impl Analysis {
     pub fn compare(&self, branch: &str, against: &str) -> Comparison {
         let is_on = |lane: &judge::Lane, name: &str| lane.role == Role::Branch && lane.branch.as_deref() == Some(name);
         let runs_of = |name: &str| -> Vec<_> {
-            self.lanes.all.iter().filter(|lane| is_on(lane, name)).flat_map(|lane| &lane.runs).map(|run| &self.history.runs[*run]).collect()
+            self.lanes
+                .all
+                .iter()
+                .filter(|lane| is_on(lane, name))
+                .flat_map(|lane| &lane.runs)
+                .map(|run| &self.history.runs[*run])
+                .collect()
         };
         let runs = [branch, against].map(runs_of);
         let regions = runs.each_ref().map(|runs| -> BTreeSet<&str> {
-            let own = runs.iter().flat_map(|stored| stored.details.iter().filter_map(|(_, detail)| detail.region.as_ref()));
+            let own =
+                runs.iter().flat_map(|stored| stored.details.iter().filter_map(|(_, detail)| detail.region.as_ref()));
             let all = own.chain(runs.iter().filter_map(|stored| stored.run.region.as_ref()));
             all.filter(|region| !region.is_from_failure()).map(|region| region.value.as_str()).collect()
         });
@@ -78,8 +85,13 @@ impl Analysis {
 
         let difference = |track: &judge::Track| {
             let rate = |name: &str, only_shared: bool| -> Rate {
-                let own = track.series.iter().filter(|series: &&Series| is_on(self.lane(series), name)).flat_map(|s| &s.observations);
-                let is_placed = |o: &&Observation| !only_shared || self.region(o).is_some_and(|region| shared.contains(region));
+                let own = track
+                    .series
+                    .iter()
+                    .filter(|series: &&Series| is_on(self.lane(series), name))
+                    .flat_map(|s| &s.observations);
+                let is_placed =
+                    |o: &&Observation| !only_shared || self.region(o).is_some_and(|region| shared.contains(region));
                 own.filter(|o| !o.is_outage()).filter(is_placed).map(Observation::failed).collect()
             };
             let stored = self.history.test(track.test()?);
@@ -102,10 +114,12 @@ impl Analysis {
             2.0 * sides.into_iter().map(|(group, others)| excess_p_value([Table { group, others }])).fold(0.5, f64::min)
         };
         let stands = discoveries(&all.iter().map(two_sided).collect::<Vec<_>>(), FALSE_DISCOVERY_RATE);
-        let mut tests: Vec<_> = all.into_iter().zip(stands).filter_map(|(test, stands)| stands.then_some(test)).collect();
+        let mut tests: Vec<_> =
+            all.into_iter().zip(stands).filter_map(|(test, stands)| stands.then_some(test)).collect();
         tests.sort_by(|a, b| b.gap().abs().total_cmp(&a.gap().abs()));
 
-        let [gap, remaining] = [TestDifference::gap, TestDifference::remaining_gap].map(|of| tests.iter().map(of).sum::<f64>());
+        let [gap, remaining] =
+            [TestDifference::gap, TestDifference::remaining_gap].map(|of| tests.iter().map(of).sum::<f64>());
         let region_mix_share = (!shared.is_empty() && gap != 0.0).then(|| (1.0 - remaining / gap).clamp(0.0, 1.0));
         let side = |at: usize, name: &str| BranchSummary {
             name: name.into(),
@@ -117,7 +131,14 @@ impl Analysis {
         };
         let (branch, against) = (side(0, branch), side(1, against));
         let summary = summarise(&branch, &against, &tests, region_mix_share);
-        Comparison { branch, against, shared_regions: shared.into_iter().map(Into::into).collect(), region_mix_share, tests, summary }
+        Comparison {
+            branch,
+            against,
+            shared_regions: shared.into_iter().map(Into::into).collect(),
+            region_mix_share,
+            tests,
+            summary,
+        }
     }
 }
 
@@ -125,7 +146,10 @@ fn summarise(branch: &BranchSummary, against: &BranchSummary, tests: &[TestDiffe
     if let Some(empty) = [branch, against].into_iter().find(|side| side.failed_runs.total == 0) {
         return format!("{} has no finished runs in this window, so there is nothing to compare.", empty.name);
     }
-    let mut sentences = vec![format!("{} failed in {} runs, and {} in {}.", branch.name, branch.failed_runs, against.name, against.failed_runs)];
+    let mut sentences = vec![format!(
+        "{} failed in {} runs, and {} in {}.",
+        branch.name, branch.failed_runs, against.name, against.failed_runs
+    )];
     sentences.push(match tests.len() {
         0 => "No test differs by more than chance.".into(),
         1 => "1 test differs by more than chance.".into(),
@@ -133,6 +157,10 @@ fn summarise(branch: &BranchSummary, against: &BranchSummary, tests: &[TestDiffe
     });
     let own: Vec<_> = [branch, against].into_iter().filter(|side| !side.own_regions.is_empty()).collect();
     sentences.extend(own.iter().map(|side| format!("Only {} runs in {}.", side.name, text::list(&side.own_regions))));
-    sentences.extend(share.filter(|_| !own.is_empty()).map(|share| format!("The region mix explains {} of the gap.", text::percent(share))));
+    sentences.extend(
+        share
+            .filter(|_| !own.is_empty())
+            .map(|share| format!("The region mix explains {} of the gap.", text::percent(share))),
+    );
     sentences.join(" ")
 }

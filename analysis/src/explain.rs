@@ -83,7 +83,9 @@ impl Analysis {
     /// Runs that are not in the history are left out.
     pub fn explain(&self, runs: &[Id]) -> Explanation {
         let mut explanation = Explanation::default();
-        for (index, stored) in self.history.runs.iter().enumerate().filter(|(_, stored)| runs.contains(&stored.run.id())) {
+        for (index, stored) in
+            self.history.runs.iter().enumerate().filter(|(_, stored)| runs.contains(&stored.run.id()))
+        {
             explanation.runs.push(self.run_row(index));
             explanation.failures.extend(self.explain_run(index, stored));
         }
@@ -93,18 +95,20 @@ impl Analysis {
 
     fn explain_run(&self, index: usize, stored: &StoredRun) -> Vec<ExplainedFailure> {
         let (run, blank) = (&stored.run, Failure::default());
-        let entry = |test: Option<&model::StoredTest>, failure: &Failure, (verdict, summary, evidence): Ruling<'_>| ExplainedFailure {
-            test: test.map_or(run.key.job.as_str(), |stored| stored.test.name()).into(),
-            test_id: test.map(|stored| stored.id),
-            verdict,
-            category: failure.category(),
-            summary,
-            run_id: run.id(),
-            job: run.key.job.clone(),
-            message: failure.text().into(),
-            step: failure.step.clone(),
-            location: failure.location.clone(),
-            evidence: evidence.into_iter().rev().take(LINKED_RUNS).map(Into::into).collect(),
+        let entry = |test: Option<&model::StoredTest>, failure: &Failure, (verdict, summary, evidence): Ruling<'_>| {
+            ExplainedFailure {
+                test: test.map_or(run.key.job.as_str(), |stored| stored.test.name()).into(),
+                test_id: test.map(|stored| stored.id),
+                verdict,
+                category: failure.category(),
+                summary,
+                run_id: run.id(),
+                job: run.key.job.clone(),
+                message: failure.text().into(),
+                step: failure.step.clone(),
+                location: failure.location.clone(),
+                evidence: evidence.into_iter().rev().take(LINKED_RUNS).map(Into::into).collect(),
+            }
         };
         let mut entries = Vec::new();
         let mut seen = foldhash::HashSet::default();
@@ -120,17 +124,26 @@ impl Analysis {
         }
         let job = Subject::Job(self.lanes.all[self.lanes.of_run[index]].job_index);
         for failure in &stored.failures {
-            let accused = Accused { analysis: self, index, run, failure, track: self.jobs.iter().find(|track| track.subject == job) };
+            let accused = Accused {
+                analysis: self,
+                index,
+                run,
+                failure,
+                track: self.jobs.iter().find(|track| track.subject == job),
+            };
             entries.push(entry(None, failure, accused.rule()));
         }
         let unexplained = match (run.outcome, run.reports) {
             (RunOutcome::Aborted, _) => None,
             _ if run.provisional && run.outcome == RunOutcome::Unknown => None,
-            (_, Reports::Partial) => Some("A report could not be read whole, so there may be failures that are not shown."),
+            (_, Reports::Partial) => {
+                Some("A report could not be read whole, so there may be failures that are not shown.")
+            }
             _ if entries.is_empty() => Some("The job did not pass, and left nothing that says why."),
             _ => None,
         };
-        entries.extend(unexplained.map(|summary| entry(None, &blank, (FailureVerdict::New, summary.into(), Vec::new()))));
+        entries
+            .extend(unexplained.map(|summary| entry(None, &blank, (FailureVerdict::New, summary.into(), Vec::new()))));
         entries
     }
 }
@@ -144,14 +157,22 @@ impl<'a> Accused<'a> {
             .unwrap_or_else(|| (FailureVerdict::New, self.why_new(), Vec::new()))
     }
 
+    /// The program under test can answer 500 or 429 too, so those must be in a cloud's own words.
+    fn is_infrastructure(&self) -> bool {
+        let diagnosis = self.failure.diagnosis();
+        let is_ambiguous = matches!(diagnosis.category, Category::CloudError | Category::Throttled);
+        diagnosis.category.is_infrastructure() && (!is_ambiguous || diagnosis.provider.is_some())
+    }
+
     fn excuse(&self) -> FailureVerdict {
-        if self.failure.category().is_infrastructure() { FailureVerdict::Infrastructure } else { FailureVerdict::KnownFlake }
+        if self.is_infrastructure() { FailureVerdict::Infrastructure } else { FailureVerdict::KnownFlake }
     }
 
     /// Whether the run is of the change that is on trial.
     fn is_own(&self, other: &Run) -> bool {
         let number = |run: &Run| run.pull.as_ref().map(|pull| pull.number);
-        (number(self.run).is_some() && number(other) == number(self.run)) || (other.key.build == self.run.key.build && other.key.job == self.run.key.job)
+        (number(self.run).is_some() && number(other) == number(self.run))
+            || (other.key.build == self.run.key.build && other.key.job == self.run.key.job)
     }
 
     /// A size is not part of a signature, and a pull request may have asked for another one.
@@ -164,19 +185,27 @@ impl<'a> Accused<'a> {
     fn failed_alike(&self, observation: &Observation) -> bool {
         let of_job = || self.analysis.history.runs[observation.run].failures.iter().any(|other| self.is_alike(other));
         observation.outcome != Outcome::Passed
-            && if observation.position.is_some() { self.analysis.failure(observation).is_some_and(|other| self.is_alike(other)) } else { of_job() }
+            && if observation.position.is_some() {
+                self.analysis.failure(observation).is_some_and(|other| self.is_alike(other))
+            } else {
+                of_job()
+            }
     }
 
     /// What the test did on the base branch, in its own runs and in other pull requests', oldest first.
     fn on_base(&self) -> Vec<&'a Observation> {
         let is_base = |observation: &&Observation| {
             let run = self.analysis.run(observation);
-            run.branch == self.run.branch && !self.is_own(run) && self.analysis.lanes.role_of_run(observation.run) != Role::Experiment
+            run.branch == self.run.branch
+                && !self.is_own(run)
+                && self.analysis.lanes.role_of_run(observation.run) != Role::Experiment
         };
         // A job's setup is shared with the other jobs of the branch, which go by other names.
         let tracks: Vec<&Track> = match self.track {
             Some(track) if track.test().is_some() => vec![track],
-            _ => self.analysis.jobs.iter().filter(|track| self.analysis.project(track) == self.run.key.project).collect(),
+            _ => {
+                self.analysis.jobs.iter().filter(|track| self.analysis.project(track) == self.run.key.project).collect()
+            }
         };
         let mut observations: Vec<_> = tracks.into_iter().flat_map(Track::observations).filter(is_base).collect();
         observations.sort_by_key(|observation| observation.run);
@@ -194,7 +223,8 @@ impl<'a> Accused<'a> {
         let is_same = |observation: &&Observation| {
             let run = self.analysis.run(observation);
             let same_code = code(run).is_some() && code(run) == code(self.run) && run.trigger == self.run.trigger;
-            observation.run == self.index || (same_code && run.key.job == self.run.key.job && settings(run).eq(settings(self.run)))
+            observation.run == self.index
+                || (same_code && run.key.job == self.run.key.job && settings(run).eq(settings(self.run)))
         };
         self.track.into_iter().flat_map(Track::observations).filter(is_same).collect()
     }
@@ -204,13 +234,21 @@ impl<'a> Accused<'a> {
         // On a branch, a commit that passed and now always fails was broken from outside.
         let in_breakage = same.iter().any(|o| o.run == self.index && o.kind == Some(FailureKind::Breakage));
         let is_pass = |o: &&Observation| !o.failed() && (o.position.is_some() || o.run != self.index);
-        let passes: Vec<_> = same.into_iter().filter(is_pass).map(|observation| self.analysis.run(observation)).collect();
-        (!passes.is_empty() && !in_breakage).then(|| (self.excuse(), "It also passed on this very commit.".into(), passes))
+        let passes: Vec<_> =
+            same.into_iter().filter(is_pass).map(|observation| self.analysis.run(observation)).collect();
+        (!passes.is_empty() && !in_breakage)
+            .then(|| (self.excuse(), "It also passed on this very commit.".into(), passes))
     }
 
     fn broken_on_base(&self) -> Option<Ruling<'a>> {
-        let base: Vec<_> = self.on_base().into_iter().filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch && !o.is_outage()).collect();
-        let is_broken = |o: &&&Observation| matches!(o.kind, Some(FailureKind::Breakage | FailureKind::Undecided)) && self.failed_alike(o);
+        let base: Vec<_> = self
+            .on_base()
+            .into_iter()
+            .filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch && !o.is_outage())
+            .collect();
+        let is_broken = |o: &&&Observation| {
+            matches!(o.kind, Some(FailureKind::Breakage | FailureKind::Undecided)) && self.failed_alike(o)
+        };
         // The base's runs just before and just after, or one of the very commit that the change sits on.
         let at = base.partition_point(|observation| observation.run < self.index);
         let neighbours = crate::group_by(&base, |o| self.analysis.lanes.of_run[o.run]).into_values().flat_map(|lane| {
@@ -221,16 +259,28 @@ impl<'a> Accused<'a> {
         // After it in time, the base may hold this very change, merged.
         let may_be_ours = |o: &&&Observation| o.run > self.index && !on_commit(o);
         let fixed_on_commit = base.iter().filter(on_commit).any(|observation| !observation.failed());
-        let mut witnesses = neighbours.filter(|o| !fixed_on_commit && !may_be_ours(o)).chain(base.iter().filter(on_commit));
+        let mut witnesses =
+            neighbours.filter(|o| !fixed_on_commit && !may_be_ours(o)).chain(base.iter().filter(on_commit));
         let witness = witnesses.find(is_broken)?;
-        let broken: Vec<_> = base[..at.max(base.partition_point(|o| o.run <= witness.run))].iter().filter(is_broken).collect();
-        let summary = format!("It fails the same way{} without this change, in {} so far.", on_branch(self.run.branch.as_deref()), text::count(broken.len(), "run"));
-        Some((FailureVerdict::BrokenOnBase, summary, broken.into_iter().map(|observation| self.analysis.run(observation)).collect()))
+        let broken: Vec<_> =
+            base[..at.max(base.partition_point(|o| o.run <= witness.run))].iter().filter(is_broken).collect();
+        let summary = format!(
+            "It fails the same way{} without this change, in {} so far.",
+            on_branch(self.run.branch.as_deref()),
+            text::count(broken.len(), "run")
+        );
+        Some((
+            FailureVerdict::BrokenOnBase,
+            summary,
+            broken.into_iter().map(|observation| self.analysis.run(observation)).collect(),
+        ))
     }
 
     fn known_flake(&self) -> Option<Ruling<'a>> {
         // Once the change is merged, the base's failures may be its doing, so later ones count only on the same base.
-        let is_independent = |o: &&Observation| o.run < self.index || (self.run.commit.is_some() && self.analysis.run(o).commit == self.run.commit);
+        let is_independent = |o: &&Observation| {
+            o.run < self.index || (self.run.commit.is_some() && self.analysis.run(o).commit == self.run.commit)
+        };
         let base: Vec<_> = self.on_base().into_iter().filter(|o| o.is_judged()).filter(is_independent).collect();
         let last = base.iter().rposition(|observation| self.failed_alike(observation))?;
         if has_stopped(base[..=last].iter().map(|o| self.failed_alike(o)).collect(), base.len() - last - 1) {
@@ -239,42 +289,74 @@ impl<'a> Accused<'a> {
         let rate: Rate = base.iter().map(|observation| self.failed_alike(observation)).collect();
         let streak = self.on_same_code().len();
         if streak >= MIN_SEGMENT && rate.high().powi(streak as i32) < TOO_UNLUCKY {
-            let summary = format!("It has failed in all {streak} runs of this commit, and in only {rate} without the change.");
+            let summary =
+                format!("It has failed in all {streak} runs of this commit, and in only {rate} without the change.");
             return Some((FailureVerdict::New, summary, Vec::new()));
         }
         let own: Vec<_> = base.iter().filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch).collect();
         let on_branch_itself: Rate = own.iter().map(|observation| self.failed_alike(observation)).collect();
         let summary = match (on_branch_itself, self.run.branch.as_deref()) {
-            (Rate { count: count @ 1.., total }, branch) => format!("It failed the same way in {count} of the last {total} runs{}.", on_branch(branch)),
-            _ => format!("It failed the same way in {} of other pull requests, which then passed unchanged.", text::count(rate.count, "run")),
+            (Rate { count: count @ 1.., total }, branch) => {
+                format!("It failed the same way in {count} of the last {total} runs{}.", on_branch(branch))
+            }
+            _ => format!(
+                "It failed the same way in {} of other pull requests, which then passed unchanged.",
+                text::count(rate.count, "run")
+            ),
         };
-        Some((self.excuse(), summary, base.into_iter().filter(|o| self.failed_alike(o)).map(|o| self.analysis.run(o)).collect()))
+        Some((
+            self.excuse(),
+            summary,
+            base.into_iter().filter(|o| self.failed_alike(o)).map(|o| self.analysis.run(o)).collect(),
+        ))
     }
 
     fn infrastructure(&self) -> Option<Ruling<'a>> {
         let (analysis, category) = (self.analysis, self.failure.category());
         let run_of = |index: usize| &analysis.history.runs[index].run;
         let is_near = |index: usize| (run_of(index).started - self.run.started).abs() <= NEARBY;
-        let alike = analysis.occurrences().filter(|each| run_of(each.run).key.project == self.run.key.project && self.is_alike(each.failure));
+        let alike = analysis
+            .occurrences()
+            .filter(|each| run_of(each.run).key.project == self.run.key.project && self.is_alike(each.failure));
         let mut indexes: Vec<usize> = alike.map(|each| each.run).collect();
         indexes.dedup();
-        let (own, others): (Vec<usize>, Vec<usize>) = indexes.into_iter().partition(|index| self.is_own(run_of(*index)));
+        let (own, others): (Vec<usize>, Vec<usize>) =
+            indexes.into_iter().partition(|index| self.is_own(run_of(*index)));
         let is_witness = |index: &usize| match category {
             // A missing size or quota lasts, and a later run may have it from this very change.
-            Category::SkuUnavailable | Category::Quota => *index < self.index || run_of(*index).commit == self.run.commit,
-            _ if category.is_infrastructure() => is_near(*index),
-            _ => is_near(*index) && analysis.outages[*index] && run_of(*index).speaks_for_branch() && (*index < self.index || run_of(*index).commit == self.run.commit),
+            Category::SkuUnavailable | Category::Quota => {
+                *index < self.index || run_of(*index).commit == self.run.commit
+            }
+            _ if self.is_infrastructure() => is_near(*index),
+            _ => {
+                is_near(*index)
+                    && analysis.outages[*index]
+                    && run_of(*index).speaks_for_branch()
+                    && (*index < self.index || run_of(*index).commit == self.run.commit)
+            }
         };
         let witnesses: Vec<&Run> = others.into_iter().filter(is_witness).map(run_of).collect();
         if !witnesses.is_empty() {
-            let summary = format!("{} without this change met the same error: {}.", text::count(witnesses.len(), "run"), quote(self.failure));
+            let summary = format!(
+                "{} without this change met the same error: {}.",
+                text::count(witnesses.len(), "run"),
+                quote(self.failure)
+            );
             return Some((FailureVerdict::Infrastructure, summary, witnesses));
         }
-        let passes_by_itself = category.is_infrastructure() && !matches!(category, Category::SkuUnavailable | Category::Quota);
+        let passes_by_itself =
+            self.is_infrastructure() && !matches!(category, Category::SkuUnavailable | Category::Quota);
         match own.len() {
-            0 | 1 if passes_by_itself => Some((FailureVerdict::Infrastructure, format!("The cloud or the CI system failed: {}.", quote(self.failure)), Vec::new())),
-            _ if category.is_infrastructure() => {
-                let summary = format!("It looks like infrastructure, but only this change meets it, so it may have asked for it: {}.", quote(self.failure));
+            0 | 1 if passes_by_itself => Some((
+                FailureVerdict::Infrastructure,
+                format!("The cloud or the CI system failed: {}.", quote(self.failure)),
+                Vec::new(),
+            )),
+            _ if self.is_infrastructure() => {
+                let summary = format!(
+                    "It looks like infrastructure, but only this change meets it, so it may have asked for it: {}.",
+                    quote(self.failure)
+                );
                 Some((FailureVerdict::New, summary, Vec::new()))
             }
             _ => None,
@@ -282,13 +364,21 @@ impl<'a> Accused<'a> {
     }
 
     fn why_new(&self) -> String {
-        let base: Vec<_> = self.on_base().into_iter().filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch && o.run < self.index).collect();
+        let base: Vec<_> = self
+            .on_base()
+            .into_iter()
+            .filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch && o.run < self.index)
+            .collect();
         let (place, runs) = (on_branch(self.run.branch.as_deref()), text::count(base.len(), "run"));
         match base.iter().filter(|observation| observation.is_flake()).count() {
             _ if base.is_empty() => format!("It has no earlier runs{place} to compare with."),
             0 => format!("It has not failed this way in the last {runs}{place}."),
-            _ if self.failure.diagnosis().generic => format!("It is flaky{place}, but this message is too plain to show that it is the same flake."),
-            _ if base.iter().any(|observation| self.failed_alike(observation)) => format!("It used to fail this way{place}, but that had stopped."),
+            _ if self.failure.diagnosis().generic => {
+                format!("It is flaky{place}, but this message is too plain to show that it is the same flake.")
+            }
+            _ if base.iter().any(|observation| self.failed_alike(observation)) => {
+                format!("It used to fail this way{place}, but that had stopped.")
+            }
             flakes => format!("It flaked in {flakes} of the last {runs}{place}, but never in this way."),
         }
     }

@@ -24,7 +24,9 @@ pub use explain::{ExplainedFailure, Explanation, FailureVerdict};
 pub use health::{BranchPolicy, BranchVerdict, Health, JobHealth, Policy};
 pub use judge::{Analysis, Cost, FailureKind, Status};
 pub use links::{Commits, RunLink};
-pub use reports::{FailureRow, FlakeRate, GroupRates, GroupRow, RegionCoverage, RegionRow, RunRow, SuiteRow, TestRow, Trend};
+pub use reports::{
+    FailureRow, FlakeRate, GroupRates, GroupRow, RegionCoverage, RegionRow, RunRow, SuiteRow, TestRow, Trend,
+};
 pub use stats::Rate;
 
 #[derive(Debug, thiserror::Error)]

@@ -18,7 +18,13 @@ pub struct RunLink {
 
 impl From<&Run> for RunLink {
     fn from(run: &Run) -> Self {
-        Self { id: run.id(), job: run.key.job.clone(), build: run.key.build.clone(), started: run.started, url: page_of(run) }
+        Self {
+            id: run.id(),
+            job: run.key.job.clone(),
+            build: run.key.build.clone(),
+            started: run.started,
+            url: page_of(run),
+        }
     }
 }
 
@@ -37,14 +43,18 @@ pub struct Commits {
 impl Commits {
     pub(crate) fn between(good: &Run, bad: &Run) -> Option<Self> {
         let (from, to) = (good.commit.clone()?, bad.commit.clone()?);
-        let url = repository_url(bad).filter(|_| from != to).map(|repository| format!("{repository}/compare/{from}...{to}"));
+        let url =
+            repository_url(bad).filter(|_| from != to).map(|repository| format!("{repository}/compare/{from}...{to}"));
         Some(Self { good: from, bad: to, compare_url: url.filter(|url| text::web_link(url).is_some()) })
     }
 
     /// "in 1a2b3c4d..5e6f7a8b", or that no commit is to blame.
     pub fn blame(&self) -> String {
         if self.good == self.bad {
-            format!("with no new commit (it stayed at {}), so something outside the repository changed", text::short_commit(&self.bad))
+            format!(
+                "with no new commit (it stayed at {}), so something outside the repository changed",
+                text::short_commit(&self.bad)
+            )
         } else {
             format!("in {self}")
         }
@@ -59,7 +69,8 @@ impl fmt::Display for Commits {
 
 /// An Actions run's page is on its repository's own host. Prow serves GitHub's repositories.
 fn repository_url(run: &Run) -> Option<String> {
-    let on_actions = run.url.as_deref().filter(|_| run.origin == Origin::GitHub).and_then(|url| url.split_once("/actions/"));
+    let on_actions =
+        run.url.as_deref().filter(|_| run.origin == Origin::GitHub).and_then(|url| url.split_once("/actions/"));
     on_actions.map(|(repository, _)| repository.to_owned()).or_else(|| {
         let repository = run.repository.as_deref()?;
         let (owner, _) = repository.split_once('/')?;

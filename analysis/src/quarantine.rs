@@ -51,8 +51,12 @@ pub fn passes_to_exit(flakes: Rate) -> usize {
 impl Analysis {
     pub fn quarantine_row(&self, entry: Entry, now: Time) -> Row {
         let test = self.history.find_test(entry.id);
-        let since = self.history.runs.iter().filter(|stored| stored.run.started >= entry.since && stored.run.pull.is_none());
-        let outcomes = since.flat_map(|stored| stored.results()).filter(|result| Some(result.test()) == test).map(|result| result.outcome());
+        let since =
+            self.history.runs.iter().filter(|stored| stored.run.started >= entry.since && stored.run.pull.is_none());
+        let outcomes = since
+            .flat_map(|stored| stored.results())
+            .filter(|result| Some(result.test()) == test)
+            .map(|result| result.outcome());
         let streaks = outcomes.filter(|outcome| *outcome != Outcome::Skipped).scan(0, |streak, outcome| {
             *streak = if outcome == Outcome::Passed { *streak + 1 } else { 0 };
             Some(*streak)
@@ -85,16 +89,40 @@ pub enum Runner {
 impl Runner {
     /// What makes this runner skip these tests. With none it skips nothing, where an empty pattern would skip all.
     pub fn skipping(self, entries: &[&Entry]) -> String {
-        let joined = |each: fn(&Entry) -> String, separator: &str| entries.iter().map(|entry| each(entry)).collect::<Vec<_>>().join(separator);
+        let joined = |each: fn(&Entry) -> String, separator: &str| {
+            entries.iter().map(|entry| each(entry)).collect::<Vec<_>>().join(separator)
+        };
         match self {
             Self::Ginkgo | Self::Go if entries.is_empty() => r"\b\B".into(),
             Self::Nextest if entries.is_empty() => "all()".into(),
             // Ginkgo matches the suite's description, a space, and the spec's text.
-            Self::Ginkgo => joined(|entry| format!("^{} {}$", if entry.classname.is_empty() { ".*".into() } else { literal(&entry.classname) }, literal(&entry.name)), "|"),
+            Self::Ginkgo => joined(
+                |entry| {
+                    format!(
+                        "^{} {}$",
+                        if entry.classname.is_empty() { ".*".into() } else { literal(&entry.classname) },
+                        literal(&entry.name)
+                    )
+                },
+                "|",
+            ),
             // Go splits the pattern at slashes, and matches each part with one level of subtests.
-            Self::Go => joined(|entry| entry.name.split('/').map(|level| format!("^{}$", literal(level))).collect::<Vec<_>>().join("/"), "|"),
-            Self::Pytest => joined(|entry| format!("--deselect={}", pytest_node(entry).replace(['\n', '\r'], " ")), "\n"),
-            Self::Nextest => format!("not ({})", joined(|entry| format!("(binary_id(={}) & test(={}))", filterset(&entry.suite), filterset(&entry.name)), " | ")),
+            Self::Go => joined(
+                |entry| {
+                    entry.name.split('/').map(|level| format!("^{}$", literal(level))).collect::<Vec<_>>().join("/")
+                },
+                "|",
+            ),
+            Self::Pytest => {
+                joined(|entry| format!("--deselect={}", pytest_node(entry).replace(['\n', '\r'], " ")), "\n")
+            }
+            Self::Nextest => format!(
+                "not ({})",
+                joined(
+                    |entry| format!("(binary_id(={}) & test(={}))", filterset(&entry.suite), filterset(&entry.name)),
+                    " | "
+                )
+            ),
         }
     }
 }
@@ -106,7 +134,9 @@ fn literal(name: &str) -> String {
         pattern.push_str(if index > 0 { r"\S+" } else { "" });
         for c in part.chars() {
             match c {
-                '\\' | '.' | '+' | '*' | '?' | '(' | ')' | '|' | '[' | ']' | '{' | '}' | '^' | '$' => pattern.extend(['\\', c]),
+                '\\' | '.' | '+' | '*' | '?' | '(' | ')' | '|' | '[' | ']' | '{' | '}' | '^' | '$' => {
+                    pattern.extend(['\\', c])
+                }
                 c if c.is_whitespace() => pattern.push_str(r"\s+"),
                 c => pattern.push(c),
             }
@@ -118,7 +148,9 @@ fn literal(name: &str) -> String {
 /// pytest reports `tests/test_api.py::TestLogin::test_ok` with the class name `tests.test_api.TestLogin`.
 fn pytest_node(entry: &Entry) -> String {
     let parts: Vec<&str> = entry.classname.split('.').collect();
-    let (module, classes) = parts.split_at(parts.iter().rposition(|part| !part.starts_with(char::is_uppercase)).map_or(parts.len(), |at| at + 1));
+    let (module, classes) = parts.split_at(
+        parts.iter().rposition(|part| !part.starts_with(char::is_uppercase)).map_or(parts.len(), |at| at + 1),
+    );
     [&[format!("{}.py", module.join("/")).as_str()], classes, &[&entry.name]].concat().join("::")
 }
 
@@ -132,7 +164,17 @@ mod tests {
 
     fn entry(classname: &str, name: &str) -> Entry {
         let (since, expires, reason) = (Time::UNIX_EPOCH, Time::UNIX_EPOCH, String::new());
-        Entry { id: Id::default(), project: String::new(), name: name.into(), classname: classname.into(), suite: classname.into(), reason, since, expires, passes_to_exit: 1 }
+        Entry {
+            id: Id::default(),
+            project: String::new(),
+            name: name.into(),
+            classname: classname.into(),
+            suite: classname.into(),
+            reason,
+            since,
+            expires,
+            passes_to_exit: 1,
+        }
     }
 
     #[test]
@@ -140,16 +182,27 @@ mod tests {
         let pattern = Runner::Ginkgo.skipping(&[&entry("e2e", "Disks [Slow] (ext4) cost $1.50|more")]);
         let pattern = regex::Regex::new(&pattern).unwrap();
         assert!(pattern.is_match("e2e Disks [Slow]  (ext4) cost $1.50|more"));
-        for other in ["e2e Disks [Slow] (ext4) cost $1.50|more twice", "e2e Big Disks [Slow] (ext4) cost $1.50|more", "more"] {
+        for other in
+            ["e2e Disks [Slow] (ext4) cost $1.50|more twice", "e2e Big Disks [Slow] (ext4) cost $1.50|more", "more"]
+        {
             assert!(!pattern.is_match(other), "{other}");
         }
     }
 
     #[test]
     fn each_runner_gets_its_own_form() {
-        assert_eq!(Runner::Go.skipping(&[&entry("pkg", "TestA/x_(1)"), &entry("pkg", "TestB")]), r"^TestA$/^x_\(1\)$|^TestB$");
-        assert_eq!(Runner::Pytest.skipping(&[&entry("tests.test_api.TestLogin", "test_ok[a b]")]), "--deselect=tests/test_api.py::TestLogin::test_ok[a b]");
-        assert_eq!(Runner::Nextest.skipping(&[&entry("app::it", "f(a,b)")]), r"not ((binary_id(=app::it) & test(=f(a\,b\))))");
+        assert_eq!(
+            Runner::Go.skipping(&[&entry("pkg", "TestA/x_(1)"), &entry("pkg", "TestB")]),
+            r"^TestA$/^x_\(1\)$|^TestB$"
+        );
+        assert_eq!(
+            Runner::Pytest.skipping(&[&entry("tests.test_api.TestLogin", "test_ok[a b]")]),
+            "--deselect=tests/test_api.py::TestLogin::test_ok[a b]"
+        );
+        assert_eq!(
+            Runner::Nextest.skipping(&[&entry("app::it", "f(a,b)")]),
+            r"not ((binary_id(=app::it) & test(=f(a\,b\))))"
+        );
     }
 
     #[test]

@@ -27,7 +27,17 @@ pub(crate) struct App {
 impl App {
     pub(crate) fn new(config: Config, address: Address, project: Option<String>, format: Format) -> Self {
         let instance = format!("{:016x}", rand::random::<u64>());
-        Self { config, address, format, project, instance, failures: Default::default(), memory: Default::default(), simulated: false, store: OnceCell::new() }
+        Self {
+            config,
+            address,
+            format,
+            project,
+            instance,
+            failures: Default::default(),
+            memory: Default::default(),
+            simulated: false,
+            store: OnceCell::new(),
+        }
     }
 
     /// The project that new runs go to.

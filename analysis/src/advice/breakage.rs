@@ -17,16 +17,23 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
             if let Some(segment) = series.breakage() {
                 let draft = draft(analysis, track, series, segment);
                 // A job that is pinned to a region without its machine size is broken by that, and by no commit.
-                let explains = |other: &Draft<'_>| other.is_about(track) && other.failures.iter().any(|o| Some(o.run) == series.observations.last().map(|last| last.run));
+                let explains = |other: &Draft<'_>| {
+                    other.is_about(track)
+                        && other.failures.iter().any(|o| Some(o.run) == series.observations.last().map(|last| last.run))
+                };
                 if !findings.drafts.iter().any(|other| other.kind == AdviceKind::AvoidRegion && explains(other)) {
                     findings.drafts.push(draft);
                 }
                 continue;
             }
-            let undecided: Vec<_> = series.present().iter().filter(|o| o.kind == Some(FailureKind::Undecided)).collect();
+            let undecided: Vec<_> =
+                series.present().iter().filter(|o| o.kind == Some(FailureKind::Undecided)).collect();
             if let Some(first) = undecided.first() {
                 let (place, runs) = (&analysis.lane(series).job, model::text::count(undecided.len(), "run"));
-                let summary = format!("Failed in a new way in the last {runs} of {place}, since {}. It may be broken.", day(analysis.run(first).started));
+                let summary = format!(
+                    "Failed in a new way in the last {runs} of {place}, since {}. It may be broken.",
+                    day(analysis.run(first).started)
+                );
                 let needed = MIN_SEGMENT.saturating_sub(undecided.len()).max(1);
                 findings.questions.push(analysis.question(track, undecided, summary, Some(needed)));
             }
@@ -35,25 +42,35 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
 }
 
 fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segment: &Segment) -> Draft<'a> {
-    let (lane, during, before) = (analysis.lane(series), series.during(segment), &series.observations[..segment.observations.start]);
-    let failures: Vec<&Observation> = during.iter().filter(|observation| observation.failed() && !observation.is_outage()).collect();
+    let (lane, during, before) =
+        (analysis.lane(series), series.during(segment), &series.observations[..segment.observations.start]);
+    let failures: Vec<&Observation> =
+        during.iter().filter(|observation| observation.failed() && !observation.is_outage()).collect();
     let failed: Rate = during.iter().filter(|observation| !observation.is_outage()).map(Observation::failed).collect();
     let first = analysis.run(failures.first().copied().unwrap_or(&during[0]));
-    let last_good = before.iter().rfind(|observation| !observation.failed()).map(|observation| analysis.run(observation));
+    let last_good =
+        before.iter().rfind(|observation| !observation.failed()).map(|observation| analysis.run(observation));
     let commits = last_good.and_then(|good| Commits::between(good, first));
     let newest = failures.last().and_then(|observation| analysis.failure(observation));
 
     let what = if track.test().is_some() { "it" } else { "its setup" };
     let since = match (&commits, last_good) {
         (Some(commits), _) => format!("It broke on {}, {}.", day(first.started), commits.blame()),
-        (None, Some(good)) => format!("It broke on {}, between builds {} and {}.", day(first.started), good.key.build, first.key.build),
+        (None, Some(good)) => {
+            format!("It broke on {}, between builds {} and {}.", day(first.started), good.key.build, first.key.build)
+        }
         (None, None) => format!("It was failing already on {}, where these runs start.", day(first.started)),
     };
     let mut evidence = vec![format!("In {} it has failed in {failed} runs since {}.", lane.job, day(first.started))];
     if !before.is_empty() {
-        evidence.push(format!("Before that it failed in {}.", before.iter().map(Observation::failed).collect::<Rate>()));
+        evidence
+            .push(format!("Before that it failed in {}.", before.iter().map(Observation::failed).collect::<Rate>()));
     }
-    evidence.extend(newest.filter(|failure| !failure.text().is_empty()).map(|failure| format!("The newest failure says {}.", quote(failure))));
+    evidence.extend(
+        newest
+            .filter(|failure| !failure.text().is_empty())
+            .map(|failure| format!("The newest failure says {}.", quote(failure))),
+    );
     if newest.is_some_and(|failure| failure.symptom.category.is_timeout()) {
         evidence.push("It ends in a timeout, but a longer one would hide the breakage.".into());
     }
@@ -70,7 +87,8 @@ fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segme
         commits,
         evidence,
         effect: Effect::like(failed, flake_rate(before)),
-        tradeoff: Some("A revert is quickest, and takes back whatever else the change brought.".into()).filter(|_| last_good.is_some()),
+        tradeoff: Some("A revert is quickest, and takes back whatever else the change brought.".into())
+            .filter(|_| last_good.is_some()),
         ..Draft::new(AdviceKind::FixBreakage, Reason::Broken, vec![track], failures)
     }
 }

@@ -41,7 +41,12 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(kind: AdviceKind, reason: Reason, tracks: Vec<&'a Track>, failures: Vec<&'a Observation>) -> Self {
+    pub(super) fn new(
+        kind: AdviceKind,
+        reason: Reason,
+        tracks: Vec<&'a Track>,
+        failures: Vec<&'a Observation>,
+    ) -> Self {
         Self {
             kind,
             reason,
@@ -109,7 +114,8 @@ impl Analysis {
 
 pub(super) fn merge(analysis: &Analysis, drafts: Vec<Draft<'_>>) -> Vec<Advice> {
     let groups = group_by(drafts, |d| {
-        let (project, limit) = (d.tracks.first().map(|track| analysis.project(track)), d.current_s.map(|s| s.round() as u64));
+        let (project, limit) =
+            (d.tracks.first().map(|track| analysis.project(track)), d.current_s.map(|s| s.round() as u64));
         (project, d.state, d.kind, d.reason, d.step, d.branch, limit, d.sku, d.regions.clone(), d.cause.clone())
     });
     let mut advice: Vec<Advice> = groups.into_values().filter_map(|group| finish(analysis, group)).collect();
@@ -123,7 +129,9 @@ pub(super) fn merge(analysis: &Analysis, drafts: Vec<Draft<'_>>) -> Vec<Advice> 
     advice.sort_by(|a, b| {
         // A fix that can be made comes before the warning that shares its failures.
         let by_value = b.cost.weight().total_cmp(&a.cost.weight()).then(a.kind.cmp(&b.kind));
-        let rank = |advice: &Advice| (advice.state, advice.kind == AdviceKind::Quarantine, advice.reason == Reason::MaskedCause);
+        let rank = |advice: &Advice| {
+            (advice.state, advice.kind == AdviceKind::Quarantine, advice.reason == Reason::MaskedCause)
+        };
         rank(a).cmp(&rank(b)).then(by_value).then(a.id.cmp(&b.id))
     });
     advice
@@ -131,10 +139,16 @@ pub(super) fn merge(analysis: &Analysis, drafts: Vec<Draft<'_>>) -> Vec<Advice> 
 
 fn finish(analysis: &Analysis, mut group: Vec<Draft<'_>>) -> Option<Advice> {
     // The words come from the draft that asks for the most, or else from the one with the most evidence.
-    group.sort_by(|a, b| b.proposed_s.unwrap_or(0.0).total_cmp(&a.proposed_s.unwrap_or(0.0)).then(b.failures.len().cmp(&a.failures.len())));
+    group.sort_by(|a, b| {
+        b.proposed_s
+            .unwrap_or(0.0)
+            .total_cmp(&a.proposed_s.unwrap_or(0.0))
+            .then(b.failures.len().cmp(&a.failures.len()))
+    });
     let lead = group.first()?;
     let mut seen = HashSet::default();
-    let tracks: Vec<&Track> = group.iter().flat_map(|draft| &draft.tracks).copied().filter(|track| seen.insert(track.subject)).collect();
+    let tracks: Vec<&Track> =
+        group.iter().flat_map(|draft| &draft.tracks).copied().filter(|track| seen.insert(track.subject)).collect();
     let tests: Vec<_> = tracks.iter().filter_map(|track| Some(analysis.history.test(track.test()?))).collect();
     let mut failures: Vec<&Observation> = group.iter().flat_map(|draft| &draft.failures).copied().collect();
     failures.sort_by_key(|observation| std::cmp::Reverse((observation.run, observation.position)));
@@ -151,17 +165,26 @@ fn finish(analysis: &Analysis, mut group: Vec<Draft<'_>>) -> Option<Advice> {
     };
     let mut evidence = lead.evidence.clone();
     if group.len() > 1 && !evidence.is_empty() {
-        evidence.push(format!("These figures are for {first}. With the others there are {}.", text::count(failures.len(), "failure")));
+        evidence.push(format!(
+            "These figures are for {first}. With the others there are {}.",
+            text::count(failures.len(), "failure")
+        ));
     }
     // A step or a machine size names the cause by itself, whichever tests meet it.
     let anchor = match (lead.step, lead.sku, lead.kind) {
-        (None, None, kind) if kind != AdviceKind::AlignRegions => tracks.iter().map(|track| analysis.name_of(track)).min(),
+        (None, None, kind) if kind != AdviceKind::AlignRegions => {
+            tracks.iter().map(|track| analysis.name_of(track)).min()
+        }
         _ => None,
     };
-    let (kind, reason, limit) = (lead.kind.to_string(), lead.reason.to_string(), format!("{:.0}", lead.current_s.unwrap_or(0.0)));
+    let (kind, reason, limit) =
+        (lead.kind.to_string(), lead.reason.to_string(), format!("{:.0}", lead.current_s.unwrap_or(0.0)));
     // A raise keeps its id while it is carried from branch to branch.
     let branch = lead.branch.filter(|_| lead.kind != AdviceKind::RaiseTimeout);
-    let id = Id::of([Some(project), Some(&kind), Some(&reason), Some(&limit), lead.step, lead.sku, branch, anchor].map(Option::unwrap_or_default));
+    let id = Id::of(
+        [Some(project), Some(&kind), Some(&reason), Some(&limit), lead.step, lead.sku, branch, anchor]
+            .map(Option::unwrap_or_default),
+    );
     let cost = analysis.cost(failures.iter().copied());
     failures.dedup_by_key(|observation| observation.run);
     let passes_all = |region: &&&str| group.iter().all(|draft| draft.passing_regions.contains(region));

@@ -14,7 +14,8 @@ const MIN_RATE: f64 = 0.05;
 const MIN_RED_RUNS_PER_WEEK: f64 = 1.0;
 
 pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
-    let advised: HashSet<_> = findings.drafts.iter().flat_map(|draft| &draft.tracks).map(|track| track.subject).collect();
+    let advised: HashSet<_> =
+        findings.drafts.iter().flat_map(|draft| &draft.tracks).map(|track| track.subject).collect();
     for track in analysis.tests.iter().filter(|track| !advised.contains(&track.subject)) {
         if analysis.status(track) != Status::Flaky || !track.series.iter().any(|series| analysis.is_still_run(series)) {
             continue;
@@ -24,8 +25,11 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
 
         // A flake that a commit brought is a regression, and quarantine would hide it.
         let mut changes = track.series.iter().flat_map(|series| analysis.outcome_changes(track.test(), series));
-        if let Some(onset) = changes.rfind(|c| c.kind == ChangeKind::BeganFlaking && c.began_in_window && c.ended.is_none()) {
-            let blame = onset.commits.as_ref().map_or(String::new(), |commits| format!(", probably {}", commits.blame()));
+        if let Some(onset) =
+            changes.rfind(|c| c.kind == ChangeKind::BeganFlaking && c.began_in_window && c.ended.is_none())
+        {
+            let blame =
+                onset.commits.as_ref().map_or(String::new(), |commits| format!(", probably {}", commits.blame()));
             let (place, when) = (on_branch(onset.branch.as_deref()), day(onset.began.started));
             let summary = format!("Began to flake{place} on {when}{blame}. {}. Look for what changed.", onset.summary);
             findings.questions.push(analysis.question(track, failures, summary, None));
@@ -34,22 +38,32 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
 
         let judged = analysis.rated(track).into_iter().flat_map(|series| series.present()).filter(|o| o.is_judged());
         let rate: Rate = judged.map(Observation::failed).collect();
-        if rate.low() < MIN_RATE || analysis.cost(failures.iter().copied()).failed_runs_per_week < MIN_RED_RUNS_PER_WEEK {
+        if rate.low() < MIN_RATE || analysis.cost(failures.iter().copied()).failed_runs_per_week < MIN_RED_RUNS_PER_WEEK
+        {
             continue;
         }
         let mut evidence = vec![
             format!("It failed in {rate} runs, with passes in between."),
             "No commit, region or timeout accounts for the failures.".into(),
         ];
-        let newest = failures.iter().max_by_key(|observation| observation.run).and_then(|newest| analysis.failure(newest));
-        evidence.extend(newest.filter(|failure| !failure.text().is_empty()).map(|failure| format!("The newest failure says {}.", quote(failure))));
+        let newest =
+            failures.iter().max_by_key(|observation| observation.run).and_then(|newest| analysis.failure(newest));
+        evidence.extend(
+            newest
+                .filter(|failure| !failure.text().is_empty())
+                .map(|failure| format!("The newest failure says {}.", quote(failure))),
+        );
         let streak = text::count(passes_to_exit(rate), "run");
         findings.drafts.push(Draft {
             cause: format!("{:?}", track.subject),
-            summary: format!("Fix {WHO}, or quarantine it until it passes {streak} in a row: it fails at random in {rate} runs."),
+            summary: format!(
+                "Fix {WHO}, or quarantine it until it passes {streak} in a row: it fails at random in {rate} runs."
+            ),
             evidence,
             effect: Some(Effect { now: rate, expected: 0.0, expected_low: 0.0, expected_high: 0.0 }),
-            tradeoff: Some("While it is skipped, nothing catches the bugs that it would, and the flake may be one of them.".into()),
+            tradeoff: Some(
+                "While it is skipped, nothing catches the bugs that it would, and the flake may be one of them.".into(),
+            ),
             ..Draft::new(AdviceKind::Quarantine, Reason::Flaky, vec![track], failures)
         });
     }

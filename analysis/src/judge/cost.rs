@@ -37,7 +37,8 @@ impl Analysis {
             if stored.run.outcome != RunOutcome::Failed {
                 continue;
             }
-            let failed_tests = || stored.test_failures().filter(|(result, _)| result.outcome() == Outcome::Failed).count();
+            let failed_tests =
+                || stored.test_failures().filter(|(result, _)| result.outcome() == Outcome::Failed).count();
             let share = if is_test { 1.0 / failed_tests().max(1) as f64 } else { 1.0 };
             runs += share;
             if let Some(seconds) = stored.run.duration_s {

@@ -110,7 +110,9 @@ fn troubled_tests(history: &History) -> Vec<TestIndex> {
         for (outcomes, tests) in stored.outcomes.chunks(64).zip(stored.tests.chunks(64)) {
             let is_trouble = |outcome: &Outcome| matches!(outcome, Outcome::Failed | Outcome::Retried);
             if outcomes.iter().fold(false, |any, outcome| any | is_trouble(outcome)) {
-                troubled.extend(tests.iter().zip(outcomes).filter(|(_, outcome)| is_trouble(outcome)).map(|(test, _)| *test));
+                troubled.extend(
+                    tests.iter().zip(outcomes).filter(|(_, outcome)| is_trouble(outcome)).map(|(test, _)| *test),
+                );
             }
         }
     }
@@ -129,7 +131,8 @@ pub(crate) fn observe(history: &History, lanes: &Lanes, tests: Vec<TestIndex>) -
     // Runs share their list of tests, so each list is searched once.
     let mut places: HashMap<*const TestIndex, Vec<(u32, usize)>> = HashMap::default();
     for (run, stored) in history.runs.iter().enumerate() {
-        let search = || stored.tests.iter().zip(0..).filter_map(|(test, at)| Some((at, slots[*test as usize]?))).collect();
+        let search =
+            || stored.tests.iter().zip(0..).filter_map(|(test, at)| Some((at, slots[*test as usize]?))).collect();
         for &(position, slot) in places.entry(stored.tests.as_ptr()).or_insert_with(search).iter() {
             let outcome = stored.outcomes[position as usize];
             if outcome != Outcome::Skipped {

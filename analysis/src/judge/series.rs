@@ -96,7 +96,10 @@ impl Series {
     }
 
     pub(crate) fn at(&self, run: usize) -> Option<&Observation> {
-        self.observations.binary_search_by_key(&run, |observation| observation.run).ok().map(|at| &self.observations[at])
+        self.observations
+            .binary_search_by_key(&run, |observation| observation.run)
+            .ok()
+            .map(|at| &self.observations[at])
     }
 
     pub(crate) fn during(&self, segment: &Segment) -> &[Observation] {
@@ -168,30 +171,42 @@ impl Series {
     }
 
     fn split(&self, history: &History) -> Vec<Segment> {
-        let places: Vec<usize> = (0..self.observations.len()).filter(|at| !self.observations[*at].is_outage()).collect();
-        let flags = |is: fn(&Observation) -> bool| -> Vec<bool> { places.iter().map(|at| is(&self.observations[*at])).collect() };
+        let places: Vec<usize> =
+            (0..self.observations.len()).filter(|at| !self.observations[*at].is_outage()).collect();
+        let flags = |is: fn(&Observation) -> bool| -> Vec<bool> {
+            places.iter().map(|at| is(&self.observations[*at])).collect()
+        };
         let (failed, troubled) = (flags(Observation::failed), flags(Observation::is_flake));
         let mut starts = vec![0];
         starts.extend(change_points(&failed));
         // A flaky test that starts to fail every time, and in a new way, need not fail for long to be broken.
         let streak = failed.iter().rposition(|failed| !failed).map_or(0, |at| at + 1);
-        if failed.len() - streak >= MIN_SEGMENT && self.is_novel(places[streak], history) && starts.last() < Some(&streak) {
+        if failed.len() - streak >= MIN_SEGMENT
+            && self.is_novel(places[streak], history)
+            && starts.last() < Some(&streak)
+        {
             starts.push(streak);
         }
         let mut pieces: Vec<(usize, bool)> = Vec::new();
         for (index, &start) in starts.iter().enumerate() {
             let end = starts.get(index + 1).copied().unwrap_or(failed.len());
             match breakage_within(&failed[start..end]) {
-                Some(broken) => pieces.extend([(start, false), (start + broken.start, true), (start + broken.end, false)]),
+                Some(broken) => {
+                    pieces.extend([(start, false), (start + broken.start, true), (start + broken.end, false)])
+                }
                 None if failed[start..end] == troubled[start..end] => pieces.push((start, false)),
                 // Retried passes have change points of their own.
-                None => pieces.extend([0].into_iter().chain(change_points(&troubled[start..end])).map(|at| (start + at, false))),
+                None => pieces
+                    .extend([0].into_iter().chain(change_points(&troubled[start..end])).map(|at| (start + at, false))),
             }
         }
         // Outages join the segment that they fall in.
         let place = |at: usize| if at == 0 { 0 } else { places.get(at).copied().unwrap_or(self.observations.len()) };
         let ends = pieces.iter().skip(1).map(|(start, _)| place(*start)).chain([self.observations.len()]);
-        let segments = pieces.iter().zip(ends).map(|(&(start, is_breakage), end)| Segment { observations: place(start)..end, is_breakage });
+        let segments = pieces
+            .iter()
+            .zip(ends)
+            .map(|(&(start, is_breakage), end)| Segment { observations: place(start)..end, is_breakage });
         segments.filter(|segment| !segment.observations.is_empty()).collect()
     }
 
@@ -200,7 +215,8 @@ impl Series {
         let flakes: Vec<_> = self.present().iter().filter(|observation| observation.is_flake()).collect();
         let code = |observation: &Observation| code_of(&history.runs[observation.run].run);
         let passed_on_same_code = |flake: &Observation| {
-            !flake.failed() || (code(flake).is_some() && self.observations.iter().any(|o| !o.failed() && code(o) == code(flake)))
+            !flake.failed()
+                || (code(flake).is_some() && self.observations.iter().any(|o| !o.failed() && code(o) == code(flake)))
         };
         match flakes[..] {
             [] => false,
@@ -216,7 +232,8 @@ fn breakage_within(failed: &[bool]) -> Option<Range<usize>> {
     let rate: Rate = failed[first..=last].iter().copied().collect();
     // Where it has passed now and then all along, one more pass is not yet a fix.
     let is_fixed = rate.rest() == 0 || failed.len() - last > MIN_SEGMENT;
-    (rate.count >= MIN_SEGMENT && rate.or_zero() >= BROKEN_RATE).then_some(first..if is_fixed { last + 1 } else { failed.len() })
+    (rate.count >= MIN_SEGMENT && rate.or_zero() >= BROKEN_RATE)
+        .then_some(first..if is_fixed { last + 1 } else { failed.len() })
 }
 
 /// Equal for runs that tested the same code.
@@ -226,7 +243,9 @@ fn code_of(run: &Run) -> Option<(Option<&str>, Option<&str>)> {
         Some(head) => head.map(|head| (commit, Some(head))),
         // Without a pull request, the commit of such a run may not be what it checked out: only its own attempts
         // are known to be alike.
-        None if !run.speaks_for_branch() && run.trigger != model::Trigger::Experiment => Some((None, Some(&run.key.build))),
+        None if !run.speaks_for_branch() && run.trigger != model::Trigger::Experiment => {
+            Some((None, Some(&run.key.build)))
+        }
         None => commit.map(|commit| (Some(commit), None)),
     }
 }

@@ -11,8 +11,9 @@ pub(crate) const MIN_RUNS: usize = 10;
 const RETIRED_AFTER: TimeDelta = TimeDelta::days(7);
 
 /// Ordered from the worst to the best.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
-#[derive(strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Status {
@@ -38,7 +39,13 @@ pub(crate) struct Track {
 }
 
 impl Track {
-    pub(crate) fn judge(subject: Subject, mut series: Vec<Series>, history: &History, lanes: &Lanes, outages: &[bool]) -> Self {
+    pub(crate) fn judge(
+        subject: Subject,
+        mut series: Vec<Series>,
+        history: &History,
+        lanes: &Lanes,
+        outages: &[bool],
+    ) -> Self {
         // Experiments run with chosen settings, so they speak only where nothing else does.
         let is_experiment = |series: &Series| lanes.all[series.lane].role == Role::Experiment;
         if !series.iter().all(is_experiment) {
@@ -83,7 +90,8 @@ impl Analysis {
     /// makes their rate too low, so they are used only where the branches have too little to say.
     pub(crate) fn rated<'a>(&self, track: &'a Track) -> Vec<&'a Series> {
         let (branches, others): (Vec<_>, Vec<_>) = track.series.iter().partition(|s| self.lane(s).role == Role::Branch);
-        let [on_branches, on_others] = [&branches, &others].map(|all| flake_rate(all.iter().flat_map(|s| &s.observations)));
+        let [on_branches, on_others] =
+            [&branches, &others].map(|all| flake_rate(all.iter().flat_map(|s| &s.observations)));
         let suffice = on_branches.total >= MIN_RUNS && (on_branches.count > 0 || on_others.count == 0);
         if suffice { branches } else { [branches, others].concat() }
     }
@@ -97,7 +105,10 @@ impl Analysis {
     pub(crate) fn live<'a>(&'a self, track: &'a Track) -> impl Iterator<Item = &'a Series> {
         let last_run = |series: &Series| series.observations.last().map(|observation| self.run(observation).started);
         let newest = track.series.iter().filter_map(last_run).max();
-        track.series.iter().filter(move |series| newest.zip(last_run(series)).is_some_and(|(a, b)| a - b <= RETIRED_AFTER))
+        track
+            .series
+            .iter()
+            .filter(move |series| newest.zip(last_run(series)).is_some_and(|(a, b)| a - b <= RETIRED_AFTER))
     }
 
     /// False for a test that was removed or renamed, and for a job that was retired: they need no advice.
@@ -105,7 +116,8 @@ impl Analysis {
         let (lane, Some(last)) = (self.lane(series), series.observations.last()) else { return false };
         let later = lane.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &self.history.runs[*run]);
         // Only a green run shows that it is gone; a red one may have ended before reaching it.
-        let gone = later.filter(|stored| stored.run.outcome == model::RunOutcome::Passed).count() >= crate::stats::MIN_SEGMENT;
+        let gone =
+            later.filter(|stored| stored.run.outcome == model::RunOutcome::Passed).count() >= crate::stats::MIN_SEGMENT;
         let of_project = self.lanes.all.iter().filter(|other| other.project == lane.project && other.role == lane.role);
         let newest = of_project.filter_map(|other| other.runs.last()).max().map_or(last.run, |run| *run);
         !gone && self.history.runs[newest].run.started - self.run(last).started <= RETIRED_AFTER * 2
@@ -122,10 +134,13 @@ impl Analysis {
             Role::Unmerged => series.observations.iter().any(|o| o.is_flake() && o.run >= settled),
             Role::Branch | Role::Experiment => series.is_flaky(&self.history),
         };
-        let in_doubt = |series: &Series| series.present().iter().any(|o| o.is_flake() || o.kind == Some(FailureKind::Undecided));
+        let in_doubt =
+            |series: &Series| series.present().iter().any(|o| o.is_flake() || o.kind == Some(FailureKind::Undecided));
         if self.live(track).any(is_flaky) {
             Status::Flaky
-        } else if self.flakes(track).total < MIN_RUNS || self.live(track).any(|s| self.lane(s).role != Role::Unmerged && in_doubt(s)) {
+        } else if self.flakes(track).total < MIN_RUNS
+            || self.live(track).any(|s| self.lane(s).role != Role::Unmerged && in_doubt(s))
+        {
             Status::Unknown
         } else {
             Status::Healthy

@@ -16,7 +16,10 @@ pub(super) fn value(setting: &Setting, text: &str) -> Result<Span, String> {
     let scope = match (&setting.within, setting.form) {
         (None, _) => whole,
         (Some(name), Form::ShellArray) => {
-            let function = format!(r"(?ms)^[ \t]*(?:function[ \t]+{0}[ \t]*(?:\(\))?|{0}[ \t]*\(\))\s*\{{(.*?)^[ \t]*\}}", escape(name));
+            let function = format!(
+                r"(?ms)^[ \t]*(?:function[ \t]+{0}[ \t]*(?:\(\))?|{0}[ \t]*\(\))\s*\{{(.*?)^[ \t]*\}}",
+                escape(name)
+            );
             only(groups(&function, text, whole)?, name)?
         }
         (Some(name), _) => only(entries(text, whole, name), name)?,
@@ -31,9 +34,13 @@ pub(super) fn value(setting: &Setting, text: &str) -> Result<Span, String> {
             let list = only(lists.collect(), key)?;
             Ok(groups(r"(?s)\A(?:\s|#[^\n]*\n)*\[([^\]]*)\]", text, list.clone())?.pop().unwrap_or(list))
         }
-        Form::TimeoutMinutes => first_word(text, child(text, named(scope)?, "timeout-minutes").ok_or(format!("{key} has no timeout-minutes"))?),
+        Form::TimeoutMinutes => first_word(
+            text,
+            child(text, named(scope)?, "timeout-minutes").ok_or(format!("{key} has no timeout-minutes"))?,
+        ),
         Form::ProwTimeout => {
-            let timeout = child(text, named(scope)?, "decoration_config").and_then(|config| child(text, config, "timeout"));
+            let timeout =
+                child(text, named(scope)?, "decoration_config").and_then(|config| child(text, config, "timeout"));
             first_word(text, timeout.ok_or(format!("{key} has no decoration_config.timeout"))?)
         }
         Form::TimeoutPattern | Form::RegionsPattern => only(groups(key, text, scope)?, key),
@@ -42,7 +49,9 @@ pub(super) fn value(setting: &Setting, text: &str) -> Result<Span, String> {
 
 /// Its first group is the array's body.
 pub(super) fn array_pattern(name: &str) -> String {
-    format!(r"(?m)^[ \t]*(?:(?:local|declare|readonly|export|typeset)[ \t]+(?:-\w+[ \t]+)*)?(?:{name})=\(((?:#[^\n]*|[^)#])*)\)")
+    format!(
+        r"(?m)^[ \t]*(?:(?:local|declare|readonly|export|typeset)[ \t]+(?:-\w+[ \t]+)*)?(?:{name})=\(((?:#[^\n]*|[^)#])*)\)"
+    )
 }
 
 fn only(mut found: Vec<Span>, name: &str) -> Result<Span, String> {
@@ -71,7 +80,11 @@ pub(super) fn unquoted(text: &str, word: Span) -> Span {
 }
 
 fn first_word(text: &str, scope: Span) -> Result<Span, String> {
-    words(text, scope).into_iter().next().map(|word| unquoted(text, word)).ok_or_else(|| "the setting has no value".into())
+    words(text, scope)
+        .into_iter()
+        .next()
+        .map(|word| unquoted(text, word))
+        .ok_or_else(|| "the setting has no value".into())
 }
 
 /// A line of YAML that is neither blank nor a comment.
@@ -85,15 +98,27 @@ struct Line<'a> {
 }
 
 fn lines(text: &str, scope: Span) -> Vec<Line<'_>> {
-    let all = text.split_inclusive('\n').scan(0, |next, line| Some((std::mem::replace(next, *next + line.len()), line)));
+    let all =
+        text.split_inclusive('\n').scan(0, |next, line| Some((std::mem::replace(next, *next + line.len()), line)));
     let line = |(start, line): (usize, &'_ str)| {
         let (trimmed, content) = (line.trim_start(), line.trim_start_matches([' ', '-', '\u{feff}']));
-        (start, line.len() - trimmed.len(), line.len() - content.len(), !trimmed.is_empty() && !trimmed.starts_with('#'), line.len())
+        (
+            start,
+            line.len() - trimmed.len(),
+            line.len() - content.len(),
+            !trimmed.is_empty() && !trimmed.starts_with('#'),
+            line.len(),
+        )
     };
     all.filter(|(start, _)| scope.contains(start))
         .map(line)
         .filter(|(.., counts, _)| *counts)
-        .map(|(start, indent, column, _, length)| Line { start, indent, column, content: &text[start + column..start + length] })
+        .map(|(start, indent, column, _, length)| Line {
+            start,
+            indent,
+            column,
+            content: &text[start + column..start + length],
+        })
         .collect()
 }
 
@@ -103,7 +128,10 @@ impl Line<'_> {
         let rest = ["", "\"", "'"].into_iter().find_map(|quote| {
             self.content.strip_prefix(quote)?.strip_prefix(key)?.strip_prefix(quote)?.strip_prefix(':')
         })?;
-        rest.chars().next().is_none_or(char::is_whitespace).then(|| self.start + self.column + self.content.len() - rest.len())
+        rest.chars()
+            .next()
+            .is_none_or(char::is_whitespace)
+            .then(|| self.start + self.column + self.content.len() - rest.len())
     }
 }
 
@@ -111,7 +139,9 @@ impl Line<'_> {
 fn value_at(lines: &[Line<'_>], at: usize, key: &str, end: usize) -> Option<Span> {
     let (start, column) = (lines[at].after_key(key)?, lines[at].column);
     // A list may stand at the same indentation as its key, and so may a closing bracket.
-    let is_part = |line: &&Line<'_>| line.indent > column || (line.indent == column && (line.column > column || line.content.starts_with(']')));
+    let is_part = |line: &&Line<'_>| {
+        line.indent > column || (line.indent == column && (line.column > column || line.content.starts_with(']')))
+    };
     Some(start..lines[at + 1..].iter().find(|line| !is_part(line)).map_or(end, |line| line.start))
 }
 
@@ -134,8 +164,14 @@ fn items_named(text: &str, scope: Span, name: &str) -> Vec<Span> {
     let item = |(at, line): (usize, &Line<'_>)| {
         let value = text[line.after_key("name")?..].lines().next()?.split(" #").next()?;
         (value.trim().trim_matches(['"', '\'']) == name).then_some(())?;
-        let first = lines[..=at].iter().rfind(|other| other.indent < line.column).filter(|first| first.column == line.column)?;
-        Some(first.start..lines[at + 1..].iter().find(|other| other.indent < line.column).map_or(scope.end, |next| next.start))
+        let first = lines[..=at]
+            .iter()
+            .rfind(|other| other.indent < line.column)
+            .filter(|first| first.column == line.column)?;
+        Some(
+            first.start
+                ..lines[at + 1..].iter().find(|other| other.indent < line.column).map_or(scope.end, |next| next.start),
+        )
     };
     lines.iter().enumerate().filter_map(item).collect()
 }

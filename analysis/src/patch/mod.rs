@@ -83,14 +83,17 @@ impl Setting {
     /// Whether it is the sort of setting that the advice is about, and is tied to what the advice names.
     pub fn governs(&self, advice: &Advice) -> bool {
         fn admits<'a>(parts: &[String], mut names: impl Iterator<Item = &'a String>) -> bool {
-            parts.is_empty() || names.any(|name| parts.iter().any(|part| name.to_lowercase().contains(&part.to_lowercase())))
+            parts.is_empty()
+                || names.any(|name| parts.iter().any(|part| name.to_lowercase().contains(&part.to_lowercase())))
         }
         let sort = match advice.kind {
             AdviceKind::AvoidRegion | AdviceKind::AlignRegions => self.holds_regions(),
             AdviceKind::RaiseTimeout | AdviceKind::LowerTimeout | AdviceKind::KeepTimeout => {
                 // A limit that is tied to no step and no test is the job's own.
                 let is_of_job = self.steps.is_empty() && self.tests.is_empty();
-                !self.holds_regions() && admits(&self.steps, advice.step.iter()) && (!is_of_job || advice.tests.is_empty())
+                !self.holds_regions()
+                    && admits(&self.steps, advice.step.iter())
+                    && (!is_of_job || advice.tests.is_empty())
             }
             AdviceKind::FixBreakage | AdviceKind::Quarantine => false,
         };
@@ -140,17 +143,27 @@ pub fn make(chosen: &[&Advice], standing: &[Advice], settings: &[Setting], files
                 Ok(changed) => {
                     edited.insert(setting.file.clone(), changed);
                     if advice.kind == AdviceKind::AvoidRegion && setting.tests.is_empty() && !advice.tests.is_empty() {
-                        note(format!("every test shares this list in {}. A list for the affected tests alone would cost less.", setting.file));
+                        note(format!(
+                            "every test shares this list in {}. A list for the affected tests alone would cost less.",
+                            setting.file
+                        ));
                     }
-                    advice.branch.iter().for_each(|branch| note(format!("apply the change to {} on {branch}.", setting.file)));
+                    advice
+                        .branch
+                        .iter()
+                        .for_each(|branch| note(format!("apply the change to {} on {branch}.", setting.file)));
                 }
                 Err(why) => note(format!("{} is not patched: {why}.", setting.file)),
             }
         }
     }
     let diff = |(path, changed): (&String, &String)| {
-        let (old, new) = (format!("a/{}", path.trim_start_matches("./")), format!("b/{}", path.trim_start_matches("./")));
-        similar::TextDiff::from_lines(files[path].as_str(), changed.as_str()).unified_diff().header(&old, &new).to_string()
+        let (old, new) =
+            (format!("a/{}", path.trim_start_matches("./")), format!("b/{}", path.trim_start_matches("./")));
+        similar::TextDiff::from_lines(files[path].as_str(), changed.as_str())
+            .unified_diff()
+            .header(&old, &new)
+            .to_string()
     };
     Patch { diff: edited.iter().map(diff).collect(), notes }
 }
@@ -158,10 +171,20 @@ pub fn make(chosen: &[&Advice], standing: &[Advice], settings: &[Setting], files
 /// Why this setting's value must not change, where other advice says to keep a timeout that it also governs.
 fn must_stay(setting: &Setting, standing: &[Advice], settings: &[Setting], file: &str) -> Option<String> {
     let place = locate::value(setting, file).ok()?;
-    let is_same_place = |other: &&Setting| other.file == setting.file && locate::value(other, file).is_ok_and(|other| other == place);
-    let mut keeps = standing.iter().filter(|advice| advice.kind == AdviceKind::KeepTimeout && advice.state == AdviceState::Open);
+    let is_same_place =
+        |other: &&Setting| other.file == setting.file && locate::value(other, file).is_ok_and(|other| other == place);
+    let mut keeps =
+        standing.iter().filter(|advice| advice.kind == AdviceKind::KeepTimeout && advice.state == AdviceState::Open);
     let keep = keeps.find(|keep| settings_for(keep, settings).iter().any(is_same_place))?;
-    let what = keep.step.as_deref().into_iter().chain(keep.tests.first().map(String::as_str)).map(|name| format!("\"{}\"", text::elide(name, 80)));
+    let what = keep
+        .step
+        .as_deref()
+        .into_iter()
+        .chain(keep.tests.first().map(String::as_str))
+        .map(|name| format!("\"{}\"", text::elide(name, 80)));
     let what = what.collect::<Vec<_>>().join(" in ");
-    Some(format!("the setting also governs {what}, whose timeout must stay ({}, advice {}). Give each a setting of its own", keep.reason, keep.id))
+    Some(format!(
+        "the setting also governs {what}, whose timeout must stay ({}, advice {}). Give each a setting of its own",
+        keep.reason, keep.id
+    ))
 }

@@ -20,11 +20,15 @@ const KEYS: [(Form, &str); 5] = [
 const MARKS: [&str; 5] = ["intervals:", "=(", "matrix:", "timeout-minutes:", "decoration_config:"];
 
 pub(super) fn tie(advice: &Advice, files: &Files) -> String {
-    let matching: Vec<Setting> = candidates(advice, files).filter(|setting| holds(setting, advice, &files[&setting.file])).collect();
+    let matching: Vec<Setting> =
+        candidates(advice, files).filter(|setting| holds(setting, advice, &files[&setting.file])).collect();
     match &matching[..] {
         [] => "no setting is tied to it. Add a [[settings]] entry to the config.".into(),
         [only] => {
-            let (within, tie) = (only.within.as_ref().map_or(String::new(), |name| format!("within = {name:?}\n")), tie_line(advice, only));
+            let (within, tie) = (
+                only.within.as_ref().map_or(String::new(), |name| format!("within = {name:?}\n")),
+                tie_line(advice, only),
+            );
             format!(
                 "no setting is tied to it, and one matches. If it is the right one, add this to the config:\n\
                  [[settings]]\nfile = {:?}\ntype = \"{}\"\nkey = {:?}\n{within}{tie}",
@@ -32,9 +36,13 @@ pub(super) fn tie(advice: &Advice, files: &Files) -> String {
             )
         }
         several => {
-            let name = |setting: &Setting| format!("{} in {}", setting.within.as_ref().unwrap_or(&setting.key), setting.file);
+            let name =
+                |setting: &Setting| format!("{} in {}", setting.within.as_ref().unwrap_or(&setting.key), setting.file);
             let names = text::list(several.iter().take(NAMED_CANDIDATES).map(name));
-            format!("no setting is tied to it, and {} match, such as {names}. Add a [[settings]] entry for the right one.", several.len())
+            format!(
+                "no setting is tied to it, and {} match, such as {names}. Add a [[settings]] entry for the right one.",
+                several.len()
+            )
         }
     }
 }
@@ -42,34 +50,58 @@ pub(super) fn tie(advice: &Advice, files: &Files) -> String {
 fn tie_line(advice: &Advice, setting: &Setting) -> String {
     // A JSON string is a TOML string too.
     let line = |key: &str, name: &String| format!("{key} = [{}]", serde_json::Value::from(name.as_str()));
-    let (step, test, job) = (advice.step.as_ref().map(|step| line("steps", step)), advice.tests.first().map(|test| line("tests", test)), advice.jobs.first().map(|job| line("jobs", job)));
+    let (step, test, job) = (
+        advice.step.as_ref().map(|step| line("steps", step)),
+        advice.tests.first().map(|test| line("tests", test)),
+        advice.jobs.first().map(|job| line("jobs", job)),
+    );
     if setting.holds_regions() { String::new() } else { step.or(test).or(job).unwrap_or_default() }
 }
 
 fn candidates<'a>(advice: &'a Advice, files: &'a Files) -> impl Iterator<Item = Setting> + 'a {
     let functions = Regex::new(r"(?m)^[ \t]*(?:function[ \t]+)?([\w:.-]+)[ \t]*\(\)").ok();
-    KEYS.into_iter().zip(MARKS).filter_map(|((form, keys), mark)| Some((form, Regex::new(keys).ok()?, mark))).flat_map(move |(form, keys, mark)| {
-        let mut found = Vec::new();
-        for (file, text) in files.iter().filter(|(_, text)| text.contains(mark)) {
-            for key in keys.captures_iter(text).filter_map(|captures| captures.get(1)) {
-                // Several functions may each have an array of one name.
-                let repeated = form == Form::ShellArray && text.matches(&format!("{}=(", key.as_str())).count() > 1;
-                let function = functions.as_ref().filter(|_| repeated).and_then(|regex| regex.captures_iter(&text[..key.start()]).last()?.get(1));
-                let (within, key) = (function.map(|name| name.as_str().into()), key.as_str().into());
-                found.push(Setting { file: file.clone(), form, key, within, unit: None, steps: Vec::new(), tests: Vec::new(), jobs: Vec::new(), env: None });
+    KEYS.into_iter().zip(MARKS).filter_map(|((form, keys), mark)| Some((form, Regex::new(keys).ok()?, mark))).flat_map(
+        move |(form, keys, mark)| {
+            let mut found = Vec::new();
+            for (file, text) in files.iter().filter(|(_, text)| text.contains(mark)) {
+                for key in keys.captures_iter(text).filter_map(|captures| captures.get(1)) {
+                    // Several functions may each have an array of one name.
+                    let repeated = form == Form::ShellArray && text.matches(&format!("{}=(", key.as_str())).count() > 1;
+                    let function = functions
+                        .as_ref()
+                        .filter(|_| repeated)
+                        .and_then(|regex| regex.captures_iter(&text[..key.start()]).last()?.get(1));
+                    let (within, key) = (function.map(|name| name.as_str().into()), key.as_str().into());
+                    found.push(Setting {
+                        file: file.clone(),
+                        form,
+                        key,
+                        within,
+                        unit: None,
+                        steps: Vec::new(),
+                        tests: Vec::new(),
+                        jobs: Vec::new(),
+                        env: None,
+                    });
+                }
             }
-        }
-        found.retain(|setting| setting.holds_regions() == advice.proposed_s.is_none());
-        found
-    })
+            found.retain(|setting| setting.holds_regions() == advice.proposed_s.is_none());
+            found
+        },
+    )
 }
 
 fn holds(setting: &Setting, advice: &Advice, file: &str) -> bool {
     let Ok(value) = locate::value(setting, file) else { return false };
     if setting.holds_regions() {
         let words = locate::words(file, value);
-        return advice.regions.iter().all(|region| words.iter().any(|word| edit::is_region(&file[word.clone()], region)));
+        return advice
+            .regions
+            .iter()
+            .all(|region| words.iter().any(|word| edit::is_region(&file[word.clone()], region)));
     }
     let is_of_job = matches!(setting.form, Form::TimeoutMinutes | Form::ProwTimeout);
-    is_of_job == advice.tests.is_empty() && edit::seconds(&file[value], Some(super::Unit::M)).is_some_and(|seconds| edit::is_limit(seconds, advice.current_s))
+    is_of_job == advice.tests.is_empty()
+        && edit::seconds(&file[value], Some(super::Unit::M))
+            .is_some_and(|seconds| edit::is_limit(seconds, advice.current_s))
 }

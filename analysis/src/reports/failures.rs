@@ -59,7 +59,11 @@ impl Analysis {
     pub(crate) fn occurrences(&self) -> impl Iterator<Item = Occurrence<'_>> {
         self.history.runs.iter().enumerate().flat_map(|(run, stored)| {
             let of_job = stored.failures.iter().map(move |failure| Occurrence { run, result: None, failure });
-            of_job.chain(stored.test_failures().map(move |(result, failure)| Occurrence { run, result: Some(result), failure }))
+            of_job.chain(stored.test_failures().map(move |(result, failure)| Occurrence {
+                run,
+                result: Some(result),
+                failure,
+            }))
         })
     }
 
@@ -74,7 +78,9 @@ impl Analysis {
             let group: Vec<_> = group.as_ref().idx()?.into_no_null_iter().map(|at| all[at as usize]).collect();
             rows.extend(self.failure_row(&group));
         }
-        rows.sort_by(|a, b| b.cost.weight().total_cmp(&a.cost.weight()).then(b.count.cmp(&a.count)).then(a.signature.cmp(&b.signature)));
+        rows.sort_by(|a, b| {
+            b.cost.weight().total_cmp(&a.cost.weight()).then(b.count.cmp(&a.count)).then(a.signature.cmp(&b.signature))
+        });
         Ok(rows)
     }
 
@@ -88,7 +94,10 @@ impl Analysis {
             each.failure.diagnosis().region.as_deref().or(known.map(|region| region.value.as_str()))
         };
         let is_costly = |each: &&Occurrence<'_>| match each.result {
-            Some(result) => result.outcome() == Outcome::Failed && self.kind(result.test(), each.run) != Some(FailureKind::PullRequest),
+            Some(result) => {
+                result.outcome() == Outcome::Failed
+                    && self.kind(result.test(), each.run) != Some(FailureKind::PullRequest)
+            }
             None => !self.history.runs[each.run].outcomes.contains(&Outcome::Failed),
         };
         let (first, newest) = (group.first()?, group.last()?);

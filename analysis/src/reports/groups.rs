@@ -88,7 +88,8 @@ type Group = (String, Option<String>, String, GroupRates);
 /// The dimension's value, and the suite.
 type Key<'a> = (Option<&'a str>, Option<&'a str>);
 const KEYS: [&str; 3] = ["project", "value", "suite"];
-const COUNTS: [&str; 10] = ["runs", "rated", "failed", "rated_failed", "judged", "flaked", "outage", "setup", "late_judged", "late_flaked"];
+const COUNTS: [&str; 10] =
+    ["runs", "rated", "failed", "rated_failed", "judged", "flaked", "outage", "setup", "late_judged", "late_flaked"];
 
 impl Analysis {
     pub fn suites(&self) -> Result<Vec<SuiteRow>, Error> {
@@ -111,9 +112,11 @@ impl Analysis {
         let usable = |region: Option<&Dimension>| region.is_some_and(|region| !region.is_from_failure());
         let mut coverage = RegionCoverage::default();
         for stored in &self.history.runs {
-            let (ran, of_run) = (stored.outcomes.len() - stored.count(Outcome::Skipped), usable(stored.run.region.as_ref()));
+            let (ran, of_run) =
+                (stored.outcomes.len() - stored.count(Outcome::Skipped), usable(stored.run.region.as_ref()));
             let detailed = stored.details.iter().map(|(at, _)| stored.result(*at as usize));
-            let differing = detailed.filter(|r| r.outcome() != Outcome::Skipped && usable(r.region()) != of_run).count();
+            let differing =
+                detailed.filter(|r| r.outcome() != Outcome::Skipped && usable(r.region()) != of_run).count();
             let with_region = if of_run { ran - differing } else { differing };
             coverage.with_region += with_region;
             coverage.without_region += ran - with_region;
@@ -130,7 +133,8 @@ impl Analysis {
         let sums = frame.group_by_stable(KEYS)?.select(COUNTS).sum()?;
         let [project, value, suite] = KEYS.map(|name| sums.column(name).and_then(Column::str));
         let (project, value, suite) = (project?, value?, suite?);
-        let counts = COUNTS.iter().map(|name| sums.column(&format!("{name}_sum"))?.u32()).collect::<PolarsResult<Vec<_>>>()?;
+        let counts =
+            COUNTS.iter().map(|name| sums.column(&format!("{name}_sum"))?.u32()).collect::<PolarsResult<Vec<_>>>()?;
         let row = |at: usize| {
             let text = |column: &StringChunked| column.get(at).map(str::to_owned);
             let rates = rates(std::array::from_fn(|column| counts[column].get(at).unwrap_or(0) as usize));
@@ -160,9 +164,22 @@ impl Analysis {
             for ((value, suite), trial) in self.trials_of(index, stored, dimension, by_suite, &suite_numbers) {
                 let (rated, judged) = (!trial.count_only, !trial.count_only && (trial.flaked || !trial.clouded));
                 let flaked = judged && trial.flaked;
-                let flags = [true, rated, trial.failed, rated && trial.failed, judged, flaked, trial.outage, trial.setup_failed, is_late && judged, is_late && flaked];
+                let flags = [
+                    true,
+                    rated,
+                    trial.failed,
+                    rated && trial.failed,
+                    judged,
+                    flaked,
+                    trial.outage,
+                    trial.setup_failed,
+                    is_late && judged,
+                    is_late && flaked,
+                ];
                 counts.iter_mut().zip(flags).for_each(|(column, flag)| column.push(u32::from(flag)));
-                keys.iter_mut().zip([Some(stored.run.key.project.as_str()), value, suite]).for_each(|(column, key)| column.push(key));
+                keys.iter_mut()
+                    .zip([Some(stored.run.key.project.as_str()), value, suite])
+                    .for_each(|(column, key)| column.push(key));
             }
         }
         let keys = KEYS.into_iter().zip(keys).map(|(name, values)| Column::new(name.into(), values));
@@ -201,7 +218,9 @@ impl Analysis {
         for (at, (test, outcome)) in stored.tests.iter().zip(&stored.outcomes).enumerate() {
             let is_plain = detailed.next_if_eq(&at).is_none() && *outcome == Outcome::Passed;
             let suite_number = Some(suite_numbers[*test as usize]);
-            if *outcome == Outcome::Skipped || (is_plain && std::mem::replace(&mut last_plain_suite, suite_number) == suite_number) {
+            if *outcome == Outcome::Skipped
+                || (is_plain && std::mem::replace(&mut last_plain_suite, suite_number) == suite_number)
+            {
                 continue;
             }
             let (value, count_only) = value_of(stored.result(at).region());
@@ -213,18 +232,24 @@ impl Analysis {
                 trial.failed |= *outcome == Outcome::Failed;
                 trial.flaked |= kind == Some(FailureKind::Flake);
                 trial.outage |= kind == Some(FailureKind::Outage);
-                trial.clouded |= matches!(kind, Some(FailureKind::Outage | FailureKind::PullRequest | FailureKind::Undecided));
+                trial.clouded |=
+                    matches!(kind, Some(FailureKind::Outage | FailureKind::PullRequest | FailureKind::Undecided));
             }
         }
         if !by_suite && run.outcome == RunOutcome::Failed && !trials.values().any(|trial| trial.failed) {
             let (value, count_only) = value_of(run.region.as_ref());
-            trials.insert((value, None), Trial { failed: true, clouded: true, setup_failed: true, count_only, ..Trial::default() });
+            trials.insert(
+                (value, None),
+                Trial { failed: true, clouded: true, setup_failed: true, count_only, ..Trial::default() },
+            );
         }
         trials
     }
 }
 
-fn rates([runs, rated, failed, rated_failed, judged, flaked, outages, setup_failures, late_judged, late_flaked]: [usize; 10]) -> GroupRates {
+fn rates(
+    [runs, rated, failed, rated_failed, judged, flaked, outages, setup_failures, late_judged, late_flaked]: [usize; 10],
+) -> GroupRates {
     let (early, late) = (Rate::new(flaked - late_flaked, judged - late_judged), Rate::new(late_flaked, late_judged));
     let exceeds = |group, others| excess_p_value([Table { group, others }]) < TREND_LEVEL;
     GroupRates {

@@ -59,7 +59,12 @@ impl Analysis {
             branch: run.branch.clone(),
             commit: run.commit.clone(),
             pr: run.pull.as_ref().map(|pull| pull.number),
-            region: run.region.as_ref().map(|region| &region.value).or_else(|| crate::most_common(own_regions)).cloned(),
+            region: run
+                .region
+                .as_ref()
+                .map(|region| &region.value)
+                .or_else(|| crate::most_common(own_regions))
+                .cloned(),
             dimensions: run.dimensions.iter().map(|(name, found)| (name.clone(), found.value.clone())).collect(),
             started: run.started,
             duration_s: run.duration_s,

@@ -79,7 +79,8 @@ impl Analysis {
     pub fn tests(&self) -> Vec<TestRow> {
         use rayon::prelude::*;
         let indexes = (0..self.tallies.len() as TestIndex).into_par_iter();
-        let mut rows: Vec<_> = indexes.filter(|test| !self.tallies[*test as usize].is_empty()).map(|test| self.test_row(test)).collect();
+        let mut rows: Vec<_> =
+            indexes.filter(|test| !self.tallies[*test as usize].is_empty()).map(|test| self.test_row(test)).collect();
         rows.par_sort_by(|a, b| {
             let heavier = |of: fn(&TestRow) -> f64| of(b).total_cmp(&of(a));
             // A test with nothing against it is last, however little is known of it.
@@ -126,12 +127,24 @@ impl Analysis {
 
     /// For a test that never failed, by the same choice of runs as [`Self::rated`].
     fn clean_runs(&self, index: TestIndex) -> Rate {
-        let [branch, unmerged, experiment] = [Role::Branch, Role::Unmerged, Role::Experiment].map(|role| self.tallies[index as usize].runs(role));
-        Rate::new(0, if branch >= MIN_RUNS { branch } else if branch + unmerged > 0 { branch + unmerged } else { experiment })
+        let [branch, unmerged, experiment] =
+            [Role::Branch, Role::Unmerged, Role::Experiment].map(|role| self.tallies[index as usize].runs(role));
+        Rate::new(
+            0,
+            if branch >= MIN_RUNS {
+                branch
+            } else if branch + unmerged > 0 {
+                branch + unmerged
+            } else {
+                experiment
+            },
+        )
     }
 
     fn main_category(&self, track: &Track) -> Option<Category> {
-        let own = track.observations().filter(|o| !matches!(o.kind, None | Some(FailureKind::Outage | FailureKind::PullRequest)));
+        let own = track
+            .observations()
+            .filter(|o| !matches!(o.kind, None | Some(FailureKind::Outage | FailureKind::PullRequest)));
         crate::most_common(own.filter_map(|observation| Some(self.failure(observation)?.category())))
     }
 }

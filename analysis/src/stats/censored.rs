@@ -23,7 +23,8 @@ impl LogNormal {
             let above = cut_off.iter().map(|limit| fit.moments_beyond(limit.ln(), 1.0));
             // A floor of zero stands for a millisecond, the shortest time that is stored.
             let (low, low_square) = fit.moments_beyond(floor.max(0.001).ln(), -1.0);
-            let (sum, squares) = above.fold((sum + below * low, squares + below * low_square), |a, b| (a.0 + b.0, a.1 + b.1));
+            let (sum, squares) =
+                above.fold((sum + below * low, squares + below * low_square), |a, b| (a.0 + b.0, a.1 + b.1));
             let next = Self { mu: sum / n, sigma: (squares / n - (sum / n).powi(2)).max(1e-6).sqrt() };
             let moved = (next.mu - fit.mu).abs() + (next.sigma - fit.sigma).abs();
             fit = next;

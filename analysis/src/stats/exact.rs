@@ -18,7 +18,8 @@ impl Table {
         let all = self.group + self.others;
         let choose = |n: usize, k: usize| ln_binomial(n as u64, k as u64);
         let least = all.count.saturating_sub(self.others.total);
-        let chance = |k| choose(self.group.total, k) + choose(self.others.total, all.count - k) - choose(all.total, all.count);
+        let chance =
+            |k| choose(self.group.total, k) + choose(self.others.total, all.count - k) - choose(all.total, all.count);
         (least, (least..=all.count.min(self.group.total)).map(|k| chance(k).exp()).collect())
     }
 }

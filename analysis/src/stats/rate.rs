@@ -93,7 +93,10 @@ mod tests {
             (1, 1000, 0.000_025_317, 0.005_558_924),
         ] {
             let interval = Rate::new(count, total).interval().unwrap();
-            assert!((interval.0 - low).abs() < 1e-8 && (interval.1 - high).abs() < 1e-8, "{count}/{total}: {interval:?}");
+            assert!(
+                (interval.0 - low).abs() < 1e-8 && (interval.1 - high).abs() < 1e-8,
+                "{count}/{total}: {interval:?}"
+            );
         }
         assert_eq!(Rate::default().interval(), None);
     }
@@ -102,7 +105,8 @@ mod tests {
     fn intervals_cover_at_every_rate_and_size() {
         for total in [5, 28, 170] {
             for truth in [0.001, 0.01, 0.05, 0.32, 0.5, 0.9] {
-                let covers = |count: &usize| (Rate::new(*count, total).low()..=Rate::new(*count, total).high()).contains(&truth);
+                let covers =
+                    |count: &usize| (Rate::new(*count, total).low()..=Rate::new(*count, total).high()).contains(&truth);
                 let chance = |count: usize| Binomial::new(truth, total as u64).unwrap().pmf(count as u64);
                 assert!((0..=total).filter(covers).map(chance).sum::<f64>() >= 0.95, "{truth} in {total}");
             }

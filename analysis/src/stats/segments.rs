@@ -40,7 +40,11 @@ pub(crate) fn change_points(failed: &[bool]) -> Vec<usize> {
         let score = |&from: &usize| {
             let (start, failures_to_start) = cuts[from];
             let too_short = end - start < MIN_SEGMENT && end - start < length;
-            if too_short { f64::NEG_INFINITY } else { best[from].0 + evidence.of(failures_to_end - failures_to_start, end - start) + penalty }
+            if too_short {
+                f64::NEG_INFINITY
+            } else {
+                best[from].0 + evidence.of(failures_to_end - failures_to_start, end - start) + penalty
+            }
         };
         let scores: Vec<f64> = candidates.iter().map(score).collect();
         let ranked = || scores.iter().copied().zip(candidates.iter().copied());
@@ -74,7 +78,8 @@ impl Evidence {
     }
 
     fn of(&self, failures: usize, length: usize) -> f64 {
-        let sometimes = SOMETIMES_FAILS.ln() + self.failures[failures] + self.passes[length - failures] - self.all[length];
+        let sometimes =
+            SOMETIMES_FAILS.ln() + self.failures[failures] + self.passes[length - failures] - self.all[length];
         match failures {
             0 => (NEVER_FAILS + sometimes.exp()).ln(),
             _ if failures == length => (ALWAYS_FAILS + sometimes.exp()).ln(),
@@ -90,7 +95,10 @@ mod tests {
     use super::*;
 
     fn series(rng: &mut StdRng, parts: &[(usize, f64)]) -> Vec<bool> {
-        parts.iter().flat_map(|&(length, rate)| (0..length).map(|_| rng.random_bool(rate)).collect::<Vec<_>>()).collect()
+        parts
+            .iter()
+            .flat_map(|&(length, rate)| (0..length).map(|_| rng.random_bool(rate)).collect::<Vec<_>>())
+            .collect()
     }
 
     #[test]

@@ -83,9 +83,14 @@ mod tests {
     #[test]
     fn a_slowdown_is_found_with_its_start_and_its_end() {
         let rng = &mut StdRng::seed_from_u64(1);
-        let mut level = |length: usize, seconds: f64| -> Vec<f64> { (0..length).map(|_| seconds * rng.random_range(0.8..1.2)).collect() };
+        let mut level = |length: usize, seconds: f64| -> Vec<f64> {
+            (0..length).map(|_| seconds * rng.random_range(0.8..1.2)).collect()
+        };
         let found = slowdowns(&[level(60, 100.0), level(50, 200.0), level(60, 100.0)].concat(), 4.0, 1.25);
-        assert!(matches!(&found[..], [one] if one.slow.start.abs_diff(60) <= 2 && one.slow.end.abs_diff(110) <= 2), "{found:?}");
+        assert!(
+            matches!(&found[..], [one] if one.slow.start.abs_diff(60) <= 2 && one.slow.end.abs_diff(110) <= 2),
+            "{found:?}"
+        );
         assert_eq!(slowdowns(&[level(60, 200.0), level(60, 100.0)].concat(), 4.0, 1.25), []);
         assert_eq!(slowdowns(&level(200, 100.0), 4.0, 1.25), []);
     }

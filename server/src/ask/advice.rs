@@ -47,7 +47,11 @@ impl App {
     }
 
     pub(crate) async fn find_advice(&self, snapshot: &Arc<Snapshot>, id: Id) -> Result<Advice> {
-        let missing = || Refusal::NotFound(format!("there is no advice {id} in this window: `flakescope recommend --all` lists the ids"));
+        let missing = || {
+            Refusal::NotFound(format!(
+                "there is no advice {id} in this window: `flakescope recommend --all` lists the ids"
+            ))
+        };
         Ok(self.advice(snapshot).await?.advice.into_iter().find(|advice| advice.id == id).ok_or_else(missing)?)
     }
 
@@ -77,7 +81,12 @@ impl App {
 
     /// As [`Self::patch`], and it also searches the checkout for settings to suggest.
     pub(super) fn patch_and_suggest(&self, chosen: &[&Advice], standing: &[Advice]) -> Patch {
-        patch::make(chosen, standing, &self.config.settings, &self.read_files(tracked_settings_files(self.config.folder())))
+        patch::make(
+            chosen,
+            standing,
+            &self.config.settings,
+            &self.read_files(tracked_settings_files(self.config.folder())),
+        )
     }
 
     fn read_files(&self, more: Vec<String>) -> Files {
@@ -93,7 +102,8 @@ impl App {
 /// None where the folder is no Git checkout.
 fn tracked_settings_files(folder: &Path) -> Vec<String> {
     let mut git = std::process::Command::new("git");
-    let listed = git.arg("-C").arg(folder).args(["ls-files", "-z", "--", "*.yaml", "*.yml", "*.sh", ":!vendor/"]).output();
+    let listed =
+        git.arg("-C").arg(folder).args(["ls-files", "-z", "--", "*.yaml", "*.yml", "*.sh", ":!vendor/"]).output();
     let names = listed.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
     names.split_terminator('\0').take(MAX_SEARCHED_FILES).map(Into::into).collect()
 }

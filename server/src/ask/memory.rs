@@ -67,7 +67,12 @@ struct Built {
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { is_resident: false.into(), resident: Default::default(), slots: Default::default(), builders: Semaphore::new(2) }
+        Self {
+            is_resident: false.into(),
+            resident: Default::default(),
+            slots: Default::default(),
+            builders: Semaphore::new(2),
+        }
     }
 }
 
@@ -107,7 +112,8 @@ impl App {
         match slot.at(revision) {
             Some(built) if built.revision >= revision => Ok(built.snapshot),
             Some(built) if freshness == Freshness::Recent && built.is_large && built.current_at.elapsed() < MAX_LAG => {
-                let turn = slot.building.clone().try_lock_owned().ok().filter(|_| built.current_at.elapsed() >= REFRESH_AFTER);
+                let turn =
+                    slot.building.clone().try_lock_owned().ok().filter(|_| built.current_at.elapsed() >= REFRESH_AFTER);
                 if let Some(turn) = turn {
                     let (app, filter, older) = (self.clone(), filter.clone(), built.snapshot.clone());
                     tokio::spawn(async move {
@@ -141,7 +147,12 @@ impl App {
     pub(crate) async fn selection(&self, filter: &Filter) -> Result<Selection> {
         let newest = self.store().await?.newest_start(filter.project.as_deref()).await?;
         let window = filter.window(newest.unwrap_or_else(chrono::Utc::now));
-        Ok(Selection { window, project: filter.project.clone(), job: filter.job.clone(), branch: filter.branch.clone() })
+        Ok(Selection {
+            window,
+            project: filter.project.clone(),
+            job: filter.job.clone(),
+            branch: filter.branch.clone(),
+        })
     }
 
     async fn analyse_once(&self, filter: &Filter, mut loader: HistoryLoader) -> Result<Arc<Snapshot>> {

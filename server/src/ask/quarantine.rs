@@ -26,20 +26,30 @@ impl App {
         let entries = self.store().await?.all::<Stored>(project).await?;
         let now = Utc::now();
         let live = entries.iter().filter(|Stored(entry)| entry.expires > now);
-        let filter = Filter { project: project.map(Into::into), since: live.map(|Stored(entry)| entry.since).min(), ..Filter::default() };
+        let filter = Filter {
+            project: project.map(Into::into),
+            since: live.map(|Stored(entry)| entry.since).min(),
+            ..Filter::default()
+        };
         let snapshot = self.snapshot(&filter, Freshness::Recent).await?;
-        compute(move || entries.into_iter().map(|Stored(entry)| snapshot.analysis.quarantine_row(entry, now)).collect()).await
+        compute(move || entries.into_iter().map(|Stored(entry)| snapshot.analysis.quarantine_row(entry, now)).collect())
+            .await
     }
 
     /// The active entries, in the form that a test runner takes.
     pub(crate) async fn skip_list(self: &Arc<Self>, project: Option<&str>, runner: Runner) -> Result<String> {
         let rows = self.quarantine(project).await?;
-        Ok(runner.skipping(&rows.iter().filter(|row| row.state == State::Active).map(|row| &row.entry).collect::<Vec<_>>()))
+        Ok(runner
+            .skipping(&rows.iter().filter(|row| row.state == State::Active).map(|row| &row.entry).collect::<Vec<_>>()))
     }
 
     pub(super) async fn add_to_quarantine(&self, test: &TestRow, reason: String, days: u32) -> Result<Entry> {
         if test.status == Status::Broken {
-            return Err(Refusal::Invalid(format!("\"{}\" is broken, not flaky, and quarantine would hide that: fix or revert", test.name)).into());
+            return Err(Refusal::Invalid(format!(
+                "\"{}\" is broken, not flaky, and quarantine would hide that: fix or revert",
+                test.name
+            ))
+            .into());
         }
         let since = Utc::now();
         let entry = Entry {
@@ -63,14 +73,24 @@ impl App {
 }
 
 /// The one item that has this id or this name, or else the one that has it as a part of its name.
-pub(super) fn pick<'a, T>(items: &'a [T], wanted: &str, key: impl Fn(&T) -> (model::Id, &str)) -> Result<&'a T, Refusal> {
-    let exact: Vec<&T> = items.iter().filter(|item| key(item).0.to_string() == wanted || key(item).1 == wanted).collect();
-    let found = if exact.is_empty() { items.iter().filter(|item| key(item).1.contains(wanted)).collect() } else { exact };
+pub(super) fn pick<'a, T>(
+    items: &'a [T],
+    wanted: &str,
+    key: impl Fn(&T) -> (model::Id, &str),
+) -> Result<&'a T, Refusal> {
+    let exact: Vec<&T> =
+        items.iter().filter(|item| key(item).0.to_string() == wanted || key(item).1 == wanted).collect();
+    let found =
+        if exact.is_empty() { items.iter().filter(|item| key(item).1.contains(wanted)).collect() } else { exact };
     match found[..] {
         [only] => Ok(only),
         [] => Err(Refusal::NotFound(format!("no test matches {wanted:?}"))),
         _ => {
-            let some = found.iter().take(5).map(|item| format!("\n  {}  {}", key(item).0, text::one_line(key(item).1))).collect::<String>();
+            let some = found
+                .iter()
+                .take(5)
+                .map(|item| format!("\n  {}  {}", key(item).0, text::one_line(key(item).1)))
+                .collect::<String>();
             Err(Refusal::Invalid(format!("{} tests match {wanted:?}; name one by its id:{some}", found.len())))
         }
     }

@@ -27,7 +27,11 @@ impl Snapshot {
 
     /// Works an answer out once, for all who ask for the same type under the same key. It blocks: see
     /// [`compute`](super::compute).
-    pub(crate) fn remember<T: Any + Send + Sync>(&self, key: &str, work: impl Fn(&Self) -> T + Send + Sync + 'static) -> Arc<T> {
+    pub(crate) fn remember<T: Any + Send + Sync>(
+        &self,
+        key: &str,
+        work: impl Fn(&Self) -> T + Send + Sync + 'static,
+    ) -> Arc<T> {
         self.remember_shared(key, Arc::new(work))
     }
 
@@ -48,7 +52,13 @@ impl Snapshot {
 
     /// Works out all that was asked of an older snapshot, so that this one is as quick when it takes its place.
     pub(super) fn catch_up_with(&self, older: &Self) {
-        let asked: Vec<Work> = older.answers.lock().unwrap_or_else(PoisonError::into_inner).values().map(|(_, work)| work.clone()).collect();
+        let asked: Vec<Work> = older
+            .answers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .values()
+            .map(|(_, work)| work.clone())
+            .collect();
         asked.iter().for_each(|work| work(self));
     }
 

@@ -35,7 +35,10 @@ pub(crate) async fn run(args: ServeArgs) -> Result<Exit> {
     app.simulated = true;
     let app = Arc::new(app);
     let labels = ingest::sources::Labels { project: app.target_project().into(), ..Default::default() };
-    let read = Intake::new(&app, labels).run(|feed| async move { ingest::sources::prow::ingest_folder(&feed, &bucket).await }).await?;
+    let (read, ended) = Intake::new(&app, labels)
+        .run(|feed| async move { ingest::sources::prow::ingest_folder(&feed, &bucket).await })
+        .await?;
+    ended?;
     if let Some(problem) = read.problems.first() {
         bail!("the simulated history cannot be read: {}: {}", problem.place, problem.what);
     }

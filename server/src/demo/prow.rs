@@ -24,7 +24,10 @@ pub(super) fn write(bucket: &Path, build: &Build) -> io::Result<()> {
     let pulls: Vec<_> = build.pull.iter().map(|(number, head)| json!({"number": number, "sha": head})).collect();
     let refs = json!({"org": org, "repo": repo, "base_ref": build.branch, "base_sha": build.commit, "pulls": pulls});
     let kind = if build.pull.is_some() { "presubmit" } else { "postsubmit" };
-    put("prowjob.json", json!({"spec": {"type": kind, "job": build.job, "refs": refs, "rerun_command": "/test pull-e2e"}}).to_string())?;
+    put(
+        "prowjob.json",
+        json!({"spec": {"type": kind, "job": build.job, "refs": refs, "rerun_command": "/test pull-e2e"}}).to_string(),
+    )?;
     put("started.json", json!({"timestamp": build.started.timestamp()}).to_string())?;
     let longest = build.specs.iter().map(duration_s).fold(0.0, f64::max);
     let ended = (build.started + SETUP).timestamp() + longest as i64;
@@ -39,7 +42,9 @@ pub(super) fn write(bucket: &Path, build: &Build) -> io::Result<()> {
         format!("<testsuite name=\"{}\">\n{cases}</testsuite>\n", specs[0].suite)
     });
     put("artifacts/junit_e2e.xml", format!("<testsuites>\n{}</testsuites>\n", suites.collect::<String>()))?;
-    for (namespace, error) in build.specs.iter().filter_map(|spec| Some((&spec.namespace, spec.machine_error.as_ref()?))) {
+    for (namespace, error) in
+        build.specs.iter().filter_map(|spec| Some((&spec.namespace, spec.machine_error.as_ref()?)))
+    {
         let machine = format!(
             "apiVersion: infrastructure.cluster.x-k8s.io/v1beta1\nkind: AzureMachine\nmetadata:\n  name: gpu-worker\n  \
              namespace: {namespace}\nstatus:\n  failureMessage: {}\n  ready: false\n",
@@ -56,7 +61,8 @@ fn duration_s(spec: &SpecRun) -> f64 {
 
 fn testcase(spec: &SpecRun, mut now: Time) -> String {
     let at = |time: Time| format!("{SOURCE}:120 @ {}", time.format("%m/%d/%y %H:%M:%S%.3f"));
-    let mut timeline = format!("STEP: Creating namespace \"{}\" for hosting the cluster - {}\n", spec.namespace, at(now));
+    let mut timeline =
+        format!("STEP: Creating namespace \"{}\" for hosting the cluster - {}\n", spec.namespace, at(now));
     let mut failure = String::new();
     for steps in spec.steps.chunk_by(|a, b| a.is_cleanup == b.is_cleanup) {
         let node = if steps[0].is_cleanup { "AfterEach" } else { "It" };
@@ -73,5 +79,7 @@ fn testcase(spec: &SpecRun, mut now: Time) -> String {
         timeline += &format!("< Exit [{node}] {} - {}\n", spec.name, at(now));
     }
     let (name, suite, seconds) = (spec.name, spec.suite, duration_s(spec));
-    format!("<testcase name=\"[It] {name}\" classname=\"{suite}\" time=\"{seconds:.3}\">{failure}<system-err><![CDATA[{timeline}]]></system-err></testcase>\n")
+    format!(
+        "<testcase name=\"[It] {name}\" classname=\"{suite}\" time=\"{seconds:.3}\">{failure}<system-err><![CDATA[{timeline}]]></system-err></testcase>\n"
+    )
 }

@@ -9,7 +9,8 @@ const DAYS: i64 = 28;
 const MAIN: &str = "main";
 const RELEASE: &str = "release-1.3";
 /// Only `main` draws the last three.
-const REGIONS: [&str; 8] = ["eastus", "eastus2", "northeurope", "uksouth", "westeurope", "canadacentral", "centralus", "westus3"];
+const REGIONS: [&str; 8] =
+    ["eastus", "eastus2", "northeurope", "uksouth", "westeurope", "canadacentral", "centralus", "westus3"];
 const OUTAGE_DAY: f64 = 9.0;
 
 pub(super) struct Build {
@@ -81,18 +82,46 @@ const CLUSTERS: &str = "workload-clusters";
 const NETWORK: &str = "networking";
 const STORAGE: &str = "storage";
 const SPECS: [(&str, &str, Fault); 14] = [
-    (CLUSTERS, "A highly available cluster [REQUIRED] comes up with three control plane nodes", Fault::SlowControlPlane),
+    (
+        CLUSTERS,
+        "A highly available cluster [REQUIRED] comes up with three control plane nodes",
+        Fault::SlowControlPlane,
+    ),
     (CLUSTERS, "A GPU cluster [OPTIONAL] runs a CUDA job on its worker", Fault::MissingGpu),
     (CLUSTERS, "A managed cluster [EXPERIMENTAL] is created and deleted with one node pool", Fault::DeleteHangsOnMain),
     (CLUSTERS, "A Windows cluster [REQUIRED] runs a pod on each operating system", Fault::WorkersSlowFrom(17.0)),
-    (CLUSTERS, "A machine pool [REQUIRED] scales from one node to three and back", Fault::Flaky(0.14, "Operation cannot be fulfilled on machinepools \"pool-0\": the object has been modified")),
+    (
+        CLUSTERS,
+        "A machine pool [REQUIRED] scales from one node to three and back",
+        Fault::Flaky(0.14, "Operation cannot be fulfilled on machinepools \"pool-0\": the object has been modified"),
+    ),
     (CLUSTERS, "A spot cluster [OPTIONAL] replaces an evicted worker", Fault::None),
-    (CLUSTERS, "A cluster from a class [OPTIONAL] is upgraded by one minor version", Fault::Broken(5.0, 7.5, "Expected\n    <string>: RollingOut\nto equal\n    <string>: Upgraded")),
-    (NETWORK, "A private cluster [OPTIONAL] is reachable only through its bastion", Fault::Broken(25.5, 99.0, "Expected\n    <string>: Public\nto equal\n    <string>: Internal")),
-    (NETWORK, "An internal load balancer [OPTIONAL] serves traffic from every zone", Fault::FlakyIn("uksouth", "dial tcp 10.0.0.100:80: connect: connection refused")),
-    (NETWORK, "A dual-stack cluster [OPTIONAL] gives each pod an address of both families", Fault::FlakyFrom(21.0, "Expected\n    <[]string | len:1>: [10.244.0.7]\nto have length 2")),
+    (
+        CLUSTERS,
+        "A cluster from a class [OPTIONAL] is upgraded by one minor version",
+        Fault::Broken(5.0, 7.5, "Expected\n    <string>: RollingOut\nto equal\n    <string>: Upgraded"),
+    ),
+    (
+        NETWORK,
+        "A private cluster [OPTIONAL] is reachable only through its bastion",
+        Fault::Broken(25.5, 99.0, "Expected\n    <string>: Public\nto equal\n    <string>: Internal"),
+    ),
+    (
+        NETWORK,
+        "An internal load balancer [OPTIONAL] serves traffic from every zone",
+        Fault::FlakyIn("uksouth", "dial tcp 10.0.0.100:80: connect: connection refused"),
+    ),
+    (
+        NETWORK,
+        "A dual-stack cluster [OPTIONAL] gives each pod an address of both families",
+        Fault::FlakyFrom(21.0, "Expected\n    <[]string | len:1>: [10.244.0.7]\nto have length 2"),
+    ),
     (NETWORK, "A network policy [REQUIRED] keeps two namespaces apart", Fault::None),
-    (STORAGE, "A managed disk [REQUIRED] follows its pod to another node", Fault::Flaky(0.03, "Multi-Attach error for volume \"data\": it is already attached to one node")),
+    (
+        STORAGE,
+        "A managed disk [REQUIRED] follows its pod to another node",
+        Fault::Flaky(0.03, "Multi-Attach error for volume \"data\": it is already attached to one node"),
+    ),
     (STORAGE, "A file share [OPTIONAL] is mounted by two pods at once", Fault::None),
     (STORAGE, "A snapshot [OPTIONAL] is restored into a larger volume", Fault::None),
 ];
@@ -124,7 +153,9 @@ pub(super) fn simulate(now: Time) -> Vec<Build> {
 }
 
 fn sha(kind: &str, number: i64) -> String {
-    (0..3).map(|part| model::Id::of([kind, &number.to_string(), &part.to_string()]).to_string()).collect::<String>()[..40].into()
+    (0..3).map(|part| model::Id::of([kind, &number.to_string(), &part.to_string()]).to_string()).collect::<String>()
+        [..40]
+        .into()
 }
 
 impl Build {
@@ -134,9 +165,20 @@ impl Build {
 }
 
 impl World {
-    fn build(&mut self, job: String, branch: &'static str, day: f64, pull: Option<(u64, String)>, has_bug: bool) -> Build {
+    fn build(
+        &mut self,
+        job: String,
+        branch: &'static str,
+        day: f64,
+        pull: Option<(u64, String)>,
+        has_bug: bool,
+    ) -> Build {
         // Faults arrive with commits: two a day on main, one a week on the release branch.
-        let (commit, code_day) = if branch == MAIN { (sha(branch, (day * 2.0) as i64), (day * 2.0).floor() / 2.0) } else { (sha(branch, day as i64 / 7), -1.0) };
+        let (commit, code_day) = if branch == MAIN {
+            (sha(branch, (day * 2.0) as i64), (day * 2.0).floor() / 2.0)
+        } else {
+            (sha(branch, day as i64 / 7), -1.0)
+        };
         let mut build = Build {
             job,
             branch,
@@ -145,19 +187,34 @@ impl World {
             started: self.start + TimeDelta::seconds((day * 86_400.0) as i64),
             region: REGIONS[self.rng.random_range(0..if branch == MAIN { 8 } else { 5 })],
             kubernetes: ["v1.33", "v1.34"][self.rng.random_range(0..2)],
-            setup_error: self.rng.random_bool(0.02).then(|| "cannot pull the kind node image: toomanyrequests: You have reached your pull rate limit".into()),
+            setup_error: self.rng.random_bool(0.02).then(|| {
+                "cannot pull the kind node image: toomanyrequests: You have reached your pull rate limit".into()
+            }),
             specs: Vec::new(),
         };
         let in_outage = (OUTAGE_DAY..OUTAGE_DAY + 0.4).contains(&day);
         for (index, (suite, name, fault)) in SPECS.into_iter().enumerate().filter(|_| build.setup_error.is_none()) {
-            let bug = Fault::Broken(-1.0, 99.0, "admission webhook denied the request: spec.network.subnets[0].role: Required value");
-            let spec = self.spec(suite, name, if has_bug && index == 10 { bug } else { fault }, &build, code_day, in_outage);
+            let bug = Fault::Broken(
+                -1.0,
+                99.0,
+                "admission webhook denied the request: spec.network.subnets[0].role: Required value",
+            );
+            let spec =
+                self.spec(suite, name, if has_bug && index == 10 { bug } else { fault }, &build, code_day, in_outage);
             build.specs.push(spec);
         }
         build
     }
 
-    fn spec(&mut self, suite: &'static str, name: &'static str, fault: Fault, build: &Build, day: f64, in_outage: bool) -> SpecRun {
+    fn spec(
+        &mut self,
+        suite: &'static str,
+        name: &'static str,
+        fault: Fault,
+        build: &Build,
+        day: f64,
+        in_outage: bool,
+    ) -> SpecRun {
         let namespace = format!("e2e-{:06x}", self.rng.random_range(0x10_0000..0xff_ffff));
         let mut spec = SpecRun { suite, name, namespace, steps: Vec::new(), machine_error: None };
         for step in Step::ALL {
@@ -170,7 +227,10 @@ impl World {
             let mut fail_if = |fails: bool, message: &str| failure = fails.then(|| message.to_owned());
             match (step, fault) {
                 _ if has_failed => {}
-                (Step::Infrastructure, _) => fail_if(in_outage, "creating the resource group: RESPONSE 503: 503 Service Unavailable\nERROR CODE: ServiceUnavailable"),
+                (Step::Infrastructure, _) => fail_if(
+                    in_outage,
+                    "creating the resource group: RESPONSE 503: 503 Service Unavailable\nERROR CODE: ServiceUnavailable",
+                ),
                 (Step::ControlPlane, Fault::SlowControlPlane) => seconds = 920.0 * self.spread(0.22),
                 (Step::Workers, Fault::MissingGpu) => {
                     spec.machine_error = gpu_error(build.region, chance);
@@ -180,12 +240,15 @@ impl World {
                 (Step::Delete, Fault::DeleteHangsOnMain) if build.branch == MAIN && chance < 0.25 => seconds = limit,
                 (Step::Workload, Fault::Flaky(rate, message)) => fail_if(chance < rate, message),
                 (Step::Workload, Fault::FlakyFrom(from, message)) => fail_if(day >= from && chance < 0.35, message),
-                (Step::Workload, Fault::FlakyIn(region, message)) => fail_if(build.region == region && chance < 0.45, message),
+                (Step::Workload, Fault::FlakyIn(region, message)) => {
+                    fail_if(build.region == region && chance < 0.45, message)
+                }
                 (Step::Workload, Fault::Broken(from, until, message)) => fail_if((from..until).contains(&day), message),
                 _ => {}
             }
             if seconds >= limit {
-                (seconds, failure) = (limit, Some(format!("Timed out after {limit:.3}s.\nExpected\n    <bool>: false\nto be true")));
+                (seconds, failure) =
+                    (limit, Some(format!("Timed out after {limit:.3}s.\nExpected\n    <bool>: false\nto be true")));
             }
             spec.steps.push(StepRun { text, seconds, is_cleanup: step == Step::Delete, failure });
         }
@@ -200,8 +263,12 @@ impl World {
 
 fn gpu_error(region: &str, chance: f64) -> Option<String> {
     match region {
-        "canadacentral" | "centralus" => Some(format!("SkuNotAvailable: The requested VM size Standard_NV6 is currently not available in location '{region}'")),
-        "westus3" if chance < 0.7 => Some(format!("AllocationFailed: there is not sufficient capacity for the VM size Standard_NV6 in location '{region}'")),
+        "canadacentral" | "centralus" => Some(format!(
+            "SkuNotAvailable: The requested VM size Standard_NV6 is currently not available in location '{region}'"
+        )),
+        "westus3" if chance < 0.7 => Some(format!(
+            "AllocationFailed: there is not sufficient capacity for the VM size Standard_NV6 in location '{region}'"
+        )),
         _ => None,
     }
 }

@@ -35,6 +35,7 @@ impl Default for Config {
 
 pub(crate) async fn serve(app: &Arc<App>, args: ServeArgs) -> Result<Exit> {
     app.store_or_create().await?;
+    app.memory.stay_resident();
     let data = web::Data::from(app.clone());
     let server = HttpServer::new(move || {
         actix_web::App::new()

@@ -34,7 +34,12 @@ impl Format {
     }
 
     /// Prints an answer: whole in JSON, its rows in CSV, and as `prose` puts it for people.
-    pub(crate) fn print_prose<R: Serialize>(self, answer: &impl Serialize, rows: &[R], prose: impl FnOnce() -> Prose) -> Result<()> {
+    pub(crate) fn print_prose<R: Serialize>(
+        self,
+        answer: &impl Serialize,
+        rows: &[R],
+        prose: impl FnOnce() -> Prose,
+    ) -> Result<()> {
         match self {
             Self::Json => print_json(answer),
             Self::Csv => print(&csv(rows)?),

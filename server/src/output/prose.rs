@@ -56,7 +56,9 @@ impl Prose {
             Block::Heading(text) => styled("1", wrap(text, "", 3, width)),
             Block::Paragraph(text) => wrap(text, "", 0, width),
             Block::Item(text) => wrap(text, "   - ", 5, width),
-            Block::Field(label, text) | Block::Link(label, text) => wrap(text, &format!("   {label:LABEL_WIDTH$} "), LABEL_WIDTH + 4, width),
+            Block::Field(label, text) | Block::Link(label, text) => {
+                wrap(text, &format!("   {label:LABEL_WIDTH$} "), LABEL_WIDTH + 4, width)
+            }
             Block::Table(table) => table.text().trim_end().into(),
         })
     }
@@ -74,7 +76,8 @@ impl Prose {
 
     fn joined(&self, render: impl Fn(&Block) -> String) -> String {
         let mut all = String::new();
-        for (block, rendered) in self.0.iter().map(|block| (block, render(block))).filter(|(_, text)| !text.is_empty()) {
+        for (block, rendered) in self.0.iter().map(|block| (block, render(block))).filter(|(_, text)| !text.is_empty())
+        {
             let stands_apart = matches!(block, Block::Heading(_) | Block::Paragraph(_) | Block::Table(_));
             all.extend([if stands_apart && !all.is_empty() { "\n" } else { "" }, &rendered, "\n"]);
         }

@@ -79,8 +79,7 @@ impl Table {
         if !super::colour_is_wanted() {
             table.force_no_tty();
         }
-        let room =
-            self.room_for_wide_columns(terminal_width().unwrap_or(DEFAULT_WIDTH));
+        let room = self.room_for_wide_columns(terminal_width().unwrap_or(DEFAULT_WIDTH));
         let title =
             |column: &Column| comfy_table::Cell::new(column.title().to_uppercase()).add_attribute(Attribute::Bold);
         table.set_header(self.columns.iter().map(title));

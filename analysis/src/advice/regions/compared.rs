@@ -35,11 +35,15 @@ pub(super) fn add_culprits<'a>(
     questions: &mut Vec<OpenQuestion>,
 ) {
     let each = spreads.par_iter().zip(&*culprits).enumerate();
-    let hypotheses: Vec<_> = each.flat_map_iter(|(at, (spread, stated))| hypotheses(analysis, at, spread, stated)).collect();
+    let hypotheses: Vec<_> =
+        each.flat_map_iter(|(at, (spread, stated))| hypotheses(analysis, at, spread, stated)).collect();
     let p_values: Vec<f64> = hypotheses.iter().map(|hypothesis| hypothesis.p_value).collect();
     for (hypothesis, stands) in hypotheses.into_iter().zip(discoveries(&p_values, FALSE_DISCOVERY_RATE)) {
         let Hypothesis { region, p_value, table: Table { group, others }, .. } = hypothesis;
-        if p_value > SUSPICIOUS && !stands || group.count < MIN_FAILURES || group.or_zero() < MIN_RATIO * others.or_zero() {
+        if p_value > SUSPICIOUS && !stands
+            || group.count < MIN_FAILURES
+            || group.or_zero() < MIN_RATIO * others.or_zero()
+        {
             continue;
         }
         let spread = &spreads[hypothesis.spread];
@@ -48,24 +52,43 @@ pub(super) fn add_culprits<'a>(
         if have_stopped(&there, &failures) {
             continue;
         }
-        let (rate, dropped) = (Some(Rate::new(failures.len(), there.len())), spread.has_lost(&spread.by_region[region]));
+        let (rate, dropped) =
+            (Some(Rate::new(failures.len(), there.len())), spread.has_lost(&spread.by_region[region]));
         if stands {
-            culprits[hypothesis.spread].push(Culprit { region, reason: Reason::FailureRate, sku: None, failures, rate, dropped });
+            culprits[hypothesis.spread].push(Culprit {
+                region,
+                reason: Reason::FailureRate,
+                sku: None,
+                failures,
+                rate,
+                dropped,
+            });
         } else if p_value < SUSPICIOUS.min(1.0 / p_values.len() as f64) && !dropped {
             // The log of a true effect's p-value grows about in proportion to the runs.
-            let needed = group.total as f64 * ((FALSE_DISCOVERY_RATE / p_values.len() as f64).ln() / p_value.ln() - 1.0);
-            let summary = format!("Fails in {group} runs in {region}, and in {others} elsewhere. That may still be chance.");
+            let needed =
+                group.total as f64 * ((FALSE_DISCOVERY_RATE / p_values.len() as f64).ln() / p_value.ln() - 1.0);
+            let summary =
+                format!("Fails in {group} runs in {region}, and in {others} elsewhere. That may still be chance.");
             questions.push(analysis.question(spread.track, failures, summary, Some(needed.ceil().max(1.0) as usize)));
         }
     }
 }
 
-fn hypotheses<'a>(analysis: &'a Analysis, at: usize, spread: &Spread<'a>, stated: &[Culprit<'_>]) -> Vec<Hypothesis<'a>> {
+fn hypotheses<'a>(
+    analysis: &'a Analysis,
+    at: usize,
+    spread: &Spread<'a>,
+    stated: &[Culprit<'_>],
+) -> Vec<Hypothesis<'a>> {
     let is_open = |region: &str| stated.iter().all(|culprit| culprit.region != region);
     let compared: Vec<(&str, &Observation)> = (spread.by_region.iter().filter(|(region, _)| is_open(region)))
-        .flat_map(|(region, there)| there.iter().filter(|o| is_comparable(o)).map(|observation| (*region, *observation)))
+        .flat_map(|(region, there)| {
+            there.iter().filter(|o| is_comparable(o)).map(|observation| (*region, *observation))
+        })
         .collect();
-    if spread.by_region.len() < 2 || compared.iter().filter(|(_, observation)| observation.is_flake()).count() < MIN_FAILURES {
+    if spread.by_region.len() < 2
+        || compared.iter().filter(|(_, observation)| observation.is_flake()).count() < MIN_FAILURES
+    {
         return Vec::new();
     }
     let strata = strata(analysis, spread, &compared);
@@ -73,14 +96,21 @@ fn hypotheses<'a>(analysis: &'a Analysis, at: usize, spread: &Spread<'a>, stated
         // Only while the region was in use: one that joined on the day a flake began is innocent.
         let in_use = there.first()?.run..=there.last()?.run;
         let mut tables: BTreeMap<usize, Table> = BTreeMap::new();
-        for ((own, observation), stratum) in compared.iter().zip(&strata).filter(|((_, o), _)| in_use.contains(&o.run)) {
+        for ((own, observation), stratum) in compared.iter().zip(&strata).filter(|((_, o), _)| in_use.contains(&o.run))
+        {
             let table = tables.entry(*stratum).or_default();
             let side = if *own == region { &mut table.group } else { &mut table.others };
             *side = *side + Rate::new(observation.is_flake().into(), 1);
         }
         tables.retain(|_, table| table.group.total > 0 && table.others.total > 0);
-        let table = Table { group: tables.values().map(|t| t.group).sum(), others: tables.values().map(|t| t.others).sum() };
-        (!tables.is_empty()).then(|| Hypothesis { spread: at, region, p_value: excess_p_value(tables.into_values()), table })
+        let table =
+            Table { group: tables.values().map(|t| t.group).sum(), others: tables.values().map(|t| t.others).sum() };
+        (!tables.is_empty()).then(|| Hypothesis {
+            spread: at,
+            region,
+            p_value: excess_p_value(tables.into_values()),
+            table,
+        })
     };
     spread.by_region.iter().filter(|(region, _)| is_open(region)).filter_map(hypothesis).collect()
 }
@@ -104,7 +134,9 @@ fn strata(analysis: &Analysis, spread: &Spread<'_>, compared: &[(&str, &Observat
     let number = |(_, observation): &(&str, &Observation)| {
         let (index, next) = (lane_of(observation), numbers.len());
         let lane = &analysis.lanes.all[index];
-        let period = changes.get(&lane.branch).map_or(0, |starts| starts.iter().filter(|start| **start <= observation.run).count());
+        let period = changes
+            .get(&lane.branch)
+            .map_or(0, |starts| starts.iter().filter(|start| **start <= observation.run).count());
         *numbers.entry((&lane.branch, lane.role, roaming.contains(&index).then_some(index), period)).or_insert(next)
     };
     compared.iter().map(number).collect()

@@ -67,7 +67,8 @@ fn have_stopped(there: &[&Observation], failures: &[&Observation]) -> bool {
     let during = there.iter().filter(|o| (first.run..=last.run).contains(&o.run)).count();
     let passes = there.iter().filter(|o| o.run > last.run && !o.failed()).count();
     // The first and last failures only mark the ends, and would make any rate look higher.
-    let before = if failures.len() == during { Rate::new(during, during) } else { Rate::new(failures.len() - 1, during - 1) };
+    let before =
+        if failures.len() == during { Rate::new(during, during) } else { Rate::new(failures.len() - 1, during - 1) };
     has_stopped(before, passes)
 }
 
@@ -87,7 +88,8 @@ fn drafts<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit
     let guilty: BTreeSet<&str> = culprits.iter().map(|culprit| culprit.region).collect();
     let innocent = || spread.by_region.iter().filter(|(region, _)| !guilty.contains(*region));
     let counts = |o: &&&Observation| o.is_judged() || analysis.failure(o).is_some_and(|f| f.category().is_regional());
-    let rate_of = |observations: &[&Observation]| -> Rate { observations.iter().filter(counts).map(|o| o.failed()).collect() };
+    let rate_of =
+        |observations: &[&Observation]| -> Rate { observations.iter().filter(counts).map(|o| o.failed()).collect() };
     let elsewhere: Rate = innocent().map(|(_, there)| rate_of(there)).sum();
     let passes = |there: &[&Observation]| rate_of(there).rest() > rate_of(there).count && !spread.has_lost(there);
     let passing: Vec<&str> = innocent().filter(|(_, there)| passes(there)).map(|(region, _)| *region).collect();
@@ -97,7 +99,8 @@ fn drafts<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit
         || spread.timeline.iter().any(|o| !o.failed() && analysis.region(o).is_none());
     let share = |culprit: &&Culprit<'_>| culprit.rate.map_or(1.0, Rate::or_zero);
     let in_use = culprits.iter().filter(|culprit| !culprit.dropped);
-    let last_one = in_use.min_by(|a, b| share(a).total_cmp(&share(b))).map(|culprit| culprit.region).filter(|_| !has_refuge);
+    let last_one =
+        in_use.min_by(|a, b| share(a).total_cmp(&share(b))).map(|culprit| culprit.region).filter(|_| !has_refuge);
 
     let mut drafts = Vec::new();
     for ((reason, sku), all) in group_by(culprits, |culprit| (culprit.reason, culprit.sku)) {
@@ -119,15 +122,21 @@ fn drafts<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit
         if let Some(kept) = last_one.filter(|kept| named.contains(kept)) {
             evidence.push(format!("{kept} is its last region, so it stays until you add another."));
         }
-        let left = spread.by_region.values().filter(|there| !spread.has_lost(there)).count().saturating_sub(regions.len());
+        let left =
+            spread.by_region.values().filter(|there| !spread.has_lost(there)).count().saturating_sub(regions.len());
         let mut draft = Draft {
             summary: summary(reason, sku, &regions, &named),
             sku,
             passing_regions: passing.clone(),
             evidence,
             effect: Effect::like(there + elsewhere, elsewhere).filter(|_| there.total > 0 && !regions.is_empty()),
-            tradeoff: (left > 0 && !regions.is_empty() && !is_applied)
-                .then(|| format!("It then runs in {}, and no longer covers {}.", text::count(left, "region"), text::list(&regions))),
+            tradeoff: (left > 0 && !regions.is_empty() && !is_applied).then(|| {
+                format!(
+                    "It then runs in {}, and no longer covers {}.",
+                    text::count(left, "region"),
+                    text::list(&regions)
+                )
+            }),
             regions,
             ..Draft::new(AdviceKind::AvoidRegion, reason, vec![spread.track], failures)
         };
@@ -150,8 +159,14 @@ fn summary(reason: Reason, sku: Option<&str>, regions: &[&str], named: &[&str]) 
     let there = if regions == named { "there".into() } else { format!("in {places}") };
     match reason {
         Reason::SkuUnavailable => format!("{action}: {size} is not offered {there}."),
-        Reason::Capacity => format!("{action} for now: {size} is often out of stock {there}. Stock comes and goes, so try again later."),
-        Reason::Quota => format!("Raise the quota in {places}, which is used up. Until then, {}{}.", action[..1].to_lowercase(), &action[1..]),
+        Reason::Capacity => {
+            format!("{action} for now: {size} is often out of stock {there}. Stock comes and goes, so try again later.")
+        }
+        Reason::Quota => format!(
+            "Raise the quota in {places}, which is used up. Until then, {}{}.",
+            action[..1].to_lowercase(),
+            &action[1..]
+        ),
         _ => format!("{action}: it fails far more often {there} than elsewhere."),
     }
 }
@@ -160,7 +175,11 @@ fn describe(culprit: &Culprit<'_>) -> String {
     let how = if culprit.reason == Reason::FailureRate { "failed" } else { "failed this way" };
     match culprit.rate {
         Some(rate) => format!("In {} it {how} in {rate} runs.", culprit.region),
-        None => format!("In {} it {how} {}; its passes do not tell their region.", culprit.region, text::count(culprit.failures.len(), "time")),
+        None => format!(
+            "In {} it {how} {}; its passes do not tell their region.",
+            culprit.region,
+            text::count(culprit.failures.len(), "time")
+        ),
     }
 }
 
@@ -168,7 +187,12 @@ fn describe(culprit: &Culprit<'_>) -> String {
 pub(in crate::advice) fn cite(analysis: &Analysis, observation: &Observation) -> Option<String> {
     let failure = analysis.failure(observation).filter(|failure| !failure.text().is_empty())?;
     Some(match &failure.root_cause {
-        Some(root) => format!("{}{} says {}.", root.artifact, root.line.map_or(String::new(), |line| format!(":{line}")), quote(failure)),
+        Some(root) => format!(
+            "{}{} says {}.",
+            root.artifact,
+            root.line.map_or(String::new(), |line| format!(":{line}")),
+            quote(failure)
+        ),
         None => format!("The newest failure says {}.", quote(failure)),
     })
 }

@@ -14,13 +14,20 @@ pub(super) fn culprits<'a>(analysis: &'a Analysis, spread: &Spread<'a>) -> Vec<C
         let region = diagnosis.region.as_deref().or_else(|| analysis.region(observation))?;
         // An outage's failures are counted for its tests, and not again for the job.
         let counted_elsewhere = observation.position.is_none() && analysis.outages[observation.run];
-        (!counted_elsewhere).then_some((region, Reason::of_regional(diagnosis.category)?, diagnosis.sku.as_deref(), observation))
+        (!counted_elsewhere).then_some((
+            region,
+            Reason::of_regional(diagnosis.category)?,
+            diagnosis.sku.as_deref(),
+            observation,
+        ))
     });
     let stated: Vec<_> = stated.collect();
     // One pull request may itself have asked for what is missing. Other code must have met the same refusal.
     let is_corroborated = |reason: Reason, sku: Option<&str>| {
-        let alike = stated.iter().filter(|each| (each.1, each.2) == (reason, sku)).map(|each| (analysis.run(each.3), each.3));
-        let pulls: HashSet<_> = alike.clone().filter_map(|(run, _)| run.pull.as_ref().map(|pull| pull.number)).collect();
+        let alike =
+            stated.iter().filter(|each| (each.1, each.2) == (reason, sku)).map(|each| (analysis.run(each.3), each.3));
+        let pulls: HashSet<_> =
+            alike.clone().filter_map(|(run, _)| run.pull.as_ref().map(|pull| pull.number)).collect();
         pulls.len() > 1 || alike.into_iter().any(|(run, observation)| run.pull.is_none() || observation.is_flake())
     };
 
@@ -30,17 +37,22 @@ pub(super) fn culprits<'a>(analysis: &'a Analysis, spread: &Spread<'a>) -> Vec<C
         let Some(reason) = crate::most_common(all.iter().map(|each| each.1)) else { continue };
         let sku = crate::most_common(all.iter().filter(|each| each.1 == reason).filter_map(|each| each.2));
         let failures: Vec<&Observation> = all.iter().map(|each| each.3).collect();
-        let is_one = |observation: &Observation| failures.binary_search_by_key(&observation.run, |failure| failure.run).is_ok();
+        let is_one =
+            |observation: &Observation| failures.binary_search_by_key(&observation.run, |failure| failure.run).is_ok();
         let there = spread.by_region.get(region).map_or(&[][..], Vec::as_slice);
         // A run that failed for another reason may never have asked for the machine.
         let tried: Vec<&Observation> = there.iter().copied().filter(|o| is_one(o) || !o.failed()).collect();
-        let rate = failures.iter().all(|o| analysis.region(o) == Some(region)).then(|| Rate::new(failures.len(), tried.len()));
+        let rate =
+            failures.iter().all(|o| analysis.region(o) == Some(region)).then(|| Rate::new(failures.len(), tried.len()));
 
         // That a size is not offered needs saying only once, unless the test passes there all the same.
         let enough = failures.len() > 1 || (reason == Reason::SkuUnavailable && tried.iter().all(|o| o.failed()));
         let since_first = tried.iter().filter(|observation| observation.run >= failures[0].run).count();
         let (is_material, is_over) = match rate {
-            Some(_) => (Rate::new(failures.len(), since_first).low() >= MIN_RATE || failures.len() == since_first, have_stopped(&tried, &failures)),
+            Some(_) => (
+                Rate::new(failures.len(), since_first).low() >= MIN_RATE || failures.len() == since_first,
+                have_stopped(&tried, &failures),
+            ),
             None => (true, have_stopped(&spread.timeline, &failures)),
         };
         if enough && is_material && !is_over {

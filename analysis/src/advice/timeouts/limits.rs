@@ -26,8 +26,11 @@ pub(super) fn in_force<'a>(wait: &Wait<'a>) -> Vec<Limit<'a>> {
     let limit = |seconds: f64| {
         let (cutoff, mut open, mut ahead, mut met) = (wait.cutoff(seconds), Vec::new(), Vec::new(), false);
         for (branch, samples) in &branches {
-            let is_hit = |sample: &Sample<'_>| sample.timeout.is_some_and(|timeout| same_limit(timeout.limit_s, seconds));
-            let is_beyond = |sample: &Sample<'_>| sample.timeout.map_or(sample.seconds > cutoff * SLACK, |timeout| timeout.limit_s > seconds * SLACK);
+            let is_hit =
+                |sample: &Sample<'_>| sample.timeout.is_some_and(|timeout| same_limit(timeout.limit_s, seconds));
+            let is_beyond = |sample: &Sample<'_>| {
+                sample.timeout.map_or(sample.seconds > cutoff * SLACK, |timeout| timeout.limit_s > seconds * SLACK)
+            };
             let last_hit = samples.iter().rposition(is_hit);
             let (until, since) = samples.split_at(last_hit.map_or(0, |at| at + 1));
             met |= last_hit.is_some();
@@ -44,7 +47,9 @@ pub(super) fn in_force<'a>(wait: &Wait<'a>) -> Vec<Limit<'a>> {
         match (&open[..], ahead.iter().min_by_key(|(_, run)| *run)) {
             ([], Some((_, run))) => Some(Limit { seconds, raised: Some(*run), behind: None }),
             ([], None) => (!met).then_some(Limit { seconds, ..Limit::default() }),
-            ([behind, ..], ahead) => Some(Limit { seconds, raised: None, behind: behind.zip(ahead.and_then(|(branch, _)| *branch)) }),
+            ([behind, ..], ahead) => {
+                Some(Limit { seconds, raised: None, behind: behind.zip(ahead.and_then(|(branch, _)| *branch)) })
+            }
         }
     };
     seen.into_iter().filter_map(limit).collect()

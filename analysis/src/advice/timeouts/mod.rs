@@ -32,10 +32,13 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
     for draft in findings.drafts.iter().filter(|draft| draft.kind == AdviceKind::AvoidRegion) {
         draft.tracks.iter().for_each(|track| bad_regions.entry(track.subject).or_default().extend(&draft.regions));
     }
-    let tracks: Vec<_> = analysis.tracks().filter(|track| track.series.iter().any(|s| analysis.is_still_run(s))).collect();
+    let tracks: Vec<_> =
+        analysis.tracks().filter(|track| track.series.iter().any(|s| analysis.is_still_run(s))).collect();
     let waits = tracks.into_par_iter().flat_map_iter(|track| Wait::all_of(analysis, track));
     let judge_each = |wait: Wait<'a>| {
-        let verdicts = limits::in_force(&wait).into_iter().map(|limit| judge(Case { analysis, wait: wait.clone(), limit }, &bad_regions));
+        let verdicts = limits::in_force(&wait)
+            .into_iter()
+            .map(|limit| judge(Case { analysis, wait: wait.clone(), limit }, &bad_regions));
         verdicts.collect::<Vec<_>>()
     };
     let mut undecided = Vec::new();
@@ -47,7 +50,14 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
     }
 
     // What no test has the evidence for alone, the tests that share the step may have together.
-    let shared = |case: &Case<'a>| (case.wait.samples.first().map(|s| analysis.project(s.track)), case.wait.step, case.wait.whole, case.limit.seconds.to_bits());
+    let shared = |case: &Case<'a>| {
+        (
+            case.wait.samples.first().map(|s| analysis.project(s.track)),
+            case.wait.step,
+            case.wait.whole,
+            case.limit.seconds.to_bits(),
+        )
+    };
     for ((_, step, whole, _), cases) in group_by(undecided, shared) {
         let pooled = (step.is_some() && !whole && cases.len() > 1).then(|| {
             let mut samples: Vec<Sample<'_>> = cases.iter().flat_map(|case| &case.wait.samples).copied().collect();
@@ -66,7 +76,8 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
 fn judge<'a>(case: Case<'a>, bad_regions: &HashMap<Subject, HashSet<&str>>) -> Verdict<'a> {
     let is_masked = |sample: &Sample<'_>| {
         let region = case.analysis.region(sample.observation);
-        let in_bad_region = region.zip(bad_regions.get(&sample.track.subject)).is_some_and(|(region, bad)| bad.contains(region));
+        let in_bad_region =
+            region.zip(bad_regions.get(&sample.track.subject)).is_some_and(|(region, bad)| bad.contains(region));
         in_bad_region || sample.timeout.is_some_and(|timeout| words::has_cause(timeout.failure))
     };
     let (masked, rest) = (case.retaining(is_masked), case.retaining(|sample| !is_masked(sample)));
@@ -93,7 +104,8 @@ fn judge<'a>(case: Case<'a>, bad_regions: &HashMap<Subject, HashSet<&str>>) -> V
 /// The limit has been raised everywhere. If that was the right thing to do, the runs since then say how it went.
 fn judge_raised<'a>(case: &Case<'a>) -> Option<Draft<'a>> {
     let raised = case.limit.raised?;
-    let (before, since) = (case.retaining(|s| s.observation.run < raised), case.retaining(|s| s.observation.run >= raised));
+    let (before, since) =
+        (case.retaining(|s| s.observation.run < raised), case.retaining(|s| s.observation.run >= raised));
     if before.timeouts().count() < MIN_TIMEOUTS {
         return None;
     }
@@ -114,7 +126,9 @@ fn warn_of_shared_limits(drafts: &mut [Draft<'_>]) {
     let setting = |draft: &Draft<'_>| Some((draft.step?.to_owned(), draft.current_s?.to_bits()));
     let must_stay = |draft: &&Draft<'_>| draft.kind == AdviceKind::KeepTimeout && draft.reason != Reason::MaskedCause;
     let kept: HashSet<_> = drafts.iter().filter(must_stay).filter_map(setting).collect();
-    for draft in drafts.iter_mut().filter(|draft| draft.kind == AdviceKind::RaiseTimeout && draft.state == AdviceState::Open) {
+    for draft in
+        drafts.iter_mut().filter(|draft| draft.kind == AdviceKind::RaiseTimeout && draft.state == AdviceState::Open)
+    {
         if setting(draft).is_some_and(|setting| kept.contains(&setting)) {
             draft.summary.push_str(" Give it a setting of its own: in other tests this step's limit must stay.");
         }

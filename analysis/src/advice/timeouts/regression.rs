@@ -34,10 +34,15 @@ pub(super) fn find<'a>(analysis: &'a Analysis, wait: &Wait<'a>, cutoff: f64) -> 
     let direct = wait.direct();
     let lanes = group_by(direct.samples.iter().copied(), |sample| analysis.lanes.of_run[sample.observation.run]);
     let branches = group_by(direct.samples.iter().copied(), |sample| sample.branch);
-    let at_commit = lanes.values().filter_map(|samples| at_a_commit(analysis, samples, cutoff)).max_by_key(|found| found.rates.0.count);
+    let at_commit = lanes
+        .values()
+        .filter_map(|samples| at_a_commit(analysis, samples, cutoff))
+        .max_by_key(|found| found.rates.0.count);
     at_commit.or_else(|| {
         let pairs = branches.values().flat_map(|slow| branches.values().map(move |fine| (slow, fine)));
-        pairs.filter_map(|(slow, fine)| against_branch(analysis, slow, fine, cutoff)).max_by_key(|found| found.rates.0.count)
+        pairs
+            .filter_map(|(slow, fine)| against_branch(analysis, slow, fine, cutoff))
+            .max_by_key(|found| found.rates.0.count)
     })
 }
 
@@ -55,25 +60,38 @@ fn lengths(samples: &[Sample<'_>], cutoff: f64) -> Vec<f64> {
 }
 
 fn at_a_commit<'a>(analysis: &Analysis, samples: &[Sample<'a>], cutoff: f64) -> Option<Regression<'a>> {
-    let slower = slowdowns(&lengths(samples, cutoff), SHIFT_Z, SHIFT_RATIO).pop().filter(|found| found.slow.end == samples.len());
+    let slower = slowdowns(&lengths(samples, cutoff), SHIFT_Z, SHIFT_RATIO)
+        .pop()
+        .filter(|found| found.slow.end == samples.len());
     let flags: Vec<bool> = samples.iter().map(|sample| is_over(sample, cutoff)).collect();
-    let is_worse = |start: &usize| over(&samples[*start..], cutoff).or_zero() > over(&samples[..*start], cutoff).or_zero();
+    let is_worse =
+        |start: &usize| over(&samples[*start..], cutoff).or_zero() > over(&samples[..*start], cutoff).or_zero();
     let slower = slower.filter(|found| is_worse(&found.slow.start));
-    let start = slower.as_ref().map(|found| found.slow.start).or_else(|| change_points(&flags).into_iter().find(is_worse))?;
+    let start =
+        slower.as_ref().map(|found| found.slow.start).or_else(|| change_points(&flags).into_iter().find(is_worse))?;
     let (before, since) = (over(&samples[..start], cutoff), over(&samples[start..], cutoff));
     // Durations show a change at once. Timeouts alone may have been possible for some runs before the first.
     let good = (start - 1).saturating_sub(if slower.is_some() { 0 } else { unseen_runs(since) });
     let (good, bad) = (analysis.run(samples[good].observation), analysis.run(samples[start].observation));
     let commits = Commits::between(good, bad).filter(|_| bad.pull.is_none());
-    let (branch, blame) = (samples[start].branch, commits.as_ref().map_or(String::new(), |commits| format!(", {}", commits.blame())));
-    let mut evidence = vec![format!("Since {} it has timed out in {since} runs, against {before} before.", day(bad.started))];
-    evidence.extend(slower.as_ref().map(|found| format!("Its median went from {} to {}.", text::duration(found.before), text::duration(found.during))));
+    let (branch, blame) =
+        (samples[start].branch, commits.as_ref().map_or(String::new(), |commits| format!(", {}", commits.blame())));
+    let mut evidence =
+        vec![format!("Since {} it has timed out in {since} runs, against {before} before.", day(bad.started))];
+    evidence.extend(slower.as_ref().map(|found| {
+        format!("Its median went from {} to {}.", text::duration(found.before), text::duration(found.during))
+    }));
     let what = if slower.is_some() { "it got slower" } else { "it began to hang" };
     let finding = format!("{what}{} on {}{blame}", on_branch(branch), day(bad.started));
     Some(Regression { branch, commits, finding, evidence, rates: (since, before) })
 }
 
-fn against_branch<'a>(analysis: &Analysis, slow: &[Sample<'a>], fine: &[Sample<'a>], cutoff: f64) -> Option<Regression<'a>> {
+fn against_branch<'a>(
+    analysis: &Analysis,
+    slow: &[Sample<'a>],
+    fine: &[Sample<'a>],
+    cutoff: f64,
+) -> Option<Regression<'a>> {
     let (branch, other) = (slow.first()?.branch?, fine.first()?.branch?);
     let (here, there) = (over(slow, cutoff), over(fine, cutoff));
     if fine.len() < MIN_SAMPLES || here.count < 2 || here.or_zero() <= there.or_zero() {
@@ -82,16 +100,22 @@ fn against_branch<'a>(analysis: &Analysis, slow: &[Sample<'a>], fine: &[Sample<'
     let (these, others) = (lengths(slow, cutoff), lengths(fine, cutoff));
     let medians = [&these, &others].map(|lengths| median(lengths.iter().copied()));
     let is_slower = rank_sum_z(&these, &others) >= SHIFT_Z && medians[0] >= SHIFT_RATIO * medians[1];
-    let hangs_more = excess_p_value([Table { group: here, others: there }]) < BRANCH_LEVEL && here.or_zero() >= 2.0 * there.or_zero();
+    let hangs_more = excess_p_value([Table { group: here, others: there }]) < BRANCH_LEVEL
+        && here.or_zero() >= 2.0 * there.or_zero();
     if !(is_slower || hangs_more) {
         return None;
     }
     let mut evidence = vec![format!("It timed out in {here} runs on {branch}, and in {there} on {other}.")];
     if is_slower {
-        evidence.push(format!("Its median is {} on {branch}, and {} on {other}.", text::duration(medians[0]), text::duration(medians[1])));
+        evidence.push(format!(
+            "Its median is {} on {branch}, and {} on {other}.",
+            text::duration(medians[0]),
+            text::duration(medians[1])
+        ));
     }
     let theirs: BTreeSet<&str> = fine.iter().filter_map(|sample| analysis.region(sample.observation)).collect();
-    let is_shared = |sample: &&Sample<'_>| analysis.region(sample.observation).is_some_and(|region| theirs.contains(region));
+    let is_shared =
+        |sample: &&Sample<'_>| analysis.region(sample.observation).is_some_and(|region| theirs.contains(region));
     let shared: Vec<Sample<'_>> = slow.iter().filter(is_shared).copied().collect();
     if !shared.is_empty() && shared.len() < slow.len() {
         evidence.push(format!("In the regions that both use, it timed out on {branch} in {}.", over(&shared, cutoff)));

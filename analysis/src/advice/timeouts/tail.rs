@@ -55,13 +55,20 @@ pub(super) fn judge(wait: &Wait<'_>, limit_s: f64) -> Tail {
 
 fn propose(wait: &Wait<'_>, passes: &[f64], limit_s: f64, finishing: Rate) -> Option<Proposal> {
     let cutoff = wait.cutoff(limit_s);
-    let cut_off: Vec<f64> = wait.timeouts().map(|(sample, timeout)| if same_limit(timeout.limit_s, limit_s) { cutoff } else { sample.seconds }).collect();
+    let cut_off: Vec<f64> = wait
+        .timeouts()
+        .map(|(sample, timeout)| if same_limit(timeout.limit_s, limit_s) { cutoff } else { sample.seconds })
+        .collect();
     // Those cut off under an older, lower limit cannot say whether they would have reached this one.
     let known = passes.len() + cut_off.iter().filter(|seconds| **seconds >= cutoff).count();
     let (over, near) = (Rate::new(finishing.rest(), known), Rate::new(finishing.total, known));
     let within = |rate: Rate, share: f64| (rate.low()..=rate.high()).contains(&share);
     let finishes = |fit: &LogNormal| 1.0 - fit.share_above(cutoff) / fit.share_above(NEAR * cutoff);
-    let agrees = |fit: &LogNormal| within(over, fit.share_above(cutoff)) && within(near, fit.share_above(NEAR * cutoff)) && within(finishing, finishes(fit));
+    let agrees = |fit: &LogNormal| {
+        within(over, fit.share_above(cutoff))
+            && within(near, fit.share_above(NEAR * cutoff))
+            && within(finishing, finishes(fit))
+    };
     // Durations with two humps or a heavy tail fit no one curve, so less and less of the fast end is used.
     let floors = [0.0, quantile(passes.iter().copied(), 0.5).min(NEAR * cutoff), 0.5 * cutoff, NEAR * cutoff];
     let fits: Vec<LogNormal> = floors.iter().filter_map(|floor| LogNormal::fit(passes, &cut_off, *floor)).collect();
@@ -86,6 +93,9 @@ pub(super) fn round_up(seconds: f64) -> f64 {
 mod tests {
     #[test]
     fn limits_are_rounded_as_a_person_would() {
-        assert_eq!([0.33, 2.7, 43.0, 500.0, 1700.0, 1822.0, 1900.0, 9500.0].map(super::round_up), [0.33, 3.0, 45.0, 540.0, 1800.0, 1800.0, 2100.0, 10800.0]);
+        assert_eq!(
+            [0.33, 2.7, 43.0, 500.0, 1700.0, 1822.0, 1900.0, 9500.0].map(super::round_up),
+            [0.33, 3.0, 45.0, 540.0, 1800.0, 1800.0, 2100.0, 10800.0]
+        );
     }
 }

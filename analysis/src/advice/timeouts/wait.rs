@@ -52,22 +52,29 @@ impl<'a> Wait<'a> {
 
     fn of(analysis: &'a Analysis, track: &'a Track, step: Option<&'a str>) -> Self {
         let timeline = track.timeline();
-        let timed = |observation: &&&Observation| step.is_some_and(|step| passed_step(analysis, observation, step).is_some());
+        let timed =
+            |observation: &&&Observation| step.is_some_and(|step| passed_step(analysis, observation, step).is_some());
         let whole = timeline.iter().filter(timed).take(MIN_TIMED_PASSES).count() < MIN_TIMED_PASSES;
         let sample = |observation: &'a Observation| {
-            let whole_s = || analysis.result(observation).map_or(analysis.run(observation).duration_s, |result| result.duration_s());
-            let (seconds, timeout) = match timeout_in(analysis, observation).filter(|failure| failure.step.as_deref() == step) {
-                Some(failure) => {
-                    let own = steps_of(analysis, observation).iter().find(|own| own.failed && Some(own.text.as_str()) == step);
-                    let waited = if whole { whole_s() } else { own.and_then(|own| own.duration_s) };
-                    let stated = own.and_then(|own| own.limit_s).or(failure.symptom.timeout_s);
-                    let limit_s = tidy(stated.or(waited)?);
-                    (waited.unwrap_or(limit_s), Some(Timeout { limit_s, failure }))
-                }
-                None if whole => (whole_s().filter(|_| observation.outcome == Outcome::Passed)?, None),
-                None => (passed_step(analysis, observation, step?)?, None),
+            let whole_s = || {
+                analysis.result(observation).map_or(analysis.run(observation).duration_s, |result| result.duration_s())
             };
-            let (branch, role) = (analysis.run(observation).branch.as_deref(), analysis.lanes.role_of_run(observation.run));
+            let (seconds, timeout) =
+                match timeout_in(analysis, observation).filter(|failure| failure.step.as_deref() == step) {
+                    Some(failure) => {
+                        let own = steps_of(analysis, observation)
+                            .iter()
+                            .find(|own| own.failed && Some(own.text.as_str()) == step);
+                        let waited = if whole { whole_s() } else { own.and_then(|own| own.duration_s) };
+                        let stated = own.and_then(|own| own.limit_s).or(failure.symptom.timeout_s);
+                        let limit_s = tidy(stated.or(waited)?);
+                        (waited.unwrap_or(limit_s), Some(Timeout { limit_s, failure }))
+                    }
+                    None if whole => (whole_s().filter(|_| observation.outcome == Outcome::Passed)?, None),
+                    None => (passed_step(analysis, observation, step?)?, None),
+                };
+            let (branch, role) =
+                (analysis.run(observation).branch.as_deref(), analysis.lanes.role_of_run(observation.run));
             Some(Sample { track, observation, branch, role, seconds, timeout })
         };
         Self { step, whole, samples: timeline.into_iter().filter_map(sample).collect() }
@@ -87,7 +94,11 @@ impl<'a> Wait<'a> {
 
     /// Where the durations are cut off under this limit. It is beyond the limit by whatever else was timed with it.
     pub(super) fn cutoff(&self, limit_s: f64) -> f64 {
-        median(self.timeouts().filter(|(_, timeout)| same_limit(timeout.limit_s, limit_s)).map(|(sample, _)| sample.seconds))
+        median(
+            self.timeouts()
+                .filter(|(_, timeout)| same_limit(timeout.limit_s, limit_s))
+                .map(|(sample, _)| sample.seconds),
+        )
     }
 
     /// The samples that speak most directly for the code: those of branches, where there are any.

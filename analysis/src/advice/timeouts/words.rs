@@ -35,7 +35,8 @@ pub(super) struct Case<'a> {
 
 /// Something other than slowness made it time out.
 pub(super) fn has_cause(failure: &Failure) -> bool {
-    !failure.category().is_timeout() && !matches!(failure.category(), Category::Assertion | Category::Unknown)
+    let is_plain = matches!(failure.category(), Category::Assertion | Category::Unknown);
+    !failure.category().is_timeout() && (failure.root_cause.is_some() || !is_plain)
 }
 
 impl<'a> Case<'a> {
@@ -66,13 +67,17 @@ impl<'a> Case<'a> {
 
     fn draft(&self, kind: AdviceKind, reason: Reason) -> Draft<'a> {
         let mut seen = HashSet::default();
-        let tracks = self.timeouts().map(|(sample, _)| sample.track).filter(|track| seen.insert(track.subject)).collect();
+        let tracks =
+            self.timeouts().map(|(sample, _)| sample.track).filter(|track| seen.insert(track.subject)).collect();
         let newest = self.timeouts().next_back().map(|(_, timeout)| timeout.failure);
         Draft {
             step: self.wait.step,
             current_s: Some(self.limit.seconds),
             // Without a step, only the same message makes it the same wait.
-            cause: newest.filter(|_| self.wait.step.is_none()).map(|failure| failure.symptom.signature.to_string()).unwrap_or_default(),
+            cause: newest
+                .filter(|_| self.wait.step.is_none())
+                .map(|failure| failure.symptom.signature.to_string())
+                .unwrap_or_default(),
             ..Draft::new(kind, reason, tracks, self.timeouts().map(|(sample, _)| sample.observation).collect())
         }
     }
@@ -83,20 +88,26 @@ impl<'a> Case<'a> {
     }
 
     fn keep(&self, reason: Reason, because: &str) -> Draft<'a> {
-        let summary = format!("Keep the {} timeout of {}: {because}.", text::duration(self.limit.seconds), self.subject());
+        let summary =
+            format!("Keep the {} timeout of {}: {because}.", text::duration(self.limit.seconds), self.subject());
         let tradeoff = Some("The failures go on until their cause is fixed.".into());
         Draft { summary, tradeoff, ..self.draft(AdviceKind::KeepTimeout, reason) }
     }
 
     fn describe_passes(&self) -> Vec<String> {
         let passes = self.wait.passes();
-        let [typical, longest] = [median(passes.iter().copied()), quantile(passes.iter().copied(), 1.0)].map(text::duration);
+        let [typical, longest] =
+            [median(passes.iter().copied()), quantile(passes.iter().copied(), 1.0)].map(text::duration);
         let mut evidence = vec![
             format!("It timed out in {} runs.", self.rate()),
             format!("Its {} passes took {typical} in the median, and {longest} at most.", passes.len()),
         ];
         if self.wait.whole {
-            let what = if self.wait.samples.first().is_some_and(|sample| sample.track.test().is_none()) { "job" } else { "test" };
+            let what = if self.wait.samples.first().is_some_and(|sample| sample.track.test().is_none()) {
+                "job"
+            } else {
+                "test"
+            };
             evidence.push(format!("There are no step timings, so these are the durations of the whole {what}."));
         }
         evidence
@@ -106,14 +117,20 @@ impl<'a> Case<'a> {
     pub(super) fn masked(&self, elsewhere: Rate) -> Draft<'a> {
         let causes = self.timeouts().filter(|(_, timeout)| has_cause(timeout.failure));
         let category = crate::most_common(causes.clone().map(|(_, timeout)| timeout.failure.category()));
-        let regions: std::collections::BTreeSet<_> = self.timeouts().filter_map(|(s, _)| self.analysis.region(s.observation)).collect();
+        let regions: std::collections::BTreeSet<_> =
+            self.timeouts().filter_map(|(s, _)| self.analysis.region(s.observation)).collect();
         let because = match category {
             Some(category) => format!("the timeout is a symptom of {}, which no wait cures", describe(category)),
             None => format!("it times out in {} and hardly anywhere else", text::list(regions)),
         };
         let (count, total) = (self.timeouts().count(), self.timeouts().count() + elsewhere.count);
         let mut evidence = vec![format!("{count} of its {total} timeouts have a cause behind them.")];
-        evidence.extend(causes.into_iter().rfind(|(_, t)| Some(t.failure.category()) == category).and_then(|(s, _)| cite(self.analysis, s.observation)));
+        evidence.extend(
+            causes
+                .into_iter()
+                .rfind(|(_, t)| Some(t.failure.category()) == category)
+                .and_then(|(s, _)| cite(self.analysis, s.observation)),
+        );
         let draft = self.keep(Reason::MaskedCause, &because);
         let effect = Effect::like(timeout_rate(&self.wait.samples) + elsewhere, elsewhere);
         Draft { evidence, effect, cause: format!("{}{category:?}", draft.cause), ..draft }
@@ -131,29 +148,45 @@ impl<'a> Case<'a> {
         let longest = quantile(passes.iter().copied(), 1.0);
         let evidence = self.describe_passes();
         if passes.len() < GENEROUS_PASSES || limit < (GENEROUS * longest).max(GENEROUS_MIN_S) {
-            return Draft { evidence, ..self.keep(Reason::Hang, "it either ends well before the limit or hangs, so a longer wait would not help") };
+            return Draft {
+                evidence,
+                ..self.keep(
+                    Reason::Hang,
+                    "it either ends well before the limit or hangs, so a longer wait would not help",
+                )
+            };
         }
         let proposed = tail::round_up((3.0 * longest).max(60.0));
         let [from, to, saved] = [limit, proposed, limit - proposed].map(text::duration);
         Draft {
             proposed_s: Some(proposed),
-            summary: format!("Lower the timeout of {} from {from} to {to}: it hangs at times, and each hang would end {saved} sooner.", self.subject()),
+            summary: format!(
+                "Lower the timeout of {} from {from} to {to}: it hangs at times, and each hang would end {saved} sooner.",
+                self.subject()
+            ),
             evidence,
-            tradeoff: Some("It fails just as often, and a run three times as slow as any so far would fail too.".into()),
+            tradeoff: Some(
+                "It fails just as often, and a run three times as slow as any so far would fail too.".into(),
+            ),
             ..self.draft(AdviceKind::LowerTimeout, Reason::TooGenerous)
         }
     }
 
     pub(super) fn raise(&self, proposal: &Proposal) -> Draft<'a> {
-        let [from, to, more] = [self.limit.seconds, proposal.limit_s, proposal.limit_s - self.limit.seconds].map(text::duration);
+        let [from, to, more] =
+            [self.limit.seconds, proposal.limit_s, proposal.limit_s - self.limit.seconds].map(text::duration);
         let near = tail::finishing(&self.wait, self.cutoff()).count;
         let mut evidence = self.describe_passes();
         evidence.insert(2, format!("{near} passes ended in the last quarter before the limit, so the timeouts are the slow end of the same spread."));
         let because = match self.limit.behind {
-            Some((behind, ahead)) => format!(" on {behind}: {ahead} has a longer one already, and {behind} still times out"),
+            Some((behind, ahead)) => {
+                format!(" on {behind}: {ahead} has a longer one already, and {behind} still times out")
+            }
             None => {
                 evidence.push("No root cause, slowdown or difference between branches was found.".into());
-                evidence.push(format!("No wait was seen beyond {from}, so {to} is an extrapolation from the curve of the passes."));
+                evidence.push(format!(
+                    "No wait was seen beyond {from}, so {to} is an extrapolation from the curve of the passes."
+                ));
                 ": it is often slow, and passes crowd up to the limit".into()
             }
         };
@@ -175,11 +208,17 @@ impl<'a> Case<'a> {
         let what = self.wait.step.map_or("It".into(), |step| format!("\"{}\"", text::elide(step, 80)));
         let start = format!("{what} timed out after {} in {rate} runs.", text::duration(self.limit.seconds));
         let (more, needed) = if rate.rest() == 0 || !self.durations_show_the_wait() {
-            ("Its passes do not show how long this wait takes: report step timings to learn whether it is slow or hangs.", None)
+            (
+                "Its passes do not show how long this wait takes: report step timings to learn whether it is slow or hangs.",
+                None,
+            )
         } else {
             // Enough for twice the timeouts, which is when the passes near the limit begin to tell.
             let wanted = (2 * rate.count).max(2 * MIN_TIMEOUTS) - rate.count;
-            ("It is too early to tell whether it is slow or hangs.", Some((wanted * rate.total).div_ceil(rate.count.max(1))))
+            (
+                "It is too early to tell whether it is slow or hangs.",
+                Some((wanted * rate.total).div_ceil(rate.count.max(1))),
+            )
         };
         let failures = self.timeouts().map(|(sample, _)| sample.observation);
         Some(self.analysis.question(first.track, failures, format!("{start} {more}"), needed))

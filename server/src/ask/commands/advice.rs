@@ -69,10 +69,13 @@ pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exi
     for id in &args.ids {
         app.find_advice(&snapshot, *id).await?;
     }
-    let is_wanted = |advice: &&Advice| if args.ids.is_empty() { args.all || advice.state == AdviceState::Open } else { args.ids.contains(&advice.id) };
+    let is_wanted = |advice: &&Advice| {
+        if args.ids.is_empty() { args.all || advice.state == AdviceState::Open } else { args.ids.contains(&advice.id) }
+    };
     let wanted: Vec<&Advice> = standing.iter().filter(is_wanted).collect();
     let is_short = matches!(app.format, Format::Text | Format::Markdown) && !args.all && !args.patch;
-    let shown = &wanted[..args.limit.or(is_short.then_some(SHORT)).map_or(wanted.len(), |limit| limit.min(wanted.len()))];
+    let shown =
+        &wanted[..args.limit.or(is_short.then_some(SHORT)).map_or(wanted.len(), |limit| limit.min(wanted.len()))];
     if args.patch {
         return print_patch(app, shown, &standing);
     }
@@ -85,10 +88,19 @@ pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exi
             }
             if !questions.is_empty() {
                 prose.heading("Too early for advice");
-                questions.iter().take(SHORT_QUESTIONS).for_each(|each| prose.item(format!("\"{}\": {}", text::elide(&each.subject, 90), settle(each))));
+                questions
+                    .iter()
+                    .take(SHORT_QUESTIONS)
+                    .for_each(|each| prose.item(format!("\"{}\": {}", text::elide(&each.subject, 90), settle(each))));
             }
-            let hidden = [(standing.len() - shown.len(), "--all shows", "more piece"), (questions.len().saturating_sub(SHORT_QUESTIONS), "--questions shows", "more question")];
-            let hints = hidden.into_iter().filter(|(count, ..)| *count > 0).map(|(count, how, what)| format!(" {how} {}.", text::count(count, what)));
+            let hidden = [
+                (standing.len() - shown.len(), "--all shows", "more piece"),
+                (questions.len().saturating_sub(SHORT_QUESTIONS), "--questions shows", "more question"),
+            ];
+            let hints = hidden
+                .into_iter()
+                .filter(|(count, ..)| *count > 0)
+                .map(|(count, how, what)| format!(" {how} {}.", text::count(count, what)));
             prose.paragraph(scope(&snapshot) + &hints.collect::<String>());
         }
         prose
@@ -117,8 +129,15 @@ fn describe(prose: &mut Prose, number: usize, advice: &Advice, in_full: bool) {
     prose.field("Effect", advice.effect);
     prose.field("Price", advice.tradeoff.as_ref());
     let cost = advice.cost;
-    let weekly = [(Some(cost.failed_runs_per_week), "red runs"), (Some(cost.blocked_prs_per_week), "blocked pull requests"), (cost.ci_hours_per_week, "CI hours")];
-    let weekly: Vec<_> = weekly.into_iter().filter_map(|(amount, what)| Some(format!("{:.1} {what}", amount.filter(|amount| *amount >= 0.05)?))).collect();
+    let weekly = [
+        (Some(cost.failed_runs_per_week), "red runs"),
+        (Some(cost.blocked_prs_per_week), "blocked pull requests"),
+        (cost.ci_hours_per_week, "CI hours"),
+    ];
+    let weekly: Vec<_> = weekly
+        .into_iter()
+        .filter_map(|(amount, what)| Some(format!("{:.1} {what}", amount.filter(|amount| *amount >= 0.05)?)))
+        .collect();
     prose.field("At stake", (!weekly.is_empty()).then(|| format!("{} a week", text::list(weekly))));
     prose.field("Dismissed", advice.dismissed_because.as_ref());
     prose.field("Verified", advice.verification.as_ref());
@@ -139,8 +158,13 @@ fn settle(question: &OpenQuestion) -> String {
 }
 
 fn questions_table(questions: &[OpenQuestion]) -> Table {
-    let cells = |question: &OpenQuestion| [Cell::optional(question.runs_needed), Cell::plain(&question.subject), Cell::plain(&question.summary)];
-    Table::new([Column::Number("Runs needed"), Column::Wide("Test"), Column::Text("What is known")], questions.iter().map(cells))
+    let cells = |question: &OpenQuestion| {
+        [Cell::optional(question.runs_needed), Cell::plain(&question.subject), Cell::plain(&question.summary)]
+    };
+    Table::new(
+        [Column::Number("Runs needed"), Column::Wide("Test"), Column::Text("What is known")],
+        questions.iter().map(cells),
+    )
 }
 
 pub(super) async fn dismiss(app: &Arc<App>, args: DismissArgs) -> Result<Exit> {

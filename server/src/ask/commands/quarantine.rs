@@ -55,12 +55,21 @@ impl Command {
             }
             Self::List { runner: None } => {}
             Self::Add { test, reason, days } => {
-                let tests = app.snapshot_of_outcomes(&Filter { project: app.project.clone(), ..Filter::default() }).await?.tests();
+                let tests = app
+                    .snapshot_of_outcomes(&Filter { project: app.project.clone(), ..Filter::default() })
+                    .await?
+                    .tests();
                 let test = pick(&tests, &test, |row| (row.id, &row.name))?;
                 app.add_to_quarantine(test, reason, days).await?;
-                let is_python = |row: &&analysis::TestRow| row.name.starts_with("test_") && row.classname == test.classname;
-                if let Some(longer) = tests.iter().filter(is_python).find(|row| row.id != test.id && row.name.starts_with(&test.name)) {
-                    eprintln!("warning: pytest deselects by prefix, so it would also skip {}", model::text::one_line(&longer.name));
+                let is_python =
+                    |row: &&analysis::TestRow| row.name.starts_with("test_") && row.classname == test.classname;
+                if let Some(longer) =
+                    tests.iter().filter(is_python).find(|row| row.id != test.id && row.name.starts_with(&test.name))
+                {
+                    eprintln!(
+                        "warning: pytest deselects by prefix, so it would also skip {}",
+                        model::text::one_line(&longer.name)
+                    );
                 }
             }
             Self::Remove { test } => {
@@ -78,8 +87,17 @@ fn table(rows: &[Row]) -> Table {
     let cells = |Row { entry, state, passes }: &Row| {
         let state = Cell::new(state, if *state == State::Active { Tone::Warning } else { Tone::Faint });
         let passes = Cell::plain(format!("{passes} of {}", entry.passes_to_exit));
-        [state, Cell::plain(entry.expires.format("%Y-%m-%d")), passes, Cell::plain(&entry.reason), Cell::plain(&entry.name)]
+        [
+            state,
+            Cell::plain(entry.expires.format("%Y-%m-%d")),
+            passes,
+            Cell::plain(&entry.reason),
+            Cell::plain(&entry.name),
+        ]
     };
-    let table = Table::new([Text("State"), Text("Expires"), Number("Passes in a row"), Wide("Reason"), Wide("Test")], rows.iter().map(cells));
+    let table = Table::new(
+        [Text("State"), Text("Expires"), Number("Passes in a row"), Wide("Reason"), Wide("Test")],
+        rows.iter().map(cells),
+    );
     table.note(rows.is_empty().then(|| "No test is quarantined.".to_owned()))
 }

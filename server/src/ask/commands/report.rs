@@ -78,7 +78,9 @@ pub(super) async fn run(app: &Arc<App>, args: Args) -> Result<Exit> {
             printer.print(&rows[..troubled], |shown| tables::tests(shown, &rows))
         }
         Report::Suites => printer.print(&analysis.suites()?, tables::suites),
-        Report::Regions => printer.print(&analysis.regions()?, |rows| tables::regions(rows, analysis.region_coverage())),
+        Report::Regions => {
+            printer.print(&analysis.regions()?, |rows| tables::regions(rows, analysis.region_coverage()))
+        }
         Report::Rates => printer.print(&analysis.rates_by(args.by.as_deref().unwrap_or("job"))?, tables::rates),
         Report::Failures => printer.print(&analysis.failures()?, tables::failures),
         Report::Clusters => printer.print(&analysis.clusters()?, tables::failures),
@@ -106,7 +108,12 @@ impl Printer<'_> {
 pub(super) fn scope(snapshot: &Snapshot) -> String {
     let (runs, day) = (&snapshot.analysis.history().runs, |time: model::Time| time.format("%Y-%m-%d"));
     match runs.first().zip(runs.last()) {
-        Some((first, last)) => format!("From {}, {} to {}.", text::count(runs.len(), "run"), day(first.run.started), day(last.run.started)),
-        None => format!("No stored run up to {} matches. Check the filters, or reach further back with --days.", day(snapshot.window.until)),
+        Some((first, last)) => {
+            format!("From {}, {} to {}.", text::count(runs.len(), "run"), day(first.run.started), day(last.run.started))
+        }
+        None => format!(
+            "No stored run up to {} matches. Check the filters, or reach further back with --days.",
+            day(snapshot.window.until)
+        ),
     }
 }

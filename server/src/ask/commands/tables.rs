@@ -1,6 +1,9 @@
 //! The reports as tables for people.
 
-use analysis::{Change, Cost, FailureRow, FlakeRate, GroupRates, GroupRow, Rate, RegionCoverage, RegionRow, RunRow, Status, SuiteRow, TestRow, Trend};
+use analysis::{
+    Change, Cost, FailureRow, FlakeRate, GroupRates, GroupRow, Rate, RegionCoverage, RegionRow, RunRow, Status,
+    SuiteRow, TestRow, Trend,
+};
 use model::{Reports, RunOutcome, Time, text};
 
 use crate::output::{
@@ -15,7 +18,9 @@ fn rate(rate: Rate) -> Cell {
 
 fn interval(flakiness: &FlakeRate) -> Cell {
     let ends = flakiness.flake_low.zip(flakiness.flake_high);
-    Cell::optional(ends.map(|(low, high)| format!("{}–{}", text::percent(low).trim_end_matches('%'), text::percent(high))))
+    Cell::optional(
+        ends.map(|(low, high)| format!("{}–{}", text::percent(low).trim_end_matches('%'), text::percent(high))),
+    )
 }
 
 fn cost(cost: Cost) -> Cell {
@@ -31,7 +36,16 @@ fn day(time: Time) -> Cell {
 }
 
 pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
-    let columns = [Text("Status"), Number("Flaked"), Number("95%"), Number("Failed"), Number("Red/week"), Text("Trend"), Text("Cause"), Wide("Test")];
+    let columns = [
+        Text("Status"),
+        Number("Flaked"),
+        Number("95%"),
+        Number("Failed"),
+        Number("Red/week"),
+        Text("Trend"),
+        Text("Cause"),
+        Wide("Test"),
+    ];
     // Tests of one name in several classes or suites must be told apart.
     let name = |row: &TestRow| match rows.iter().take(200).find(|other| other.name == row.name && other.id != row.id) {
         Some(twin) if twin.classname != row.classname => format!("{} ({})", row.name, row.classname),
@@ -47,7 +61,16 @@ pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
             Status::Healthy => Tone::Good,
         };
         let (flaked, failed) = (rate(row.flakiness.rate()), rate(Rate::new(row.failed, row.passed + row.failed)));
-        [Cell::new(row.status, tone), flaked, interval(&row.flakiness), failed, cost(row.cost), trend(row.trend), Cell::optional(row.category), Cell::plain(name(row))]
+        [
+            Cell::new(row.status, tone),
+            flaked,
+            interval(&row.flakiness),
+            failed,
+            cost(row.cost),
+            trend(row.trend),
+            Cell::optional(row.category),
+            Cell::plain(name(row)),
+        ]
     };
     let count = |status| format!("{} {status}", all.iter().filter(|row| row.status == status).count());
     let counts = [Status::Broken, Status::Flaky, Status::Unknown, Status::Healthy].map(count).join(", ");
@@ -63,21 +86,44 @@ fn failed_runs(rates: &GroupRates) -> Cell {
 
 pub(super) fn suites(rows: &[SuiteRow]) -> Table {
     let cells = |SuiteRow { suite, rates, .. }: &SuiteRow| {
-        [rate(rates.flakiness.rate()), interval(&rates.flakiness), failed_runs(rates), trend(rates.trend), Cell::optional(Some(suite).filter(|s| !s.is_empty()))]
+        [
+            rate(rates.flakiness.rate()),
+            interval(&rates.flakiness),
+            failed_runs(rates),
+            trend(rates.trend),
+            Cell::optional(Some(suite).filter(|s| !s.is_empty())),
+        ]
     };
-    Table::new([Number("Runs with a flake"), Number("95%"), Number("Runs failed"), Text("Trend"), Wide("Suite")], rows.iter().map(cells))
+    Table::new(
+        [Number("Runs with a flake"), Number("95%"), Number("Runs failed"), Text("Trend"), Wide("Suite")],
+        rows.iter().map(cells),
+    )
 }
 
 pub(super) fn regions(rows: &[RegionRow], coverage: RegionCoverage) -> Table {
     let cells = |RegionRow { region, suite, rates, .. }: &RegionRow| {
         let region = region.as_ref().map_or(Cell::new("(unknown)", Tone::Faint), Cell::plain);
-        [region, rate(rates.flakiness.rate()), interval(&rates.flakiness), failed_runs(rates), trend(rates.trend), Cell::optional(Some(suite).filter(|s| !s.is_empty()))]
+        [
+            region,
+            rate(rates.flakiness.rate()),
+            interval(&rates.flakiness),
+            failed_runs(rates),
+            trend(rates.trend),
+            Cell::optional(Some(suite).filter(|s| !s.is_empty())),
+        ]
     };
     let missing = (coverage.without_region > 0).then(|| {
         let share = text::share(coverage.without_region, coverage.with_region + coverage.without_region);
         format!("{share} results have no region. Supply it with `ingest --region`, or with a `region` key in the job's metadata or the suite's properties.")
     });
-    let columns = [Text("Region"), Number("Runs with a flake"), Number("95%"), Number("Runs failed"), Text("Trend"), Wide("Suite")];
+    let columns = [
+        Text("Region"),
+        Number("Runs with a flake"),
+        Number("95%"),
+        Number("Runs failed"),
+        Text("Trend"),
+        Wide("Suite"),
+    ];
     Table::new(columns, rows.iter().map(cells)).note(missing)
 }
 
@@ -85,9 +131,25 @@ pub(super) fn rates(rows: &[GroupRow]) -> Table {
     let cells = |GroupRow { value, rates, .. }: &GroupRow| {
         let (setups, outages) = (Cell::plain(rates.setup_failures), Cell::plain(rates.outages));
         let value = value.as_ref().map_or(Cell::new("(unknown)", Tone::Faint), Cell::plain);
-        [rate(rates.flakiness.rate()), interval(&rates.flakiness), failed_runs(rates), setups, outages, trend(rates.trend), value]
+        [
+            rate(rates.flakiness.rate()),
+            interval(&rates.flakiness),
+            failed_runs(rates),
+            setups,
+            outages,
+            trend(rates.trend),
+            value,
+        ]
     };
-    let columns = [Number("Runs with a flake"), Number("95%"), Number("Runs failed"), Number("In setup"), Number("Outages"), Text("Trend"), Wide("Name")];
+    let columns = [
+        Number("Runs with a flake"),
+        Number("95%"),
+        Number("Runs failed"),
+        Number("In setup"),
+        Number("Outages"),
+        Text("Trend"),
+        Wide("Name"),
+    ];
     Table::new(columns, rows.iter().map(cells))
 }
 
@@ -97,10 +159,29 @@ pub(super) fn failures(rows: &[FailureRow]) -> Table {
             0..=2 => row.regions.join(" "),
             count => text::count(count, "region"),
         };
-        let (regions, example) = (Cell::optional(Some(regions).filter(|text| !text.is_empty())), Some(&row.example).filter(|text| !text.is_empty()));
-        [Cell::plain(row.count), cost(row.cost), Cell::plain(row.category), Cell::plain(row.tests.len()), regions, day(row.last_seen), Cell::optional(example)]
+        let (regions, example) = (
+            Cell::optional(Some(regions).filter(|text| !text.is_empty())),
+            Some(&row.example).filter(|text| !text.is_empty()),
+        );
+        [
+            Cell::plain(row.count),
+            cost(row.cost),
+            Cell::plain(row.category),
+            Cell::plain(row.tests.len()),
+            regions,
+            day(row.last_seen),
+            Cell::optional(example),
+        ]
     };
-    let columns = [Number("Count"), Number("Red/week"), Text("Cause"), Number("Tests"), Text("Regions"), Text("Last seen"), Wide("Example")];
+    let columns = [
+        Number("Count"),
+        Number("Red/week"),
+        Text("Cause"),
+        Number("Tests"),
+        Text("Regions"),
+        Text("Last seen"),
+        Wide("Example"),
+    ];
     Table::new(columns, rows.iter().map(cells))
 }
 
@@ -109,10 +190,20 @@ pub(super) fn changes(rows: &[Change]) -> Table {
         let began = if row.began_in_window { day(row.began.started) } else { Cell::new("earlier", Tone::Faint) };
         let ended = row.ended.map_or(Cell::new("ongoing", Tone::Warning), day);
         let subject = Cell::plain(row.test.clone().unwrap_or_else(|| format!("setup of {}", row.job)));
-        [began, ended, Cell::plain(row.kind), Cell::optional(row.branch.as_ref()), Cell::optional(row.commits.as_ref()), Cell::plain(&row.summary), subject]
+        [
+            began,
+            ended,
+            Cell::plain(row.kind),
+            Cell::optional(row.branch.as_ref()),
+            Cell::optional(row.commits.as_ref()),
+            Cell::plain(&row.summary),
+            subject,
+        ]
     };
-    let columns = [Text("Began"), Text("Ended"), Text("What"), Text("Branch"), Text("Commits"), Wide("Evidence"), Wide("Test")];
-    Table::new(columns, rows.iter().map(cells)).note(rows.is_empty().then(|| "No test changed its behaviour.".to_owned()))
+    let columns =
+        [Text("Began"), Text("Ended"), Text("What"), Text("Branch"), Text("Commits"), Wide("Evidence"), Wide("Test")];
+    Table::new(columns, rows.iter().map(cells))
+        .note(rows.is_empty().then(|| "No test changed its behaviour.".to_owned()))
 }
 
 pub(super) fn runs(rows: &[RunRow]) -> Table {
@@ -124,13 +215,33 @@ pub(super) fn runs(rows: &[RunRow]) -> Table {
         };
         let tests = match row.reports {
             Reports::None if row.passed + row.failed == 0 => Cell::new("no report", Tone::Warning),
-            Reports::Partial => Cell::new(format!("{} of {}, cut off", row.failed, row.passed + row.failed), Tone::Warning),
+            Reports::Partial => {
+                Cell::new(format!("{} of {}, cut off", row.failed, row.passed + row.failed), Tone::Warning)
+            }
             _ => Cell::plain(format!("{} of {}", row.failed, row.passed + row.failed)),
         };
         let code = Cell::optional(row.pr.map(|number| format!("PR {number}")).or(row.branch.clone()));
         let (started, cause) = (Cell::plain(row.started.format("%Y-%m-%d %H:%M")), Cell::optional(row.category));
-        [Cell::plain(row.id), started, Cell::new(row.outcome, tone), tests, cause, code, Cell::optional(row.region.as_ref()), Cell::plain(format!("{} {}", row.job, row.build))]
+        [
+            Cell::plain(row.id),
+            started,
+            Cell::new(row.outcome, tone),
+            tests,
+            cause,
+            code,
+            Cell::optional(row.region.as_ref()),
+            Cell::plain(format!("{} {}", row.job, row.build)),
+        ]
     };
-    let columns = [Text("Id"), Text("Started"), Text("Outcome"), Number("Tests failed"), Text("Cause"), Text("Code"), Text("Region"), Wide("Job and build")];
+    let columns = [
+        Text("Id"),
+        Text("Started"),
+        Text("Outcome"),
+        Number("Tests failed"),
+        Text("Cause"),
+        Text("Code"),
+        Text("Region"),
+        Wide("Job and build"),
+    ];
     Table::new(columns, rows.iter().map(cells))
 }

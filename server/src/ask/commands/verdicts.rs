@@ -70,9 +70,18 @@ fn differences(tests: &[TestDifference]) -> Table {
     let cells = |test: &TestDifference| {
         let shared = test.on_branch_in_shared_regions;
         let why = if test.region_mix { Cell::plain("regions") } else { Cell::new("branch", Tone::Warning) };
-        [Cell::plain(test.on_branch), Cell::plain(test.on_against), Cell::optional((shared.total > 0).then_some(shared)), why, Cell::plain(&test.name)]
+        [
+            Cell::plain(test.on_branch),
+            Cell::plain(test.on_against),
+            Cell::optional((shared.total > 0).then_some(shared)),
+            why,
+            Cell::plain(&test.name),
+        ]
     };
-    Table::new([Number("Fails here"), Number("Fails there"), Number("Here, in shared regions"), Text("Due to"), Wide("Test")], tests.iter().map(cells))
+    Table::new(
+        [Number("Fails here"), Number("Fails there"), Number("Here, in shared regions"), Text("Due to"), Wide("Test")],
+        tests.iter().map(cells),
+    )
 }
 
 pub(super) async fn explain(app: &Arc<App>, args: ExplainArgs) -> Result<Exit> {
@@ -100,11 +109,17 @@ fn explained(explanation: &Explanation) -> Prose {
         prose.item(&failure.summary);
         prose.field("Job", Some(&failure.job));
         prose.field("Step", failure.step.as_ref());
-        prose.field("Cause", (!failure.message.is_empty()).then(|| format!("{}: {}", failure.category, text::elide(&failure.message, 300))));
+        prose.field(
+            "Cause",
+            (!failure.message.is_empty())
+                .then(|| format!("{}: {}", failure.category, text::elide(&failure.message, 300))),
+        );
         failure.evidence.iter().for_each(|run| prose.link("See", run.url.as_deref()));
     }
-    let (all, new) = (explanation.failures.len(), explanation.failures.iter().filter(|f| f.verdict == FailureVerdict::New).count());
-    let unfinished = explanation.runs.iter().filter(|run| matches!(run.outcome, RunOutcome::Unknown | RunOutcome::Aborted));
+    let (all, new) =
+        (explanation.failures.len(), explanation.failures.iter().filter(|f| f.verdict == FailureVerdict::New).count());
+    let unfinished =
+        explanation.runs.iter().filter(|run| matches!(run.outcome, RunOutcome::Unknown | RunOutcome::Aborted));
     unfinished.for_each(|run| prose.paragraph(format!("{} has no result: its outcome is {}.", run.job, run.outcome)));
     prose.paragraph(match (all, new) {
         (0, _) => "No failure was reported.".into(),
@@ -132,10 +147,22 @@ fn checklist(health: &Health) -> Prose {
     health.reasons.iter().for_each(|reason| prose.item(reason));
     prose.field("Gate", Some(if health.passes { "open" } else { "closed" }));
     prose.field("As of", Some(health.at.format("%Y-%m-%d %H:%M UTC")));
-    prose.field("Green", health.green_chance.map(|chance| format!("{} chance that every required job passes", text::percent(chance))));
+    prose.field(
+        "Green",
+        health.green_chance.map(|chance| format!("{} chance that every required job passes", text::percent(chance))),
+    );
     prose.field("Last good", health.last_green_commit.as_ref());
-    prose.field("Against", health.against.as_ref().map(|against| format!("{against}, {}", text::count(health.regressions.len(), "regression"))));
-    health.jobs.iter().for_each(|job| prose.link("Commits", job.commits.as_ref().and_then(|commits| commits.compare_url.as_deref())));
+    prose.field(
+        "Against",
+        health
+            .against
+            .as_ref()
+            .map(|against| format!("{against}, {}", text::count(health.regressions.len(), "regression"))),
+    );
+    health
+        .jobs
+        .iter()
+        .for_each(|job| prose.link("Commits", job.commits.as_ref().and_then(|commits| commits.compare_url.as_deref())));
     let cells = |job: &analysis::JobHealth| {
         let tone = match job.verdict {
             BranchVerdict::Healthy => Tone::Good,
@@ -143,8 +170,16 @@ fn checklist(health: &Health) -> Prose {
             _ => Tone::Warning,
         };
         let newest = job.newest_run.as_ref().map(|run| run.started.format("%Y-%m-%d %H:%M"));
-        [Cell::new(job.verdict, tone), Cell::optional((job.green.total > 0).then_some(job.green)), Cell::optional(newest), Cell::plain(&job.job)]
+        [
+            Cell::new(job.verdict, tone),
+            Cell::optional((job.green.total > 0).then_some(job.green)),
+            Cell::optional(newest),
+            Cell::plain(&job.job),
+        ]
     };
-    prose.table(Table::new([Text("Verdict"), Number("Green"), Text("Newest run"), Wide("Job")], health.jobs.iter().map(cells)));
+    prose.table(Table::new(
+        [Text("Verdict"), Number("Green"), Text("Newest run"), Wide("Job")],
+        health.jobs.iter().map(cells),
+    ));
     prose
 }
