@@ -10,6 +10,7 @@ mod result;
 mod run;
 mod secret;
 pub mod text;
+mod verification;
 
 pub use failure::{Category, Diagnosis, Failure, Location, Phase, Provider, RootCause};
 pub use filter::{Filter, Window};
@@ -18,6 +19,7 @@ pub use id::{Id, InvalidId};
 pub use result::{Detail, Outcome, Step, Test, TestResult};
 pub use run::{Dimension, Origin, Problem, PullRequest, Reports, Run, RunKey, RunOutcome, RunRecord, Trigger};
 pub use secret::Secret;
+pub use verification::{Arm, Verification, VerificationState, VerificationVerdict};
 
 /// A moment in UTC.
 pub type Time = chrono::DateTime<chrono::Utc>;

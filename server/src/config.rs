@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use model::Secret;
 use serde::Deserialize;
 
-use crate::{failures, http, sources};
+use crate::{bots, failures, http, sources};
 
 const DEFAULT_FILE: &str = "flakescope.toml";
 
@@ -25,6 +25,8 @@ pub(crate) struct Config {
     pub(crate) renames: Vec<store::Rename>,
     pub(crate) settings: Vec<analysis::patch::Setting>,
     pub(crate) health: analysis::Policy,
+    pub(crate) bot: bots::Config,
+    pub(crate) notifications: Vec<bots::NotificationConfig>,
     pub(crate) serve: http::Config,
 }
 

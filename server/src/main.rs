@@ -4,6 +4,7 @@
 
 mod app;
 mod ask;
+mod bots;
 mod cli;
 mod config;
 mod demo;
@@ -11,6 +12,7 @@ mod failures;
 mod filter;
 mod http;
 mod output;
+mod runs;
 mod sources;
 
 use std::{io, process::ExitCode};

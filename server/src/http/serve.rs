@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::{app::App, cli::Exit, sources};
+use crate::{app::App, bots, cli::Exit, runs, sources};
 
 /// How long requests and background work get to finish after a signal.
 const GRACE: Duration = Duration::from_secs(10);
@@ -41,8 +41,11 @@ pub(crate) async fn serve(app: &Arc<App>, args: ServeArgs) -> Result<Exit> {
         actix_web::App::new()
             .app_data(data.clone())
             .route("/healthz", web::get().to(async || "ok\n"))
-            .route("/api/v1/openapi.json", web::get().to(async || web::Json(sources::openapi())))
-            .service(web::scope("/api/v1").configure(sources::routes))
+            .route(
+                "/api/v1/openapi.json",
+                web::get().to(async || web::Json(sources::openapi().merge_from(runs::openapi()))),
+            )
+            .service(web::scope("/api/v1").configure(sources::routes).configure(runs::routes))
     })
     .shutdown_timeout(GRACE.as_secs())
     .bind(&args.listen)
@@ -53,6 +56,8 @@ pub(crate) async fn serve(app: &Arc<App>, args: ServeArgs) -> Result<Exit> {
 
     let (stop, mut background) = (CancellationToken::new(), JoinSet::new());
     background.spawn(sources::background(app.clone(), stop.clone()));
+    background.spawn(bots::background(app.clone(), stop.clone()));
+    background.spawn(runs::background(app.clone(), stop.clone()));
     let served = server.run().await;
     stop.cancel();
     // What is cut short here is held by leases and transactions, and is taken up again on the next start.
