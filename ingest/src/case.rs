@@ -33,6 +33,13 @@ pub struct CaseDetail {
     pub properties: Vec<(String, String)>,
 }
 
+impl CaseDetail {
+    /// Nothing, where it says nothing.
+    pub(crate) fn boxed(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| Box::new(self))
+    }
+}
+
 /// A step as it was printed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TimedStep {

@@ -2,11 +2,17 @@
 //!
 //! Every reader streams: it hands each case to a [`Sink`] as soon as the case is complete, and keeps bounded text.
 
-#[allow(dead_code)]
+mod ctrf;
+mod ginkgo_json;
+mod ginkgo_log;
+mod go_test;
 mod input;
+mod json;
 mod junit;
 pub mod limits;
+mod log;
 mod text;
+mod trx;
 mod xml;
 
 use std::io::{self, Read};
@@ -24,6 +30,11 @@ use crate::Case;
 /// Receives what a report holds.
 pub trait Sink {
     fn case(&mut self, case: Case);
+
+    /// A failed case from output that does not name the cases that passed, so that it gives no rate.
+    fn lone_failure(&mut self, case: Case) {
+        self.case(case);
+    }
 
     /// A property of a whole suite.
     fn property(&mut self, _key: &str, _value: &str) {}
@@ -128,8 +139,21 @@ pub enum ReadError {
 /// Reads one report of any supported format and encoding, gzipped or not.
 pub fn read(bytes: impl Read, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
     let mut input = Input::open(bytes)?;
-    detect(input.rest())?;
-    let reading = { junit::read(&mut input, sink) };
+    let reading = detect(input.rest()).and_then(|format| match format {
+        Format::Junit => junit::read(&mut input, sink),
+        Format::Trx => trx::read(&mut input, sink),
+        Format::GinkgoJson => ginkgo_json::read(&mut input, sink),
+        Format::GoTestJson => Ok(go_test::read_json(&mut input, sink)),
+        Format::Ctrf => ctrf::read(&mut input, sink),
+        Format::Log => log::read(&mut input, sink),
+    });
+    conclude(input, reading)
+}
+
+/// Reads the output of Ginkgo or `go test` from a job's log, wherever in the log it is.
+pub fn read_log(bytes: impl Read, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
+    let mut input = Input::open(bytes)?;
+    let reading = log::read(&mut input, sink);
     conclude(input, reading)
 }
 

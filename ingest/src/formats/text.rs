@@ -86,6 +86,10 @@ impl Clip {
         self.text.is_empty()
     }
 
+    pub(super) fn starts_with(&self, start: &str) -> bool {
+        self.text.starts_with(start)
+    }
+
     pub(super) fn push(&mut self, text: &str) {
         self.text.push_str(text);
         if self.text.len() > self.limit {

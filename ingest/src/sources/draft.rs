@@ -49,6 +49,11 @@ impl Sink for Draft {
         self.builder.case(case);
     }
 
+    fn lone_failure(&mut self, case: Case) {
+        let detail = case.detail.unwrap_or_default();
+        self.job_failure(Phase::Body, Some(&case.name), Some(detail.message.as_deref().unwrap_or(&detail.trace)));
+    }
+
     fn property(&mut self, key: &str, value: &str) {
         self.builder.fact("report property", key, value);
     }
@@ -80,8 +85,8 @@ impl Draft {
         self.cases > 0
     }
 
-    pub(super) fn has_reports(&self) -> bool {
-        self.reports > 0
+    pub(super) fn report_count(&self) -> usize {
+        self.reports
     }
 
     /// Whether a case or the job has failed so far.
@@ -180,8 +185,8 @@ impl Draft {
             None if self.has_failure => RunOutcome::Failed,
             None => RunOutcome::Unknown,
         };
-        if outcome == RunOutcome::Failed && !self.has_failure {
-            self.job_failure(if self.has_cases() { Phase::Body } else { Phase::Setup }, None, None);
+        if outcome == RunOutcome::Failed && !self.has_failure && !self.has_cases() {
+            self.job_failure(Phase::Setup, None, None);
         }
         let reports = match (self.has_gap, self.has_cases()) {
             (true, _) => Reports::Partial,

@@ -6,7 +6,7 @@ use model::{Dimension, Id, Origin, Problem, Run, RunKey, RunRecord, Time};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Error, draft::Draft, prow};
+use super::{Error, draft::Draft, github, prow};
 use crate::normalize::Normalizer;
 
 /// Runs that wait for the writer. With the batch that it is writing, this bounds an ingest's memory.
@@ -28,6 +28,7 @@ pub struct Labels {
 pub struct Cursor {
     /// By the address of a job's folder.
     pub(super) prow: BTreeMap<String, prow::JobCursor>,
+    pub(super) github: github::RepositoryCursor,
 }
 
 #[derive(Debug)]

@@ -106,7 +106,7 @@ async fn ingest_runs(feed: &Feed, runs: Vec<(String, Vec<Source>)>, description:
         let Description { trigger, repository, branch, commit, pull, started, outcome, url, .. } = description.clone();
         let mut draft = feed.begin(Run { key, trigger, repository, branch, commit, pull, url, ..Run::default() });
         let trees = read_reports(&mut draft, &sources);
-        if !draft.has_reports() && outcome.is_none() {
+        if draft.report_count() == 0 && outcome.is_none() {
             let mut problems = std::mem::take(&mut draft.run().problems);
             if problems.is_empty() {
                 problems.extend(sources.iter().map(|source| Problem::new(&source.name, "holds no test report")));
@@ -120,15 +120,16 @@ async fn ingest_runs(feed: &Feed, runs: Vec<(String, Vec<Source>)>, description:
     blocking(move || runs.into_par_iter().try_for_each(read)).await?
 }
 
+/// A glob such as `out/**/*` matches a folder, and again all that is in it.
+pub(super) fn outermost(sources: &[Source]) -> impl Iterator<Item = &Source> {
+    let all: foldhash::HashSet<&Path> = sources.iter().map(|source| source.path.as_path()).collect();
+    sources.iter().filter(move |source| !source.path.ancestors().skip(1).any(|folder| all.contains(folder)))
+}
+
 /// Gives the folders and archives, which may hold evidence besides.
 fn read_reports(draft: &mut Draft, sources: &[Source]) -> Vec<Tree> {
     let mut trees = Vec::new();
-    for source in sources {
-        // A glob such as `out/**/*` matches a folder and again all that is in it.
-        let is_within = |other: &Source| other.path != source.path && source.path.starts_with(&other.path);
-        if sources.iter().any(is_within) {
-            continue;
-        }
+    for source in outermost(sources) {
         if !source.path.is_dir() {
             trees.extend(read_file(draft, source));
             continue;
@@ -144,7 +145,7 @@ fn read_reports(draft: &mut Draft, sources: &[Source]) -> Vec<Tree> {
     trees
 }
 
-fn is_archive(path: &str) -> bool {
+pub(super) fn is_archive(path: &str) -> bool {
     tree::plain_name(path).ends_with(".zip")
 }
 

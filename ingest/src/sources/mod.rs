@@ -2,15 +2,17 @@
 //!
 //! A source finds runs, asks its [`Feed`] which are stored already, reads the others and hands them over one by one.
 
-#[allow(dead_code)]
 mod draft;
 mod feed;
 pub mod files;
+pub mod github;
+mod pack;
 pub mod prow;
 pub mod testgrid;
 mod tree;
 
 pub use feed::{Cursor, Feed, Labels, Message};
+pub use pack::pack;
 
 /// Why a source could not be read at all. What goes wrong with one run is a [`Problem`](model::Problem) instead.
 #[derive(Debug, thiserror::Error)]

@@ -18,6 +18,9 @@ use crate::{
     normalize::Want,
 };
 
+/// The folder of an upload's archive for the files that were named one by one, and so are meant as reports.
+pub(super) const NAMED_REPORTS: &str = ".reports/";
+
 pub(super) trait Seekable: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Seekable for T {}
 
@@ -182,6 +185,9 @@ pub(super) fn is_xml(path: &str) -> bool {
 
 /// What a file's name promises. Nothing, where it is not worth opening.
 pub(super) fn expectation(path: &str) -> Option<Expect> {
+    if path.starts_with(NAMED_REPORTS) {
+        return Some(Expect::Report);
+    }
     let name = plain_name(path);
     let (stem, extension) = name.rsplit_once('.').filter(|_| !name.starts_with("._"))?;
     match extension {

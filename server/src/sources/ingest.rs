@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use chrono::{TimeDelta, Utc};
-use ingest::sources::{Cursor, Error, Feed, files, prow, testgrid};
+use ingest::sources::{Cursor, Error, Feed, files, github, prow, testgrid};
 use model::Time;
-use remote::{Http, Policy};
+use remote::{Http, Policy, github::Repository};
 use url::Url;
 
 use super::{
     Intake,
+    config::GitHubAccess,
     run_args::{DimensionArgs, RunArgs},
 };
 use crate::{app::App, cli::Exit, filter::parse_time};
@@ -26,6 +27,8 @@ pub(crate) enum Command {
     Prow(ProwArgs),
     /// Store the columns of TestGrid tabs
     Testgrid(TestGridArgs),
+    /// Store the jobs of a repository's GitHub Actions workflows; reads GITHUB_TOKEN and GITHUB_API_URL
+    Github(GitHubArgs),
 }
 
 #[derive(clap::Args)]
@@ -62,6 +65,26 @@ pub(crate) struct TestGridArgs {
     /// Use the v1 API at this address, and not the table endpoint
     #[arg(long, value_name = "URL")]
     api_url: Option<Url>,
+    #[command(flatten)]
+    scope: ScopeArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct GitHubArgs {
+    #[arg(value_name = "OWNER/REPO")]
+    repository: Repository,
+    /// Only this workflow, by file or by name; repeatable
+    #[arg(long = "workflow", value_name = "WORKFLOW")]
+    workflows: Vec<String>,
+    /// Only jobs whose names match this glob; repeatable
+    #[arg(long = "job", value_name = "GLOB")]
+    jobs: Vec<github::Glob>,
+    /// Only artifacts whose names match this glob; repeatable
+    #[arg(long = "artifact", value_name = "GLOB")]
+    artifacts: Vec<github::Glob>,
+    /// The names of the matrix values, in the order of a job's name [default: from the workflow's file]
+    #[arg(long, value_name = "KEY,KEY", value_delimiter = ',')]
+    matrix: Vec<String>,
     #[command(flatten)]
     scope: ScopeArgs,
 }
@@ -121,6 +144,15 @@ impl Command {
                 let follow = follow.then(|| prow::Access { http: http.clone(), service: None, deck: None });
                 let options = testgrid::Options { api: api_url, follow };
                 scope.into_intake(app).run(|feed| read_testgrid(feed, http, locations, options)).await?
+            }
+            Self::Github(GitHubArgs { repository, workflows, jobs, artifacts, matrix, scope }) => {
+                let client = GitHubAccess::default().client(repository)?;
+                let options = github::Options { workflows, jobs, artifacts, matrix, branch_events: Vec::new() };
+                let read = |feed: Feed| async move {
+                    let result = github::ingest(&feed, &client, &options, &mut Cursor::default()).await;
+                    Failures::from_iter(result.err().map(|error| (error, false)))
+                };
+                scope.into_intake(app).run(read).await?
             }
         };
         // A bad file costs only itself, but a service that cannot be reached leaves a hole that a script must see.

@@ -151,7 +151,9 @@ impl Writer<'_> {
             Message::Known(count) => self.summary.runs_known += count,
             Message::Sift { runs, origin, known } => {
                 let answer = self.known(&runs, origin).await?;
-                let count = answer.iter().filter(|known| **known).count();
+                let stored: Vec<Id> = runs.iter().zip(&answer).filter_map(|(id, known)| known.then_some(*id)).collect();
+                self.note_newest(&stored).await?;
+                let count = stored.len();
                 self.summary.runs_known += count;
                 self.bar.inc_length((runs.len() - count) as u64);
                 let _ = known.send(answer);
@@ -175,6 +177,18 @@ impl Writer<'_> {
         };
         let best = if origin == Origin::TestGrid { Reading::Grid } else { Reading::Final };
         Ok(runs.iter().map(|id| stored.get(id).is_some_and(|reading| *reading >= best)).collect())
+    }
+
+    /// A source's lag counts its known runs too. Sources list runs in order of time, so an end has the newest.
+    async fn note_newest(&mut self, known: &[Id]) -> Result<()> {
+        let (Some(first), Some(last), Some(_)) = (known.first(), known.last(), self.intake.cursors) else {
+            return Ok(());
+        };
+        for id in [*first, *last] {
+            let run = self.intake.app.store().await?.run(id).await?;
+            self.summary.newest = self.summary.newest.max(run.map(|run| run.started));
+        }
+        Ok(())
     }
 
     async fn flush(&mut self) -> Result<()> {

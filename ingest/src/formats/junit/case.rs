@@ -172,7 +172,7 @@ impl OpenCase {
         if case.outcome == Outcome::Passed {
             detail.location = None;
         }
-        case.detail = (detail != CaseDetail::default()).then(|| Box::new(detail));
+        case.detail = detail.boxed();
         case
     }
 }

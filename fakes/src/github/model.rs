@@ -1,0 +1,147 @@
+//! What the fake GitHub holds.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+
+type Time = DateTime<Utc>;
+
+#[derive(Debug)]
+pub struct State {
+    pub runs: Vec<WorkflowRun>,
+    pub pulls: Vec<Pull>,
+    /// By path.
+    pub files: BTreeMap<String, String>,
+    /// Small, so that every list has several pages.
+    pub page_size: usize,
+    pub requests_left: u64,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self { runs: Vec::new(), pulls: Vec::new(), files: BTreeMap::new(), page_size: 2, requests_left: 5000 }
+    }
+}
+
+fn next_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1000);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+#[derive(Clone, Debug)]
+pub struct WorkflowRun {
+    pub id: u64,
+    /// Its file's name.
+    pub workflow: String,
+    pub event: &'static str,
+    pub is_complete: bool,
+    /// Of the repository that the branch is in.
+    pub owner: &'static str,
+    pub branch: String,
+    pub sha: String,
+    pub created: Time,
+    pub jobs: Vec<Job>,
+    pub artifacts: Vec<Artifact>,
+}
+
+impl WorkflowRun {
+    /// A finished push to `main`, so far without jobs.
+    pub fn new(created: Time) -> Self {
+        Self {
+            id: next_id(),
+            workflow: "e2e.yaml".into(),
+            event: "push",
+            is_complete: true,
+            owner: "acme",
+            branch: "main".into(),
+            sha: "a".repeat(40),
+            created: created.trunc_subsecs(0),
+            jobs: Vec::new(),
+            artifacts: Vec::new(),
+        }
+    }
+
+    pub fn attempt(&self) -> u32 {
+        self.jobs.iter().map(|job| job.attempt).max().unwrap_or(1)
+    }
+
+    /// Adds a job of the first attempt, which takes ten minutes.
+    pub fn job(&mut self, name: &str, conclusion: &'static str) -> &mut Job {
+        let (started, steps) = (self.created, vec![Step { name: "Run the suite".into(), conclusion, seconds: 600 }]);
+        let ended = started + TimeDelta::minutes(10);
+        self.jobs.push(Job {
+            id: next_id(),
+            name: name.into(),
+            attempt: 1,
+            conclusion,
+            started,
+            ended,
+            steps,
+            log: Some(String::new()),
+        });
+        self.jobs.last_mut().unwrap()
+    }
+
+    /// Runs one job again, an hour later. The others are carried over under new ids, as GitHub does.
+    pub fn rerun(&mut self, name: &str, conclusion: &'static str) {
+        let attempt = self.attempt();
+        for mut job in self.jobs.clone().into_iter().filter(|job| job.attempt == attempt) {
+            (job.id, job.attempt) = (next_id(), attempt + 1);
+            if job.name == name {
+                (job.started, job.ended) = (job.started + TimeDelta::hours(1), job.ended + TimeDelta::hours(1));
+                (job.conclusion, job.steps[0].conclusion) = (conclusion, conclusion);
+            }
+            self.jobs.push(job);
+        }
+    }
+
+    /// Adds an artifact that was uploaded as the latest job to end was ending. Without a zip, it has expired.
+    pub fn artifact(&mut self, name: &str, zip: Option<Vec<u8>>) -> u64 {
+        let (id, created) = (next_id(), self.jobs.iter().map(|job| job.ended).max().unwrap() - TimeDelta::seconds(20));
+        self.artifacts.push(Artifact { id, name: name.into(), created, zip });
+        id
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub id: u64,
+    pub name: String,
+    pub attempt: u32,
+    pub conclusion: &'static str,
+    pub started: Time,
+    pub ended: Time,
+    /// One after another, from the job's start.
+    pub steps: Vec<Step>,
+    /// Without timestamps.
+    pub log: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub name: String,
+    pub conclusion: &'static str,
+    pub seconds: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Artifact {
+    pub id: u64,
+    pub name: String,
+    pub created: Time,
+    pub zip: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pull {
+    pub number: u64,
+    /// Of the repository that the branch is in.
+    pub owner: &'static str,
+    pub branch: String,
+    pub head: String,
+    pub base_branch: String,
+    pub base: String,
+}

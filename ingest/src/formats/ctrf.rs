@@ -1,0 +1,111 @@
+//! The Common Test Report Format.
+
+use model::{Location, Outcome, Time};
+use serde::{
+    Deserialize,
+    de::{IgnoredAny, MapAccess},
+};
+use serde_json::Value;
+
+use super::{
+    Format, ReadError, Reading, Sink,
+    input::Input,
+    json::{self, Each, Fields, Walk},
+    limits,
+    text::{self, Clip},
+};
+use crate::{Case, CaseDetail};
+
+struct Report<'s> {
+    sink: &'s mut dyn Sink,
+    reading: Reading,
+    has_tests: bool,
+}
+
+pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
+    let mut report = Report { sink, reading: Reading::new(Format::Ctrf), has_tests: false };
+    let error = json::walk(input, &mut report);
+    json::conclude(report.reading, error, report.has_tests)
+}
+
+impl Fields for Report<'_> {
+    fn field<'de, M: MapAccess<'de>>(&mut self, key: &str, map: &mut M) -> Result<(), M::Error> {
+        match key {
+            "results" => map.next_value_seed(Walk(self))?,
+            "tests" => {
+                let take = |test: Test| {
+                    self.has_tests = true;
+                    self.sink.case(test.into_case());
+                };
+                map.next_value_seed(Each::new(take))?;
+                self.has_tests = true;
+            }
+            "summary" => {
+                let start = map.next_value::<Value>()?["start"].as_i64().filter(|&start| start > 100_000_000_000);
+                self.reading.saw_time(start.and_then(Time::from_timestamp_millis));
+            }
+            "environment" => {
+                let environment: Value = map.next_value()?;
+                let entries = [&environment, &environment["extra"]].into_iter().filter_map(Value::as_object).flatten();
+                for (key, value) in entries {
+                    value.as_str().inspect(|value| self.sink.property(key, value));
+                }
+            }
+            _ => drop(map.next_value::<IgnoredAny>()?),
+        }
+        Ok(())
+    }
+}
+
+/// Reporters disagree on the types of the optional fields, and one odd field should not cost a report.
+#[derive(Deserialize)]
+struct Test {
+    name: String,
+    status: String,
+    #[serde(flatten)]
+    rest: Value,
+}
+
+impl Test {
+    fn into_case(self) -> Case {
+        let Self { name, status, rest } = self;
+        let mut attempts = rest["retryAttempts"].as_array().into_iter().flatten();
+        let failed_attempt = attempts.find(|attempt| attempt["status"] == "failed");
+        let was_retried = rest["flaky"] == true || rest["retries"].as_u64() > Some(0) || failed_attempt.is_some();
+        let outcome = match status.to_ascii_lowercase().as_str() {
+            "passed" if was_retried => Outcome::Retried,
+            "passed" => Outcome::Passed,
+            "failed" => Outcome::Failed,
+            _ => Outcome::Skipped,
+        };
+        let telling = failed_attempt.filter(|_| outcome == Outcome::Retried).unwrap_or(&rest);
+        let file = rest["filePath"].as_str().map(|file| text::name(file.into()));
+        let line = rest["line"].as_u64().and_then(|line| line.try_into().ok());
+        let detail = CaseDetail {
+            message: telling["message"].as_str().and_then(text::message),
+            trace: telling["trace"].as_str().and_then(text::message).unwrap_or_default(),
+            output: Clip::of(
+                &[joined(&rest["stdout"], "\n"), joined(&rest["stderr"], "\n")].join("\n"),
+                limits::OUTPUT_BYTES,
+            ),
+            location: file.clone().filter(|_| outcome != Outcome::Passed).map(|file| Location { file, line }),
+            ..CaseDetail::default()
+        };
+        let suite = Some(text::name(joined(&rest["suite"], " > ").into())).filter(|suite| !suite.is_empty());
+        Case {
+            suite: suite.or(file).unwrap_or_default().into(),
+            // Playwright runs each test once for each browser.
+            classname: text::name(rest["browser"].as_str().unwrap_or_default().into()).into(),
+            name: text::name(name.into()),
+            outcome,
+            duration_s: rest["duration"].as_f64().filter(|ms| *ms >= 0.0).map(|ms| ms / 1000.0),
+            detail: detail.boxed(),
+        }
+    }
+}
+
+/// A string, or a list of strings.
+fn joined(value: &Value, separator: &str) -> String {
+    let parts = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    parts.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(separator)
+}
