@@ -1,6 +1,6 @@
 //! The Common Test Report Format.
 
-use model::{Location, Outcome, Time};
+use model::{Location, Outcome, Time, text::elide};
 use serde::{
     Deserialize,
     de::{IgnoredAny, MapAccess},
@@ -12,20 +12,20 @@ use super::{
     input::Input,
     json::{self, Each, Fields, Walk},
     limits,
-    text::{self, Clip},
+    text::{self, Clip, outcome_named},
 };
 use crate::{Case, CaseDetail};
 
 struct Report<'s> {
     sink: &'s mut dyn Sink,
     reading: Reading,
-    has_tests: bool,
+    is_ctrf: bool,
 }
 
 pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
-    let mut report = Report { sink, reading: Reading::new(Format::Ctrf), has_tests: false };
+    let mut report = Report { sink, reading: Reading::new(Format::Ctrf), is_ctrf: false };
     let error = json::walk(input, &mut report);
-    json::conclude(report.reading, error, report.has_tests)
+    json::conclude(report.reading, error, report.is_ctrf)
 }
 
 impl Fields for Report<'_> {
@@ -34,12 +34,17 @@ impl Fields for Report<'_> {
             "results" => map.next_value_seed(Walk(self))?,
             "tests" => {
                 let take = |test: Test| {
-                    self.has_tests = true;
-                    self.sink.case(test.into_case());
+                    self.is_ctrf = true;
+                    let stated = test.outcome();
+                    if stated.is_none() {
+                        self.reading.cut(1, format!("the status {:?} is not one of CTRF's", elide(&test.status, 40)));
+                    }
+                    self.sink.case(test.into_case(stated.unwrap_or(Outcome::Skipped)));
                 };
                 map.next_value_seed(Each::new(take))?;
-                self.has_tests = true;
+                self.is_ctrf = true;
             }
+            "tool" | "reportFormat" => self.is_ctrf = map.next_value::<IgnoredAny>().map(|_| true)?,
             "summary" => {
                 let start = map.next_value::<Value>()?["start"].as_i64().filter(|&start| start > 100_000_000_000);
                 self.reading.saw_time(start.and_then(Time::from_timestamp_millis));
@@ -67,17 +72,21 @@ struct Test {
 }
 
 impl Test {
-    fn into_case(self) -> Case {
-        let Self { name, status, rest } = self;
+    fn outcome(&self) -> Option<Outcome> {
+        match self.status.trim().to_ascii_lowercase().as_str() {
+            "passed" => Some(Outcome::Passed),
+            "other" => Some(Outcome::Skipped),
+            word => outcome_named(word),
+        }
+    }
+
+    fn into_case(self, stated: Outcome) -> Case {
+        let Self { name, rest, .. } = self;
         let mut attempts = rest["retryAttempts"].as_array().into_iter().flatten();
         let failed_attempt = attempts.find(|attempt| attempt["status"] == "failed");
         let was_retried = rest["flaky"] == true || rest["retries"].as_u64() > Some(0) || failed_attempt.is_some();
-        let outcome = match status.to_ascii_lowercase().as_str() {
-            "passed" if was_retried => Outcome::Retried,
-            "passed" => Outcome::Passed,
-            "failed" => Outcome::Failed,
-            _ => Outcome::Skipped,
-        };
+        let outcome = if stated == Outcome::Passed && was_retried { Outcome::Retried } else { stated };
+        let milliseconds = rest["duration"].as_f64().or_else(|| rest["duration"].as_str()?.parse().ok());
         let telling = failed_attempt.filter(|_| outcome == Outcome::Retried).unwrap_or(&rest);
         let file = rest["filePath"].as_str().map(|file| text::name(file.into()));
         let line = rest["line"].as_u64().and_then(|line| line.try_into().ok());
@@ -98,7 +107,7 @@ impl Test {
             classname: text::name(rest["browser"].as_str().unwrap_or_default().into()).into(),
             name: text::name(name.into()),
             outcome,
-            duration_s: rest["duration"].as_f64().filter(|ms| *ms >= 0.0).map(|ms| ms / 1000.0),
+            duration_s: milliseconds.filter(|ms| ms.is_finite() && *ms >= 0.0).map(|ms| ms / 1000.0),
             detail: detail.boxed(),
         }
     }

@@ -31,6 +31,7 @@ struct Suite {
     description: Arc<str>,
     /// Why it failed apart from its specs, as when it did not compile.
     reasons: Vec<String>,
+    has_specs: bool,
     has_failed_spec: bool,
 }
 
@@ -44,6 +45,10 @@ pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading
 impl Fields for Report<'_> {
     fn field<'de, M: MapAccess<'de>>(&mut self, key: &str, map: &mut M) -> Result<(), M::Error> {
         match key {
+            "SuiteDescription" if self.suite.has_specs => {
+                map.next_value::<IgnoredAny>()?;
+                self.reading.recover(|| 1, "a suite is named only after its specs, so they are read without its name");
+            }
             "SuiteDescription" => self.suite.description = text::name(map.next_value::<String>()?.into()).into(),
             "StartTime" => self.reading.saw_time(parse_time(&map.next_value::<String>()?)),
             "SpecialSuiteFailureReasons" => self.suite.reasons = map.next_value::<Option<_>>()?.unwrap_or_default(),
@@ -53,7 +58,7 @@ impl Fields for Report<'_> {
                 }
             }
             "SpecReports" => {
-                self.has_specs = true;
+                (self.has_specs, self.suite.has_specs) = (true, true);
                 map.next_value_seed(Each::new(|spec: Spec| {
                     let case = spec.into_case(&self.suite.description);
                     self.suite.has_failed_spec |= case.outcome == Outcome::Failed;

@@ -287,7 +287,7 @@ impl Title {
             return;
         }
         let [containers, spec] = &self.last_two_lines;
-        if line.starts_with("  ") && is_place(line) && spec.starts_with("  ") && containers.ends_with(' ') {
+        if line.starts_with("  ") && is_place(line) && spec.starts_with("  ") && containers.starts_with(|c| c != ' ') {
             (self.texts, self.is_complete) = (vec![containers.trim().into(), spec.trim().into()], true);
         }
         self.last_two_lines.swap(0, 1);

@@ -7,51 +7,65 @@ use super::{
     text::{clean, parse_time},
 };
 
+#[derive(Default)]
+struct Log {
+    go: go_test::Text,
+    /// The Ginkgo suite that is running.
+    suite: Option<ginkgo_log::Suite>,
+    has_suites: bool,
+    has_lone_failures: bool,
+    is_cut: bool,
+}
+
 pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
-    let mut reading = Reading::new(Format::Log);
-    let (mut go, mut suite) = (go_test::Text::default(), None::<ginkgo_log::Suite>);
-    let (mut has_suites, mut has_lone_failures, mut is_cut) = (false, false, false);
+    let (mut reading, mut log) = (Reading::new(Format::Log), Log::default());
     while let Some(line) = input.next_line() {
-        let whole = clean(line);
-        let (stamp, line) = split_stamp(&whole);
-        if reading.started.is_none() {
-            reading.saw_time(stamp.and_then(parse_time));
-        }
-        let next = ginkgo_log::Suite::starting_at(line);
-        let is_last = ginkgo_log::is_last_line(line);
-        if (is_last || next.is_some() || package_result_in(line).is_some())
-            && let Some(ended) = suite.take()
-        {
-            let end = ended.finish(sink, !is_last);
-            is_cut |= !is_last;
-            has_lone_failures |= end.has_lone_failures;
-            go.take_back(end.has_failure);
-        }
-        match (next, &mut suite) {
-            (Some(next), _) => {
-                go.hand_over();
-                (suite, has_suites) = (Some(next), true);
+        // Cleaning makes a line ending of each lone carriage return.
+        for whole in clean(line).split('\n').map(str::trim_end) {
+            let (stamp, line) = split_stamp(whole);
+            if reading.started.is_none() {
+                reading.saw_time(stamp.and_then(parse_time));
             }
-            (None, Some(suite)) => suite.line(&whole, line, sink),
-            (None, None) => go.line(line, sink),
+            log.line(whole, line, sink);
         }
     }
-    if let Some(suite) = suite {
-        let end = suite.finish(sink, true);
-        (is_cut, has_lone_failures) = (true, has_lone_failures || end.has_lone_failures);
-        go.take_back(end.has_failure);
-    }
-    is_cut |= !go.finish(sink);
-    if !has_suites && !go.has_results {
+    log.end_suite(true, sink);
+    log.is_cut |= !log.go.finish(sink);
+    if !log.has_suites && !log.go.has_results {
         return Err(ReadError::OtherDocument("a log with no test results in it".into()));
     }
-    if has_lone_failures || go.has_lone_failures {
+    if log.has_lone_failures || log.go.has_lone_failures {
         reading.recover(|| 1, "the tests that passed are not named, so no rate can be had: run the tests with -v");
     }
-    if is_cut {
+    if log.is_cut {
         reading.cut(input.line(), "the log has tests that never ended");
     }
     Ok(reading)
+}
+
+impl Log {
+    fn line(&mut self, whole: &str, line: &str, sink: &mut dyn Sink) {
+        let (next, is_last) = (ginkgo_log::Suite::starting_at(line), ginkgo_log::is_last_line(line));
+        if is_last || next.is_some() || package_result_in(line).is_some() {
+            self.end_suite(!is_last, sink);
+        }
+        match (next, &mut self.suite) {
+            (Some(next), _) => {
+                self.go.hand_over();
+                (self.suite, self.has_suites) = (Some(next), true);
+            }
+            (None, Some(suite)) => suite.line(whole, line, sink),
+            (None, None) => self.go.line(line, sink),
+        }
+    }
+
+    fn end_suite(&mut self, is_cut: bool, sink: &mut dyn Sink) {
+        let Some(suite) = self.suite.take() else { return };
+        let end = suite.finish(sink, is_cut);
+        self.is_cut |= is_cut;
+        self.has_lone_failures |= end.has_lone_failures;
+        self.go.take_back(end.has_failure);
+    }
 }
 
 /// GitHub Actions starts each line with its time.

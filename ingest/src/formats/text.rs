@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use chrono::{DateTime, NaiveDateTime};
-use model::Time;
+use model::{Outcome, Time};
 
 use super::limits;
 
@@ -11,8 +11,9 @@ use super::limits;
 pub(crate) fn clean(text: &str) -> Cow<'_, str> {
     // Written without an early exit, so that it is vectorised. 0xef starts U+FFFD.
     let suspect = |byte: u8| (byte < 0x20) & (byte != b'\n') & (byte != b'\t') | (byte == 0x7f) | (byte == 0xef);
-    let (dirty, hash) = text.bytes().fold((false, false), |(d, h), byte| (d | suspect(byte), h | (byte == b'#')));
-    if !(dirty || hash && text.contains("#x1B[")) {
+    let found =
+        text.as_bytes().iter().fold(0u8, |found, &byte| found | u8::from(suspect(byte)) | u8::from(byte == b'#') << 1);
+    if found == 0 || found == 2 && !text.contains("#x1B[") {
         return text.into();
     }
     let mut cleaned = String::with_capacity(text.len());
@@ -36,7 +37,7 @@ pub(crate) fn clean(text: &str) -> Cow<'_, str> {
 /// XML cannot hold the escape byte, so Go writes U+FFFD in its place and pytest writes `#x1B`.
 fn after_escape_sequence(text: &str) -> Option<&str> {
     if let Some(link) = text.strip_prefix("\x1b]") {
-        let end = link.find(['\x07', '\x1b', '\n'])?;
+        let end = link.bytes().take(4096).position(|byte| matches!(byte, 0x07 | 0x1b | b'\n'))?;
         return Some(link[end..].strip_prefix("\x1b\\").unwrap_or(&link[end..]));
     }
     let parameters = ["\x1b[", "\u{fffd}[", "#x1B["].iter().find_map(|start| text.strip_prefix(start))?;
@@ -182,4 +183,21 @@ pub(crate) fn parse_time(text: &str) -> Option<Time> {
     let zoned = DateTime::parse_from_rfc3339(text).map(|time| time.to_utc());
     let time = zoned.or_else(|_| text.replace(' ', "T").parse::<NaiveDateTime>().map(|time| time.and_utc())).ok()?;
     (time.timestamp() > 86_400).then_some(time)
+}
+
+/// The outcome that a word for a status states, unless that is a plain pass or the word is unknown.
+#[inline]
+pub(super) fn outcome_named(status: &str) -> Option<Outcome> {
+    if matches!(status, "" | "passed" | "run") {
+        return None;
+    }
+    match status.trim().to_ascii_lowercase().replace(['_', '-', ' '], "").as_str() {
+        "fail" | "failed" | "failure" | "error" | "errored" | "broken" | "timedout" | "timeout" | "panicked"
+        | "aborted" | "interrupted" | "crashed" => Some(Outcome::Failed),
+        "skip" | "skipped" | "disabled" | "pending" | "notrun" | "notexecuted" | "ignored" | "suppressed" | "todo" => {
+            Some(Outcome::Skipped)
+        }
+        "flaky" | "flaked" => Some(Outcome::Retried),
+        _ => None,
+    }
 }

@@ -18,6 +18,9 @@ use super::{input::Input, limits};
 /// The longest reference that is resolved, `&#x0010FFFF;`.
 const REFERENCE_BYTES: usize = 12;
 
+/// Recovery looks ahead, which without a bound would take quadratic time on a file that is all stray brackets.
+const RESCAN_BYTES: usize = 256 << 20;
+
 pub(super) enum Token<'a> {
     Start(Tag<'a>),
     /// The local name.
@@ -57,8 +60,16 @@ impl<'a> Tag<'a> {
     /// Calls `visit` with each key and its value, still escaped. False if some could not be read.
     #[inline]
     pub(super) fn each_attribute(&self, mut visit: impl FnMut(&'a str, &'a str)) -> bool {
-        let mut sound = true;
-        for attribute in Attributes::new(self.content, self.name_length).with_checks(false) {
+        // quick-xml looks at every byte of a value, and most of a report is names. So `key="value"` is split here.
+        let (mut position, mut sound) = (self.name_length, true);
+        while let Some((key, value, length)) = plain_attribute(&self.content[position..]) {
+            visit(key, value);
+            position += length;
+        }
+        if position == self.content.len() {
+            return true;
+        }
+        for attribute in Attributes::new(self.content, position).with_checks(false) {
             match attribute.map(|attribute| (attribute.key.0, attribute.value)) {
                 Ok((key, Cow::Borrowed(value))) => visit(key, value),
                 _ => sound = false,
@@ -72,6 +83,16 @@ impl<'a> Tag<'a> {
         self.each_attribute(|key, value| found = found.or((key == wanted).then_some(value)));
         found.map(|value| unescape(value, &mut false))
     }
+}
+
+/// The key and value of the ` key="value"` that `text` starts with, and its length.
+#[inline]
+fn plain_attribute(text: &str) -> Option<(&str, &str, usize)> {
+    let text = text.strip_prefix(' ')?;
+    let (key, rest) = text.split_at(text.bytes().position(|byte| !byte.is_ascii_alphabetic()).filter(|&end| end > 0)?);
+    let rest = rest.strip_prefix("=\"")?;
+    let value = &rest[..memchr(b'"', rest.as_bytes())?];
+    Some((key, value, key.len() + value.len() + r#" ="""#.len()))
 }
 
 /// The name at the start of a tag without its prefix, and its length with the prefix.
@@ -91,11 +112,13 @@ fn local_name(content: &str) -> (&str, usize) {
 pub(super) struct Scanner<'i, 'a> {
     input: &'i mut Input<'a>,
     in_cdata: bool,
+    /// Bytes that were looked at again, because a tag had a `<` in it.
+    rescanned: usize,
 }
 
 impl<'i, 'a> Scanner<'i, 'a> {
     pub(super) fn new(input: &'i mut Input<'a>) -> Self {
-        Self { input, in_cdata: false }
+        Self { input, in_cdata: false, rescanned: 0 }
     }
 
     pub(super) fn line(&self) -> u64 {
@@ -207,6 +230,10 @@ impl<'i, 'a> Scanner<'i, 'a> {
             let end = parser.feed(&rest.as_bytes()[searched..]).map(|index| searched + index);
             let inside = &rest[1..end.unwrap_or(rest.len())];
             let has_bracket = memchr(b'<', &inside.as_bytes()[searched - 1..]).is_some();
+            self.rescanned += if has_bracket { inside.len() } else { 0 };
+            if self.rescanned > RESCAN_BYTES {
+                return Err(Token::Cut("where too many `<` are not escaped"));
+            }
             if has_bracket && !is_plausible_tag(inside, end.is_some()) {
                 // An unescaped quote has thrown the count off, or this is no tag at all.
                 let first = inside.match_indices('>').map(|(index, _)| index).find(|&index| {

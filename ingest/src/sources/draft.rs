@@ -150,15 +150,15 @@ impl Draft {
 
     /// Reads the reports among a folder's or an archive's files.
     pub(super) fn reports_in(&mut self, tree: &mut Tree) {
-        let mut folders_with_xml = Vec::new();
+        let mut folders_with_xml = foldhash::HashSet::default();
         for (path, expect) in tree::candidates(tree.paths()) {
             let (folder, is_xml) = (tree::folder_of(&path).to_owned(), tree::is_xml(&path));
             // Ginkgo and gotestsum write the same results as XML and as JSON, side by side.
             if !is_xml && folders_with_xml.contains(&folder) {
                 continue;
             }
-            if self.report_in(tree, &path, expect) && is_xml && folders_with_xml.last() != Some(&folder) {
-                folders_with_xml.push(folder);
+            if self.report_in(tree, &path, expect) && is_xml {
+                folders_with_xml.insert(folder);
             }
         }
     }

@@ -129,3 +129,22 @@ fn a_log_that_stops_within_a_suite_is_truncated() {
     let (found, reading) = read(&log[..log.find("  [FAILED] Timed").unwrap()]);
     assert_eq!((found.cases.len(), reading.status), (2, Status::Truncated));
 }
+
+#[test]
+fn a_log_reads_the_same_whatever_ends_its_lines() {
+    for name in ["go-test.log", "ginkgo-v1.log", "ginkgo-v2.log"] {
+        let log = sample(name);
+        for ending in ["\r", "\r\n", "  \n"] {
+            assert_eq!(read(log.replace('\n', ending)).0.lines(), read(&log).0.lines(), "{name} {ending:?}");
+        }
+    }
+}
+
+#[test]
+fn a_ctrf_status_that_is_unknown_does_not_pass_for_a_skip() {
+    let report = |status: &str| {
+        read(format!(r#"{{"results": {{"tests": [{{"name": "a", "status": "{status}", "duration": "500"}}]}}}}"#))
+    };
+    assert_eq!(report("timedOut").0.lines(), ["failed a (0.5)"]);
+    assert_eq!(["other", "exploded"].map(|status| report(status).1.status), [Status::Ok, Status::Truncated]);
+}

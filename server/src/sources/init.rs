@@ -37,7 +37,7 @@ const GITHUB: &str = "\
 # Needs GITHUB_TOKEN with \"Actions: read\", \"Pull requests: read\" and \"Contents: read\".
 # jobs = [\"e2e*\"]             # only these jobs
 # artifacts = [\"junit-*\"]     # only these artifacts
-# matrix = [\"suite\", \"region\"] # what the values in a job's name are; by default from the workflow's file
+# matrix = [\"suite\", \"os\"]    # what the values in a job's name are; by default from the workflow's file
 # app_id = 123456             # sign in as a GitHub App, with its key in GITHUB_APP_PRIVATE_KEY
 ";
 

@@ -9,7 +9,7 @@ use crate::{
     Case, CaseDetail,
     formats::{
         limits,
-        text::{self, Clip, Seconds},
+        text::{self, Clip, Seconds, outcome_named},
         xml::{Tag, unescape},
     },
 };
@@ -174,22 +174,5 @@ impl OpenCase {
         }
         case.detail = detail.boxed();
         case
-    }
-}
-
-/// The outcome that a `status` or `result` attribute states. "run" and "completed" state none.
-#[inline]
-fn outcome_named(status: &str) -> Option<Outcome> {
-    if matches!(status, "" | "passed" | "run") {
-        return None;
-    }
-    match status.trim().to_ascii_lowercase().replace(['_', '-', ' '], "").as_str() {
-        "fail" | "failed" | "failure" | "error" | "errored" | "broken" | "timedout" | "timeout" | "panicked"
-        | "aborted" | "interrupted" | "crashed" => Some(Outcome::Failed),
-        "skip" | "skipped" | "disabled" | "pending" | "notrun" | "notexecuted" | "ignored" | "suppressed" | "todo" => {
-            Some(Outcome::Skipped)
-        }
-        "flaky" | "flaked" => Some(Outcome::Retried),
-        _ => None,
     }
 }
