@@ -1,7 +1,7 @@
 //! Small questions about runs that need none of their results.
 
 use foldhash::HashMap;
-use model::{Id, Origin, Run, Time};
+use model::{Id, Origin, Run, Time, Trigger};
 use sqlx::AnyConnection;
 
 use crate::{
@@ -20,10 +20,15 @@ pub enum Reading {
     /// A finished TestGrid column: outcomes, but no times, steps or artifacts.
     Grid = 2,
     Final = 3,
+    /// Only the runner knows that it started a run, which a sync would take for one of the branch.
+    Experiment = 4,
 }
 
 impl Reading {
     pub fn of(run: &Run) -> Self {
+        if run.trigger == Trigger::Experiment {
+            return Self::Experiment;
+        }
         match (run.origin == Origin::TestGrid, run.provisional) {
             (true, true) => Self::ProvisionalGrid,
             (false, true) => Self::Provisional,

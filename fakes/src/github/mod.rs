@@ -34,11 +34,20 @@ pub struct GitHub {
 
 impl GitHub {
     pub fn start() -> Self {
+        Self::start_with(|_, _| None)
+    }
+
+    /// `more` answers first, for a test that needs routes of its own.
+    pub fn start_with(more: impl Fn(&mut State, &Request) -> Option<Reply> + Send + Sync + 'static) -> Self {
         let state = Arc::new(Mutex::new(State::default()));
         let (for_blobs, for_api) = (state.clone(), state.clone());
         let blobs = Server::start(move |request| for_blobs.lock().unwrap().blob(request));
         let store = blobs.url();
-        Self { api: Server::start(move |request| for_api.lock().unwrap().answer(request, &store)), blobs, state }
+        let api = Server::start(move |request| {
+            let mut state = for_api.lock().unwrap();
+            more(&mut state, request).or_else(|| state.answer(request, &store))
+        });
+        Self { api, blobs, state }
     }
 
     pub fn api_url(&self) -> Url {
