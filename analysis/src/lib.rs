@@ -14,6 +14,7 @@ pub mod patch;
 pub mod quarantine;
 mod reports;
 mod stats;
+pub mod views;
 
 use std::collections::BTreeMap;
 

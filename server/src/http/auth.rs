@@ -11,9 +11,10 @@ use model::Secret;
 use super::Problem;
 use crate::config;
 
-const WRITE_TOKEN: &str = "FLAKESCOPE_TOKEN";
+pub(super) const WRITE_TOKEN: &str = "FLAKESCOPE_TOKEN";
 
-/// Proof that a request carried the write token. Every route that changes something takes it.
+/// Proof that a request carried the write token. Every route that changes something takes it. Only a bearer token
+/// counts: a browser never adds one by itself, so another site cannot make it write.
 pub(crate) struct Writer;
 
 impl FromRequest for Writer {
@@ -33,12 +34,12 @@ impl FromRequest for Writer {
     }
 }
 
-fn bearer(request: &HttpRequest) -> Option<&str> {
+pub(super) fn bearer(request: &HttpRequest) -> Option<&str> {
     request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix("Bearer ")
 }
 
 /// Compares digests, so that the time taken tells nothing of the token, not even its length.
-fn is_token(given: &str, token: &Secret) -> bool {
+pub(super) fn is_token(given: &str, token: &Secret) -> bool {
     let [given, token] = [given, token.expose()].map(|text| digest::digest(&digest::SHA256, text.as_bytes()));
     constant_time::verify_slices_are_equal(given.as_ref(), token.as_ref()).is_ok()
 }

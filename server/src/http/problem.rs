@@ -1,7 +1,13 @@
 use std::fmt;
 
-use actix_web::{HttpResponse, ResponseError, http::StatusCode};
+use actix_web::{
+    HttpResponse, ResponseError,
+    http::{StatusCode, header},
+};
 use serde::Serialize;
+
+use super::service::Busy;
+use crate::ask::Refusal;
 
 /// An error as `application/problem+json` (RFC 9457).
 #[derive(Debug, Serialize, utoipa::ToSchema)]
@@ -22,9 +28,15 @@ impl Problem {
     }
 }
 
-/// The cause goes to the log, and none of it to the client.
+/// But for a refusal, the cause goes to the log and none of it to the client.
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
+        match error.downcast_ref() {
+            Some(Refusal::NotFound(why)) => return Self::new(StatusCode::NOT_FOUND, why),
+            Some(Refusal::Invalid(why)) => return Self::bad_request(why),
+            None if error.is::<Busy>() => return Self::new(StatusCode::SERVICE_UNAVAILABLE, Busy.to_string()),
+            None => {}
+        }
         tracing::error!(error = format!("{error:#}"), "a request failed");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "The request failed. The server's log has the cause.")
     }
@@ -48,6 +60,12 @@ impl ResponseError for Problem {
     }
 
     fn error_response(&self) -> HttpResponse {
-        HttpResponse::build(self.status_code()).content_type("application/problem+json").json(self)
+        let mut response = HttpResponse::build(self.status_code());
+        match self.status_code() {
+            StatusCode::UNAUTHORIZED => response.insert_header((header::WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::SERVICE_UNAVAILABLE => response.insert_header((header::RETRY_AFTER, 2)),
+            _ => &mut response,
+        };
+        response.content_type("application/problem+json").json(self)
     }
 }

@@ -1,0 +1,75 @@
+use std::sync::{Arc, OnceLock};
+
+use crate::{Status, TestRow};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames, strum::EnumCount)]
+#[strum(serialize_all = "snake_case")]
+pub enum TestOrder {
+    /// As `report tests` has them.
+    #[default]
+    Worst,
+    FlakeRate,
+    Failed,
+    Cost,
+    Name,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TestQuery {
+    /// Words that must all be in the name, the class name or the suite, in any case.
+    pub search: String,
+    pub status: Option<Status>,
+    pub suite: Option<String>,
+    pub order: TestOrder,
+}
+
+/// The rows of `report tests`, ready to be searched and sorted.
+pub struct TestCatalog {
+    rows: Arc<Vec<TestRow>>,
+    lowercase: Vec<String>,
+    orders: [OnceLock<Vec<usize>>; <TestOrder as strum::EnumCount>::COUNT],
+    by_status: [usize; 4],
+}
+
+impl TestCatalog {
+    pub fn new(rows: Arc<Vec<TestRow>>) -> Self {
+        let mut by_status = [0; 4];
+        rows.iter().for_each(|row| by_status[row.status as usize] += 1);
+        let words = |row: &TestRow| format!("{}\n{}\n{}", row.name, row.classname, row.suite).to_lowercase();
+        Self { lowercase: rows.iter().map(words).collect(), rows, orders: Default::default(), by_status }
+    }
+
+    pub fn count(&self, status: Status) -> usize {
+        self.by_status[status as usize]
+    }
+
+    pub fn select(&self, query: &TestQuery) -> Vec<&TestRow> {
+        let search = query.search.to_lowercase();
+        let words: Vec<&str> = search.split_whitespace().collect();
+        let is_wanted = |at: &&usize| {
+            let row = &self.rows[**at];
+            query.status.is_none_or(|status| status == row.status)
+                && query.suite.as_ref().is_none_or(|suite| *suite == row.suite)
+                && words.iter().all(|word| self.lowercase[**at].contains(word))
+        };
+        self.in_order(query.order).iter().filter(is_wanted).map(|at| &self.rows[*at]).collect()
+    }
+
+    fn in_order(&self, order: TestOrder) -> &[usize] {
+        self.orders[order as usize].get_or_init(|| {
+            let mut places: Vec<usize> = (0..self.rows.len()).collect();
+            let highest: fn(&TestRow) -> f64 = match order {
+                TestOrder::Worst => return places,
+                TestOrder::Name => {
+                    places.sort_by_key(|at| &self.lowercase[*at]);
+                    return places;
+                }
+                TestOrder::FlakeRate => |row| row.flakiness.flake_rate.unwrap_or(-1.0),
+                TestOrder::Failed => |row| row.failed as f64,
+                TestOrder::Cost => |row| row.cost.weight(),
+            };
+            places.sort_by(|a, b| highest(&self.rows[*b]).total_cmp(&highest(&self.rows[*a])));
+            places
+        })
+    }
+}

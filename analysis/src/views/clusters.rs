@@ -1,0 +1,115 @@
+use std::cmp::Reverse;
+
+use chrono::NaiveDate;
+use foldhash::{HashMap, HashSet};
+use model::{Category, Id, StoredResult};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{Analysis, Error, FailureRow, RunLink, group_by};
+
+const NEWEST: usize = 30;
+const MAX_TESTS: usize = 50;
+
+/// The rows of `report clusters`, with their texts to search and all that their pages show.
+pub struct Clusters {
+    details: Vec<ClusterDetail>,
+    /// In the order of `details`: every distinct symptom and root cause, in lower case.
+    texts: Vec<Vec<String>>,
+    places: HashMap<Id, usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct ClusterDetail {
+    #[serde(flatten)]
+    pub row: FailureRow,
+    /// The day, in UTC, that `daily` starts with.
+    #[schema(value_type = String, format = Date)]
+    pub daily_from: NaiveDate,
+    /// Its failures on each day of the window.
+    pub daily: Vec<usize>,
+    /// The 50 tests that fail with it most often.
+    pub by_test: Vec<Tallied>,
+    pub by_region: Vec<Tallied>,
+    /// Its newest 30 failures.
+    pub newest: Vec<ClusterFailure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Tallied {
+    /// A test's id; null for a region.
+    pub id: Option<Id>,
+    pub name: String,
+    pub count: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct ClusterFailure {
+    pub run: RunLink,
+    pub test_id: Option<Id>,
+    pub test: Option<String>,
+    pub region: Option<String>,
+}
+
+impl Analysis {
+    pub fn cluster_details(&self) -> Result<Clusters, Error> {
+        let run_of = |run: usize| &self.history.runs[run].run;
+        let mut groups =
+            group_by(self.occurrences(), |each| (run_of(each.run).key.project.clone(), each.failure.cluster_id()));
+        let (daily_from, days) = (self.dates().next().unwrap_or_default(), self.dates().count());
+        let mut clusters = Clusters { details: Vec::new(), texts: Vec::new(), places: HashMap::default() };
+        for row in self.clusters()? {
+            let Some(group) = groups.remove(&(row.project.clone(), row.cluster)) else { continue };
+            let test_of = |at: usize| group[at].result.map(|result| self.history.test(result.test()));
+            let region_of = |at: usize| {
+                let known = group[at].result.map_or(run_of(group[at].run).region.as_ref(), StoredResult::region);
+                group[at].failure.diagnosis().region.as_deref().or(known.map(|region| region.value.as_str()))
+            };
+            let mut daily = vec![0; days];
+            group.iter().filter_map(|each| self.day_of(each.run)).for_each(|day| daily[day] += 1);
+            let failure = |at: usize| ClusterFailure {
+                run: run_of(group[at].run).into(),
+                test_id: test_of(at).map(|test| test.id),
+                test: test_of(at).map(|test| test.test.name().into()),
+                region: region_of(at).map(Into::into),
+            };
+            let all = || 0..group.len();
+            let texts: HashSet<&str> =
+                group.iter().flat_map(|each| [&each.failure.message, each.failure.text()]).collect();
+            clusters.texts.push(texts.into_iter().map(str::to_lowercase).collect());
+            clusters.places.entry(row.cluster).or_insert(clusters.details.len());
+            clusters.details.push(ClusterDetail {
+                by_test: tally(all().filter_map(test_of).map(|test| (test.test.name(), Some(test.id)))),
+                by_region: tally(all().filter_map(region_of).map(|region| (region, None))),
+                newest: all().rev().take(NEWEST).map(failure).collect(),
+                row,
+                daily_from,
+                daily,
+            });
+        }
+        Ok(clusters)
+    }
+}
+
+fn tally<'a>(names: impl Iterator<Item = (&'a str, Option<Id>)>) -> Vec<Tallied> {
+    let mut counted: Vec<_> = group_by(names, |name| *name).into_iter().map(|(key, all)| (key, all.len())).collect();
+    counted.sort_by_key(|(_, count)| Reverse(*count));
+    counted.into_iter().take(MAX_TESTS).map(|((name, id), count)| Tallied { id, name: name.into(), count }).collect()
+}
+
+impl Clusters {
+    pub fn get(&self, id: Id) -> Option<&ClusterDetail> {
+        self.places.get(&id).map(|at| &self.details[*at])
+    }
+
+    /// The costliest first. One failure's text must have all of the words, in any case.
+    pub fn select(&self, search: &str, category: Option<Category>) -> Vec<&ClusterDetail> {
+        let search = search.to_lowercase();
+        let words: Vec<&str> = search.split_whitespace().collect();
+        let is_wanted = |(detail, texts): &(&ClusterDetail, &Vec<String>)| {
+            category.is_none_or(|category| category == detail.row.category)
+                && texts.iter().any(|text| words.iter().all(|word| text.contains(word)))
+        };
+        self.details.iter().zip(&self.texts).filter(is_wanted).map(|(detail, _)| detail).collect()
+    }
+}

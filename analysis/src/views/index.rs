@@ -1,0 +1,133 @@
+use foldhash::{HashMap, HashSet};
+use model::{Id, Outcome, StoredResult, TestIndex, Time};
+use rayon::prelude::*;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{Analysis, FailureKind};
+
+/// Finds a test's results without walking the runs' columns. It belongs to the analysis that made it.
+pub struct Index {
+    pub(super) tests: HashMap<Id, TestIndex>,
+    pub(super) runs: HashMap<Id, usize>,
+    pub(super) run_ids: Vec<Id>,
+    /// By run index: which of `lists` it ran.
+    list_of_run: Vec<usize>,
+    lists: Vec<TestList>,
+}
+
+struct TestList {
+    /// Positions in the columns, in the order of their tests.
+    positions: Vec<u32>,
+    /// One test of each of its suites.
+    suites: Vec<TestIndex>,
+}
+
+/// What a test did in one run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Mark {
+    pub run_id: Id,
+    #[schema(value_type = String, format = DateTime)]
+    pub started: Time,
+    pub outcome: Outcome,
+    /// What a failure was judged to be.
+    pub kind: Option<FailureKind>,
+}
+
+/// A result that stands for its test in one run.
+#[derive(Clone, Copy)]
+pub(super) struct Seen<'a> {
+    pub(super) run: usize,
+    pub(super) result: StoredResult<'a>,
+    /// Retried where the test ran twice, and both passed and failed.
+    pub(super) outcome: Outcome,
+}
+
+impl Analysis {
+    pub fn index(&self) -> Index {
+        let (mut distinct, mut numbers) = (Vec::new(), HashMap::default());
+        let number = |stored: &std::sync::Arc<model::StoredRun>| {
+            *numbers.entry((stored.tests.as_ptr(), stored.tests.len())).or_insert_with(|| {
+                distinct.push(stored.tests.clone());
+                distinct.len() - 1
+            })
+        };
+        let list_of_run = self.history.runs.iter().map(number).collect();
+        let list = |tests: std::sync::Arc<[TestIndex]>| {
+            let mut positions: Vec<u32> = (0..tests.len() as u32).collect();
+            positions.sort_by_key(|at| tests[*at as usize]);
+            let mut seen = HashSet::default();
+            let suites = tests.iter().copied().filter(|test| seen.insert(self.history.test(*test).test.suite()));
+            TestList { positions, suites: suites.collect() }
+        };
+        let run_ids: Vec<Id> = self.history.runs.iter().map(|stored| stored.run.id()).collect();
+        let present = self.history.tests.iter().zip(0..).filter(|(_, at)| !self.tallies[*at as usize].is_empty());
+        Index {
+            tests: present.map(|(test, at)| (test.id, at)).collect(),
+            runs: run_ids.iter().copied().zip(0..).collect(),
+            run_ids,
+            list_of_run,
+            lists: distinct.into_par_iter().map(list).collect(),
+        }
+    }
+
+    /// The test's newest results that were not skipped, oldest first.
+    pub fn recent(&self, index: &Index, test: Id, count: usize) -> Vec<Mark> {
+        let Some(&test) = index.tests.get(&test) else { return Vec::new() };
+        let ran = self.results_of(index, test).filter(|seen| seen.outcome != Outcome::Skipped);
+        let mut marks: Vec<Mark> = ran.take(count).map(|seen| self.mark(index, seen)).collect();
+        marks.reverse();
+        marks
+    }
+
+    /// Newest first.
+    pub(super) fn results_of<'a>(&'a self, index: &'a Index, test: TestIndex) -> impl Iterator<Item = Seen<'a>> {
+        let mut searched: Vec<Option<&[u32]>> = vec![None; index.lists.len()];
+        (0..self.history.runs.len()).rev().filter_map(move |run| {
+            let positions = searched[index.list_of_run[run]].get_or_insert_with(|| self.positions(index, run, test));
+            self.seen_at(run, positions)
+        })
+    }
+
+    pub(super) fn result_in(&self, index: &Index, run: usize, test: TestIndex) -> Option<Seen<'_>> {
+        self.seen_at(run, self.positions(index, run, test))
+    }
+
+    pub(super) fn has_suite(&self, index: &Index, run: usize, suite: &str) -> bool {
+        index.lists[index.list_of_run[run]].suites.iter().any(|test| self.history.test(*test).test.suite() == suite)
+    }
+
+    pub(super) fn mark(&self, index: &Index, seen: Seen<'_>) -> Mark {
+        let is_trouble = matches!(seen.outcome, Outcome::Failed | Outcome::Retried);
+        Mark {
+            run_id: index.run_ids[seen.run],
+            started: seen.result.run().started,
+            outcome: seen.outcome,
+            kind: is_trouble.then(|| self.kind(seen.result.test(), seen.run)).flatten(),
+        }
+    }
+
+    fn positions<'a>(&self, index: &'a Index, run: usize, test: TestIndex) -> &'a [u32] {
+        let (tests, all) = (&self.history.runs[run].tests, &index.lists[index.list_of_run[run]].positions);
+        let from = &all[all.partition_point(|at| tests[*at as usize] < test)..];
+        &from[..from.iter().take_while(|at| tests[**at as usize] == test).count()]
+    }
+
+    fn seen_at(&self, run: usize, positions: &[u32]) -> Option<Seen<'_>> {
+        let results = || positions.iter().map(|at| self.history.runs[run].result(*at as usize));
+        let with = |outcome| results().find(|result| result.outcome() == outcome);
+        let passed = with(Outcome::Passed);
+        let (result, outcome) = match (with(Outcome::Failed), with(Outcome::Retried)) {
+            (Some(failed), None) if passed.is_none() => (failed, Outcome::Failed),
+            (Some(troubled), _) | (_, Some(troubled)) => (troubled, Outcome::Retried),
+            (None, None) => passed.or_else(|| results().next()).map(|result| (result, result.outcome()))?,
+        };
+        Some(Seen { run, result, outcome })
+    }
+}
+
+impl Index {
+    pub fn has_run(&self, id: Id) -> bool {
+        self.runs.contains_key(&id)
+    }
+}

@@ -1,0 +1,23 @@
+//! What the pages and the API show beyond the reports: one test, run or cluster in full, grids and trends.
+//!
+//! [`Index`], [`TestCatalog`] and [`Clusters`] each walk the history once. What is then asked of them is quick.
+
+mod catalog;
+mod clusters;
+mod durations;
+mod grid;
+mod index;
+mod run;
+mod skus;
+mod summary;
+mod test;
+
+pub use catalog::{TestCatalog, TestOrder, TestQuery};
+pub use clusters::{ClusterDetail, ClusterFailure, Clusters, Tallied};
+pub use durations::{Bin, Durations};
+pub use grid::{Grid, GridCell, GridRow};
+pub use index::{Index, Mark};
+pub use run::{RunDetail, RunFailure, RunQuery, SlowTest};
+pub use skus::SkuRow;
+pub use summary::{Day, Facets};
+pub use test::{Cause, DimensionRate, LaneHistory, TestDetail};

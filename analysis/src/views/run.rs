@@ -1,0 +1,133 @@
+use model::{Failure, Id, Outcome, Problem, RunOutcome, Step, StoredResult};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Index;
+use crate::{Analysis, FailureKind, RunRow};
+
+const SLOWEST: usize = 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct RunDetail {
+    #[serde(flatten)]
+    pub run: RunRow,
+    /// The job's own, then those of tests that failed, then those of tests that passed when they were retried.
+    pub failures: Vec<RunFailure>,
+    /// The job's own steps.
+    pub steps: Vec<Step>,
+    pub slowest: Vec<SlowTest>,
+    /// What could not be read.
+    pub problems: Vec<Problem>,
+    pub retry_command: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct RunFailure {
+    /// Both null for a failure of the job itself.
+    pub test_id: Option<Id>,
+    pub test: Option<String>,
+    pub outcome: Outcome,
+    pub kind: Option<FailureKind>,
+    pub region: Option<String>,
+    pub duration_s: Option<f64>,
+    pub failure: Failure,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct SlowTest {
+    pub id: Id,
+    pub name: String,
+    pub duration_s: f64,
+}
+
+/// The runs behind a number.
+#[derive(Clone, Debug, Default)]
+pub struct RunQuery {
+    /// With a test or a suite, it is that test's or suite's outcome.
+    pub outcome: Option<RunOutcome>,
+    pub test: Option<Id>,
+    pub suite: Option<String>,
+    pub cluster: Option<Id>,
+    pub pr: Option<u64>,
+}
+
+impl Analysis {
+    pub fn run_detail(&self, index: &Index, id: Id) -> Option<RunDetail> {
+        let at = *index.runs.get(&id)?;
+        let stored = &self.history.runs[at];
+        let of_job = stored.failures.iter().map(|failure| RunFailure {
+            test_id: None,
+            test: None,
+            outcome: Outcome::Failed,
+            kind: None,
+            region: stored.run.region.as_ref().map(|region| region.value.clone()),
+            duration_s: None,
+            failure: failure.clone(),
+            steps: Vec::new(),
+        });
+        let troubled = stored.results().filter(|result| matches!(result.outcome(), Outcome::Failed | Outcome::Retried));
+        let of_tests = troubled.map(|result| RunFailure {
+            test_id: Some(self.history.test(result.test()).id),
+            test: Some(self.history.test(result.test()).test.name().into()),
+            outcome: result.outcome(),
+            kind: self.kind(result.test(), at),
+            region: result.region().map(|region| region.value.clone()),
+            duration_s: result.duration_s(),
+            failure: result.failure().cloned().unwrap_or_default(),
+            steps: result.steps().to_vec(),
+        });
+        let mut failures: Vec<_> = of_job.chain(of_tests).collect();
+        failures.sort_by_key(|failure| failure.outcome != Outcome::Failed);
+
+        let mut timed: Vec<(usize, f32)> = stored.durations_s.iter().copied().enumerate().collect();
+        timed.retain(|(_, seconds)| *seconds > 0.0);
+        let slower = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1);
+        if timed.len() > SLOWEST {
+            timed.select_nth_unstable_by(SLOWEST, slower);
+            timed.truncate(SLOWEST);
+        }
+        timed.sort_by(slower);
+        let slow = |result: StoredResult<'_>| {
+            let test = self.history.test(result.test());
+            Some(SlowTest { id: test.id, name: test.test.name().into(), duration_s: result.duration_s()? })
+        };
+        Some(RunDetail {
+            run: self.run_row(at),
+            failures,
+            steps: stored.run.steps.clone(),
+            slowest: timed.into_iter().filter_map(|(at, _)| slow(stored.result(at))).collect(),
+            problems: stored.run.problems.clone(),
+            retry_command: stored.run.retry_command.clone(),
+        })
+    }
+
+    /// `rows` is what [`Self::runs`] gave.
+    pub fn select_runs<'a>(&self, index: &Index, rows: &'a [RunRow], query: &RunQuery) -> Vec<&'a RunRow> {
+        let outcome_of = |at: usize, row: &RunRow| {
+            let failed = match (query.test, &query.suite) {
+                (Some(test), _) => match self.result_in(index, at, *index.tests.get(&test)?)?.outcome {
+                    Outcome::Skipped => return None,
+                    outcome => outcome != Outcome::Passed,
+                },
+                (None, Some(suite)) if self.has_suite(index, at, suite) => self.history.runs[at]
+                    .test_failures()
+                    .any(|(result, _)| self.history.test(result.test()).test.suite() == suite),
+                (None, Some(_)) => return None,
+                (None, None) => return Some(row.outcome),
+            };
+            Some(if failed { RunOutcome::Failed } else { RunOutcome::Passed })
+        };
+        let is_in_cluster = |at: usize, cluster: Id| {
+            let stored = &self.history.runs[at];
+            let mut failures = stored.failures.iter().chain(stored.test_failures().map(|(_, failure)| failure));
+            failures.any(|failure| failure.cluster_id() == cluster)
+        };
+        let is_wanted = |(row, at): &(&RunRow, usize)| {
+            (query.pr.is_none() || query.pr == row.pr)
+                && outcome_of(*at, row).is_some_and(|outcome| query.outcome.is_none_or(|wanted| wanted == outcome))
+                && query.cluster.is_none_or(|cluster| is_in_cluster(*at, cluster))
+        };
+        rows.iter().zip((0..self.history.runs.len()).rev()).filter(is_wanted).map(|(row, _)| row).collect()
+    }
+}

@@ -1,0 +1,122 @@
+//! What every request passes through: its id and log line, the limits, access, ETags and the security headers.
+
+use std::time::Instant;
+
+use actix_web::{
+    Error, HttpResponse, ResponseError,
+    body::{self, BoxBody},
+    dev::{ServiceRequest, ServiceResponse},
+    http::{
+        Method, StatusCode,
+        header::{self, HeaderName, HeaderValue},
+    },
+    middleware::Next,
+    web::Data,
+};
+use tracing::Instrument;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Problem, Service, access, service::Busy};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const MAX_URL_BYTES: usize = 8192;
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+pub(super) async fn guard(
+    service: Data<Service>,
+    request: ServiceRequest,
+    next: Next<BoxBody>,
+) -> Result<ServiceResponse, Error> {
+    let (started, id) = (Instant::now(), request_id(&request));
+    let span = tracing::error_span!("request", request_id = id);
+    let mut response = answer(&service, request, next).instrument(span).await?;
+
+    let (request, status, took) = (response.request(), response.status().as_u16(), started.elapsed());
+    let route = request.match_pattern();
+    let route = route.as_deref().map_or("unmatched", |route| service.without_prefix(route));
+    service.requests.count(route, status, took);
+    // The query is left out, since a careless client may put a secret there.
+    let (method, path, ms) = (request.method().as_str(), request.path(), took.as_millis() as u64);
+    if matches!(route, "/healthz" | "/readyz" | "/metrics" | "/assets/{name}") && status < 400 {
+        tracing::debug!(request_id = id, method, path, status, ms, "answered");
+    } else {
+        tracing::info!(request_id = id, method, path, status, ms, "answered");
+    }
+
+    let headers = response.headers_mut();
+    headers.insert(REQUEST_ID, HeaderValue::from_str(&id)?);
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "private, no-cache"),
+    ] {
+        if !headers.contains_key(&name) {
+            headers.insert(name, HeaderValue::from_static(value));
+        }
+    }
+    Ok(response)
+}
+
+async fn answer(service: &Service, request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, Error> {
+    let path = service.without_prefix(request.path());
+    if let Some(refusal) = access::refusal(&service.app.config.serve, request.request(), path) {
+        return Ok(request.into_response(refusal));
+    }
+    if request.path().len() + request.query_string().len() > MAX_URL_BYTES {
+        let problem = Problem::new(StatusCode::URI_TOO_LONG, format!("A URL may have {MAX_URL_BYTES} bytes."));
+        return Ok(request.into_response(problem.error_response()));
+    }
+    // A busy server is still alive, and must not be restarted for it.
+    let turn = service.turns.try_acquire();
+    if turn.is_err() && !matches!(path, "/healthz" | "/readyz") {
+        return Ok(request.into_response(Problem::from(anyhow::Error::from(Busy)).error_response()));
+    }
+    let response = next.call(request).await?;
+    let is_read = matches!(*response.request().method(), Method::GET | Method::HEAD);
+    match response.status() {
+        StatusCode::OK if is_read => with_etag(response).await,
+        status if status.is_client_error() && !is_worded(response.response()) => Ok(as_problem(response)),
+        _ => Ok(response),
+    }
+}
+
+/// One that a proxy has given is kept, so that both logs can be joined.
+fn request_id(request: &ServiceRequest) -> String {
+    let is_plain =
+        |id: &&str| (1..=64).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
+    let given = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()).filter(is_plain);
+    given.map_or_else(|| format!("{:016x}", rand::random::<u64>()), Into::into)
+}
+
+fn is_worded(response: &HttpResponse) -> bool {
+    let kind = response.headers().get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    kind.starts_with(b"application/problem+json") || kind.starts_with(b"text/html")
+}
+
+/// The framework's own refusals, such as of a method or a malformed body, take the form of all the others.
+fn as_problem(response: ServiceResponse) -> ServiceResponse {
+    let detail =
+        response.response().error().map_or("This route does not take that request.".into(), ToString::to_string);
+    let mut problem = Problem::new(response.status(), detail).error_response();
+    if let Some(allowed) = response.headers().get(header::ALLOW) {
+        problem.headers_mut().insert(header::ALLOW, allowed.clone());
+    }
+    response.into_response(problem)
+}
+
+/// Weak, because it stands for the compressed body too.
+async fn with_etag(response: ServiceResponse) -> Result<ServiceResponse, Error> {
+    let (request, response) = response.into_parts();
+    let (mut head, content) = response.into_parts();
+    let mut content = body::to_bytes(content).await?;
+    let tag = format!("\"{:016x}\"", xxh3_64(&content));
+    head.headers_mut().insert(header::ETAG, HeaderValue::from_str(&format!("W/{tag}"))?);
+    let mut known = request.headers().get_all(header::IF_NONE_MATCH).filter_map(|tags| tags.to_str().ok());
+    if known.any(|tags| tags.contains(&tag) || tags == "*") {
+        *head.status_mut() = StatusCode::NOT_MODIFIED;
+        content.clear();
+    }
+    Ok(ServiceResponse::new(request, head.set_body(content).map_into_boxed_body()))
+}

@@ -1,0 +1,97 @@
+use analysis::{
+    Change, GroupRow, Status, SuiteRow, TestRow, Trend,
+    views::{DimensionRate, Grid, LaneHistory, Mark, TestCatalog, TestDetail},
+};
+
+use super::prelude::*;
+
+#[derive(Template)]
+#[template(path = "pages/tests.html")]
+pub struct Tests<'a> {
+    pub ui: &'a Ui,
+    pub catalog: &'a TestCatalog,
+    pub page: Paged<'a, &'a TestRow>,
+    /// In the order of the page's rows.
+    pub recent: &'a [Vec<Mark>],
+}
+
+impl Tests<'_> {
+    /// How many results a row has room for.
+    pub const RECENT: usize = Strip::LENGTH;
+
+    fn statuses(&self) -> [(Status, usize); 4] {
+        [Status::Broken, Status::Flaky, Status::Unknown, Status::Healthy]
+            .map(|status| (status, self.catalog.count(status)))
+    }
+}
+
+#[derive(Template)]
+#[template(path = "pages/test.html")]
+pub struct Test<'a> {
+    pub ui: &'a Ui,
+    pub detail: &'a TestDetail,
+}
+
+impl Test<'_> {
+    /// The change that this result was the first to show, or the first to be free of.
+    fn change_at(&self, lane: &LaneHistory, mark: &Mark) -> Option<String> {
+        let mut own =
+            self.detail.changes.iter().filter(|change| change.job == lane.job && change.branch == lane.branch);
+        own.find_map(|change| match change.began.id == mark.run_id && change.began_in_window {
+            true => Some(change.kind.to_string()),
+            false => (change.ended == Some(mark.started)).then(|| "recovered".into()),
+        })
+    }
+
+    fn dimensions(&self) -> Vec<&[DimensionRate]> {
+        self.detail.rates.chunk_by(|a, b| a.dimension == b.dimension).collect()
+    }
+
+    fn failure_count(&self) -> usize {
+        self.detail.causes.iter().map(|cause| cause.count).sum()
+    }
+}
+
+#[derive(Template)]
+#[template(path = "pages/suites.html")]
+pub struct Suites<'a> {
+    pub ui: &'a Ui,
+    /// By the dimension that `by` names; empty while the suites are shown.
+    pub groups: Paged<'a, GroupRow>,
+    pub suites: Paged<'a, SuiteRow>,
+    pub by: &'a str,
+}
+
+#[derive(Template)]
+#[template(path = "pages/grid.html")]
+pub struct GridPage<'a> {
+    pub ui: &'a Ui,
+    pub grid: &'a Grid,
+    pub page: Paged<'a, &'a TestRow>,
+}
+
+impl GridPage<'_> {
+    fn run_links(&self) -> Vec<String> {
+        self.grid.runs.iter().map(|run| self.ui.item("/runs", run.id).to_string()).collect()
+    }
+
+    /// Each day, with the number of columns that it spans.
+    fn days(&self) -> Vec<(String, usize)> {
+        let days = self.grid.runs.chunk_by(|a, b| a.started.date_naive() == b.started.date_naive());
+        let label = |runs: &[analysis::RunLink]| {
+            runs[0].started.format(if runs.len() > 2 { "%-d %b" } else { "%-d" }).to_string()
+        };
+        days.map(|runs| (label(runs), runs.len())).collect()
+    }
+
+    fn look(&self, cell: &analysis::views::GridCell) -> Look {
+        Look::of(cell.outcome, cell.kind)
+    }
+}
+
+#[derive(Template)]
+#[template(path = "pages/changes.html")]
+pub struct Changes<'a> {
+    pub ui: &'a Ui,
+    pub page: Paged<'a, Change>,
+}

@@ -1,0 +1,223 @@
+//! How the templates write values. They are methods, so that a template need not mind references.
+
+use std::fmt::Display;
+
+use analysis::{Advice, AdviceKind, Cost, FailureKind, Reason, views::Mark};
+use model::{Outcome, Time, text};
+
+const UNKNOWN: &str = "–";
+const NAME_LENGTH: usize = 170;
+
+pub(crate) trait Measure {
+    fn known(&self) -> Option<f64>;
+
+    fn percent(&self) -> String {
+        self.known().map_or(UNKNOWN.into(), text::percent)
+    }
+
+    /// Spaced, and to the minute once it is long.
+    fn duration(&self) -> String {
+        let rounded = |seconds: f64| if seconds >= 3600.0 { (seconds / 60.0).round() * 60.0 } else { seconds };
+        let spaced =
+            |seconds| text::duration(rounded(seconds)).replace('h', "h ").replace('m', "m ").trim_end().to_owned();
+        self.known().map_or(UNKNOWN.into(), spaced)
+    }
+
+    fn amount(&self) -> String {
+        match self.known() {
+            None => UNKNOWN.into(),
+            Some(0.0) => "0".into(),
+            Some(amount) if amount < 0.05 => "<0.1".into(),
+            Some(amount) if amount < 9.95 => format!("{amount:.1}"),
+            Some(amount) => format!("{amount:.0}"),
+        }
+    }
+}
+
+impl Measure for f64 {
+    fn known(&self) -> Option<f64> {
+        Some(*self)
+    }
+}
+
+impl Measure for Option<f64> {
+    fn known(&self) -> Option<f64> {
+        *self
+    }
+}
+
+pub(crate) trait Count {
+    /// "12,345".
+    fn grouped(&self) -> String;
+
+    fn of(&self, noun: &str) -> String {
+        let digits = self.grouped();
+        format!("{digits} {noun}{}", if digits == "1" { "" } else { "s" })
+    }
+}
+
+impl Count for usize {
+    fn grouped(&self) -> String {
+        match self / 1000 {
+            0 => self.to_string(),
+            thousands => format!("{},{:03}", thousands.grouped(), self % 1000),
+        }
+    }
+}
+
+pub(crate) trait Moment {
+    fn calendar_day(&self) -> String;
+    fn stamp(&self) -> String;
+}
+
+impl Moment for Time {
+    fn calendar_day(&self) -> String {
+        self.format("%-d %b %Y").to_string()
+    }
+
+    fn stamp(&self) -> String {
+        self.format("%Y-%m-%d %H:%M UTC").to_string()
+    }
+}
+
+pub(crate) trait Label: Display {
+    /// An enum's name for people.
+    fn words(&self) -> String {
+        self.to_string().replace('_', " ").replace("sku", "SKU")
+    }
+}
+
+impl<T: Display> Label for T {}
+
+pub(crate) trait Text: AsRef<str> {
+    /// On one line, without its middle if it is long.
+    fn short(&self, max: usize) -> String {
+        text::elide(&text::one_line(self.as_ref()), max).into_owned()
+    }
+
+    fn or_named(&self, fallback: &'static str) -> &str {
+        Some(self.as_ref()).filter(|text| !text.trim().is_empty()).unwrap_or(fallback)
+    }
+
+    fn commit(&self) -> &str {
+        text::short_commit(self.as_ref())
+    }
+
+    fn web_link(&self) -> Option<&str> {
+        text::web_link(self.as_ref())
+    }
+
+    /// A test's name in pieces, each with whether it is a `[tag]`, which is drawn fainter than the words.
+    fn pieces(&self, whole: &bool) -> Vec<(bool, String)> {
+        let name = self.or_named("(no name)").short(if *whole { usize::MAX } else { NAME_LENGTH });
+        let (mut pieces, mut rest) = (Vec::new(), name.as_str());
+        while let Some((start, end)) = rest.find('[').and_then(|at| Some((at, at + rest[at..].find(']')? + 1))) {
+            // `test_login[admin]` differs from its siblings in nothing else.
+            let is_tag = start == 0 || rest[..start].ends_with(' ');
+            pieces.extend([(false, rest[..start].to_owned()), (is_tag, rest[start..end].to_owned())]);
+            rest = &rest[end..];
+        }
+        pieces.push((false, rest.to_owned()));
+        pieces
+    }
+}
+
+impl Text for String {}
+impl Text for str {}
+
+pub(crate) trait Headline {
+    fn headline(&self) -> String;
+}
+
+impl Headline for Advice {
+    fn headline(&self) -> String {
+        let (current, proposed) = (self.current_s.duration(), self.proposed_s.duration());
+        let regions = match self.regions.len() {
+            ..=3 => text::list(&self.regions),
+            count => count.of("region"),
+        };
+        let branch = self.branch.as_ref().map_or(String::new(), |branch| format!(" on {branch}"));
+        match (self.kind, self.reason) {
+            (AdviceKind::FixBreakage, _) => format!("Fix the breakage{branch}"),
+            (AdviceKind::AvoidRegion, _) => {
+                format!("Avoid {regions}{}", self.sku.as_ref().map_or(String::new(), |sku| format!(" for {sku}")))
+            }
+            (AdviceKind::AlignRegions, _) => "Use one region list on every branch".into(),
+            (AdviceKind::RaiseTimeout, _) => format!("Raise the timeout from {current} to {proposed}"),
+            (AdviceKind::LowerTimeout, _) => format!("Lower the timeout from {current} to {proposed}"),
+            (AdviceKind::KeepTimeout, Reason::Regression) => {
+                format!("Keep the {current} timeout: a regression{branch}")
+            }
+            (AdviceKind::KeepTimeout, Reason::Hang) => format!("Keep the {current} timeout: it hangs"),
+            (AdviceKind::KeepTimeout, _) => format!("Keep the {current} timeout: it hides another cause"),
+            (AdviceKind::Quarantine, _) if self.tests.len() > 1 => {
+                format!("Quarantine {} flaky tests", self.tests.len())
+            }
+            (AdviceKind::Quarantine, _) => "Quarantine a flaky test".into(),
+        }
+    }
+}
+
+impl Headline for Cost {
+    /// Empty where it costs next to nothing.
+    fn headline(&self) -> String {
+        let weekly = [
+            (Some(self.failed_runs_per_week), "red runs"),
+            (Some(self.blocked_prs_per_week), "blocked pull requests"),
+            (self.ci_hours_per_week, "CI hours"),
+        ];
+        let felt = weekly.into_iter().filter(|(amount, _)| amount.is_some_and(|amount| amount >= 0.05));
+        match text::list(felt.map(|(amount, what)| format!("{} {what}", amount.amount()))) {
+            list if list.is_empty() => list,
+            list => list + " a week",
+        }
+    }
+}
+
+/// How a result is drawn. Each has a shape or a sign of its own, and not only a colour.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Look {
+    pub(crate) class: &'static str,
+    pub(crate) sign: &'static str,
+    pub(crate) meaning: &'static str,
+}
+
+impl Look {
+    pub(crate) fn of(outcome: Option<Outcome>, kind: Option<FailureKind>) -> Self {
+        let (class, sign, meaning) = match (outcome, kind) {
+            (None, _) => ("absent", "", "not in this run"),
+            (Some(Outcome::Skipped), _) => ("skipped", "–", "skipped"),
+            (Some(Outcome::Passed), _) => ("pass", "", "passed"),
+            (Some(Outcome::Retried), _) => ("retry", "↻", "passed when retried"),
+            (_, Some(FailureKind::Outage)) => ("outage", "!", "failed in an outage"),
+            (_, Some(FailureKind::Flake)) => ("flake", "~", "flaked"),
+            (_, Some(FailureKind::Breakage)) => ("fail", "×", "failed in a breakage"),
+            _ => ("fail", "×", "failed"),
+        };
+        Self { class, sign, meaning }
+    }
+
+    pub(crate) fn of_mark(mark: &Mark) -> Self {
+        Self::of(Some(mark.outcome), mark.kind)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_keeps_its_end_and_only_its_tags_fade() {
+        let name = format!("[sig-node] {} with a GPU [Slow] test[a]", "creates a cluster ".repeat(20));
+        let pieces = name.pieces(&false);
+        let tags: Vec<_> = pieces.iter().filter(|(is_tag, _)| *is_tag).map(|(_, text)| text).collect();
+        assert_eq!(tags, ["[sig-node]", "[Slow]"]);
+        assert!(pieces.iter().map(|(_, text)| &**text).collect::<String>().ends_with("with a GPU [Slow] test[a]"));
+    }
+
+    #[test]
+    fn numbers_read_well_and_the_unknown_is_not_zero() {
+        assert_eq!([1.of("run"), 1_002_030.of("run")], ["1 run", "1,002,030 runs"]);
+        assert_eq!([330.0.duration(), 5425.0.duration(), None.percent()], ["5m 30s", "1h 30m", "–"]);
+    }
+}
