@@ -1,7 +1,9 @@
 //! Was it my change? A failure is excused only on evidence from code that is not the change.
 
 use chrono::TimeDelta;
-use model::{Category, Failure, Id, Location, Outcome, Reports, Run, RunOutcome, StoredRun, Time, Window, text};
+use model::{
+    Category, Failure, Id, Location, Origin, Outcome, Phase, Reports, Run, RunOutcome, StoredRun, Time, Window, text,
+};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -61,6 +63,13 @@ impl Explanation {
     pub fn window(first: Time, last: Time) -> Window {
         let until = last.checked_add_signed(NEARBY * 3).unwrap_or(last);
         Window { since: Window::ending(first, Window::DEFAULT_DAYS).since, until }
+    }
+
+    /// The workflow run that a run was one job of, where its build names one. The legs of a matrix can share a job's
+    /// name, and their builds then differ only in a suffix.
+    pub fn workflow_run(run: &Run) -> Option<u64> {
+        let stem = run.key.build.split('-').next().filter(|_| matches!(run.origin, Origin::GitHub | Origin::Files));
+        stem?.parse().ok()
     }
 
     pub fn has_new(&self) -> bool {
@@ -229,11 +238,28 @@ impl<'a> Accused<'a> {
         self.track.into_iter().flat_map(Track::observations).filter(is_same).collect()
     }
 
+    /// Whether a pass on the same commit shows that what failed here can pass.
+    fn vouches(&self, pass: &Observation) -> bool {
+        let stored = &self.analysis.history.runs[pass.run];
+        let (ours, theirs) = (self.run, &stored.run);
+        // The change may conflict with what the base has gained since.
+        let on_older_base = pass.run < self.index && theirs.commit != ours.commit;
+        // Another leg of the matrix has other settings, and the change may break only these.
+        let is_other_leg = theirs.key.build != ours.key.build
+            && Explanation::workflow_run(ours).is_some_and(|id| Explanation::workflow_run(theirs) == Some(id))
+            && theirs.key.attempt == ours.key.attempt;
+        // A job whose tests failed got through its setup, and perhaps no further.
+        let got_as_far = pass.position.is_some()
+            || theirs.outcome == RunOutcome::Passed
+            || (self.failure.phase == Phase::Setup && stored.failures.is_empty());
+        got_as_far && !on_older_base && !is_other_leg
+    }
+
     fn passed_on_same_code(&self) -> Option<Ruling<'a>> {
         let same = self.on_same_code();
         // On a branch, a commit that passed and now always fails was broken from outside.
         let in_breakage = same.iter().any(|o| o.run == self.index && o.kind == Some(FailureKind::Breakage));
-        let is_pass = |o: &&Observation| !o.failed() && (o.position.is_some() || o.run != self.index);
+        let is_pass = |o: &&Observation| !o.failed() && self.vouches(o);
         let passes: Vec<_> =
             same.into_iter().filter(is_pass).map(|observation| self.analysis.run(observation)).collect();
         (!passes.is_empty() && !in_breakage)
@@ -315,9 +341,13 @@ impl<'a> Accused<'a> {
         let (analysis, category) = (self.analysis, self.failure.category());
         let run_of = |index: usize| &analysis.history.runs[index].run;
         let is_near = |index: usize| (run_of(index).started - self.run.started).abs() <= NEARBY;
-        let alike = analysis
-            .occurrences()
-            .filter(|each| run_of(each.run).key.project == self.run.key.project && self.is_alike(each.failure));
+        // A text too plain to excuse the change still counts against it when it keeps coming back.
+        let counts = |run: &Run, failure: &Failure| {
+            self.is_alike(failure) || (self.is_own(run) && failure.signature() == self.failure.signature())
+        };
+        let alike = analysis.occurrences().filter(|each| {
+            run_of(each.run).key.project == self.run.key.project && counts(run_of(each.run), each.failure)
+        });
         let mut indexes: Vec<usize> = alike.map(|each| each.run).collect();
         indexes.dedup();
         let (own, others): (Vec<usize>, Vec<usize>) =
@@ -336,7 +366,9 @@ impl<'a> Accused<'a> {
             }
         };
         let witnesses: Vec<&Run> = others.into_iter().filter(is_witness).map(run_of).collect();
-        if !witnesses.is_empty() {
+        // A stray loss elsewhere does not account for a change that meets the error again and again.
+        let is_mostly_ours = own.len() >= MIN_SEGMENT && witnesses.len() < own.len();
+        if !witnesses.is_empty() && !is_mostly_ours {
             let summary = format!(
                 "{} without this change met the same error: {}.",
                 text::count(witnesses.len(), "run"),
@@ -354,7 +386,7 @@ impl<'a> Accused<'a> {
             )),
             _ if self.is_infrastructure() => {
                 let summary = format!(
-                    "It looks like infrastructure, but only this change meets it, so it may have asked for it: {}.",
+                    "It looks like infrastructure, but it is this change that meets it, so it may have asked for it: {}.",
                     quote(self.failure)
                 );
                 Some((FailureVerdict::New, summary, Vec::new()))

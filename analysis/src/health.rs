@@ -317,10 +317,12 @@ impl Analysis {
 
     fn last_green_commit<'a>(&'a self, lanes: impl Iterator<Item = &'a Lane>, required: usize) -> Option<String> {
         let mut passed: HashMap<&str, (foldhash::HashSet<&str>, Time)> = HashMap::default();
-        for run in lanes
-            .flat_map(|lane| self.runs_in(lane))
-            .map(|stored| &stored.run)
-            .filter(|run| run.outcome == RunOutcome::Passed)
+        let believable = |lane: &'a Lane| {
+            let ran = |stored: &StoredRun| stored.outcomes.iter().any(|outcome| *outcome != Outcome::Skipped);
+            let has_tests = self.runs_in(lane).any(ran);
+            self.runs_in(lane).filter(move |stored| stored.run.reports != Reports::Partial && ran(stored) == has_tests)
+        };
+        for run in lanes.flat_map(believable).map(|stored| &stored.run).filter(|run| run.outcome == RunOutcome::Passed)
         {
             let Some(commit) = &run.commit else { continue };
             let (jobs, first_seen) = passed.entry(commit).or_insert_with(|| (Default::default(), run.started));
@@ -332,6 +334,16 @@ impl Analysis {
             .filter(|(_, (jobs, _))| jobs.len() == required)
             .max_by_key(|(_, (_, seen))| *seen)
             .map(|(commit, _)| commit.into())
+    }
+}
+
+impl Health {
+    /// Something outside the history shows that newer runs may be missing from it.
+    pub fn mark_stale(&mut self, reason: String) {
+        if self.verdict != BranchVerdict::Broken {
+            (self.verdict, self.passes, self.green_chance) = (BranchVerdict::Stale, false, None);
+        }
+        self.reasons.insert(0, reason);
     }
 }
 
@@ -362,7 +374,7 @@ impl JobHealth {
     fn green_chance(&self) -> Option<f64> {
         match self.verdict {
             BranchVerdict::Broken => Some(0.0),
-            BranchVerdict::Stale => None,
+            BranchVerdict::Stale | BranchVerdict::Unknown => None,
             _ => self.green.value(),
         }
     }

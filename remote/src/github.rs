@@ -23,7 +23,7 @@ pub fn policy() -> Policy {
 }
 
 /// `OWNER/NAME`, safe to put in a URL's path.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Repository(String);
 
@@ -104,6 +104,13 @@ impl GitHub {
 
     pub fn is_app(&self) -> bool {
         matches!(self.auth, Auth::App { .. })
+    }
+
+    pub fn app_id(&self) -> Option<&str> {
+        match &self.auth {
+            Auth::App { id, .. } => Some(id),
+            _ => None,
+        }
     }
 
     pub fn remaining_requests(&self) -> Option<u64> {
@@ -246,7 +253,9 @@ impl GitHub {
     fn advise(&self, error: Error, method: &Method, path: &str) -> Error {
         let permission = match path.split('/').next() {
             Some("actions") => "Actions",
+            Some("issues") if !path.contains("comments") => "Issues",
             Some("pulls" | "issues") => "Pull requests",
+            Some("commits") if path.ends_with("/check-runs") => "Checks",
             Some("commits") if path.ends_with("/pulls") => "Pull requests",
             Some("check-runs") => "Checks",
             Some("statuses") => "Commit statuses",

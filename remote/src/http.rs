@@ -100,7 +100,7 @@ impl Http {
             .with_jitter()
             .with_min_delay(self.policy.first_delay)
             .with_max_times(self.policy.retries);
-        (|| async { decode(self.attempt(request).await?) })
+        (|| async { self.attempt(request).await.and_then(&decode).map_err(|error| request.conceal(error)) })
             .retry(backoff)
             .when(|error| match error.fault {
                 Fault::RateLimited { until } => time_until(until) <= self.policy.longest_wait,

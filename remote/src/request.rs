@@ -26,6 +26,7 @@ pub struct Request {
     pub(crate) clip: bool,
     pub(crate) repeatable: bool,
     pub(crate) redirects_are_signed: bool,
+    alias: Option<String>,
 }
 
 impl Request {
@@ -41,6 +42,7 @@ impl Request {
             limit: DEFAULT_LIMIT,
             clip: false,
             redirects_are_signed: false,
+            alias: None,
         }
     }
 
@@ -70,6 +72,20 @@ impl Request {
     /// Doing it twice is the same as doing it once.
     pub fn repeatable(self) -> Self {
         Self { repeatable: true, ..self }
+    }
+
+    /// The URL is itself a secret, as a Slack webhook's is: errors and logs use this name in its place.
+    pub fn known_as(self, name: impl Into<String>) -> Self {
+        Self { alias: Some(name.into()), ..self }
+    }
+
+    pub(crate) fn conceal(&self, mut error: Error) -> Error {
+        let Some(alias) = &self.alias else { return error };
+        // A server may repeat the path that it was asked for.
+        if let Fault::Status { message, .. } = &mut error.fault {
+            message.clear();
+        }
+        Error { place: alias.clone(), ..error }
     }
 
     /// A longer body is an error.

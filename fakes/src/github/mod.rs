@@ -1,6 +1,7 @@
 //! GitHub Enterprise Server with one repository, `acme/shop`, and the blob store that its downloads redirect to.
 
 mod model;
+mod posts;
 mod wire;
 
 use std::{
@@ -13,7 +14,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 use url::Url;
 
-pub use self::model::{Artifact, Job, Pull, State, Step, WorkflowRun};
+pub use self::model::{Artifact, Comment, Issue, Job, Pull, State, Step, WorkflowRun};
 use crate::{
     http::{Reply, Request, Server},
     keys,
@@ -21,6 +22,8 @@ use crate::{
 
 pub const REPOSITORY: &str = "acme/shop";
 pub const TOKEN: &str = "personal-token";
+/// A workflow's own token.
+pub const ACTIONS_TOKEN: &str = "actions-token";
 pub const APP_ID: &str = "4711";
 const INSTALLATION_TOKEN: &str = "installation-token";
 /// A filtered listing of runs shows no more than this.
@@ -83,9 +86,14 @@ impl State {
                 201,
                 &json!({"token": INSTALLATION_TOKEN, "expires_at": wire::time(Utc::now() + TimeDelta::hours(1))}),
             ),
-            _ if ![TOKEN, INSTALLATION_TOKEN].contains(&request.bearer()) => error(401, "Bad credentials"),
-            ("GET", ["repos", "acme", "shop", route @ ..]) => self.read(route, request, blobs)?,
-            (_, ["repos", "acme", "shop", ..]) => return None,
+            _ if ![TOKEN, ACTIONS_TOKEN, INSTALLATION_TOKEN].contains(&request.bearer()) => {
+                error(401, "Bad credentials")
+            }
+            ("GET", ["user"]) => posts::user(request),
+            ("GET", ["repos", "acme", "shop", route @ ..]) => {
+                self.read(route, request, blobs).or_else(|| self.read_posts(route, request))?
+            }
+            (_, ["repos", "acme", "shop", route @ ..]) => self.write(route, request)?,
             _ => error(404, "Not Found"),
         };
         let mut hasher = DefaultHasher::new();

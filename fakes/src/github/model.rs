@@ -13,6 +13,12 @@ type Time = DateTime<Utc>;
 pub struct State {
     pub runs: Vec<WorkflowRun>,
     pub pulls: Vec<Pull>,
+    /// The numbers of the pull requests that are closed.
+    pub closed_pulls: Vec<u64>,
+    pub comments: Vec<Comment>,
+    pub issues: Vec<Issue>,
+    /// As they were sent, with an `id` and an `app`.
+    pub check_runs: Vec<serde_json::Value>,
     /// By path.
     pub files: BTreeMap<String, String>,
     /// Small, so that every list has several pages.
@@ -22,11 +28,21 @@ pub struct State {
 
 impl Default for State {
     fn default() -> Self {
-        Self { runs: Vec::new(), pulls: Vec::new(), files: BTreeMap::new(), page_size: 2, requests_left: 5000 }
+        Self {
+            runs: Vec::new(),
+            pulls: Vec::new(),
+            closed_pulls: Vec::new(),
+            comments: Vec::new(),
+            issues: Vec::new(),
+            check_runs: Vec::new(),
+            files: BTreeMap::new(),
+            page_size: 2,
+            requests_left: 5000,
+        }
     }
 }
 
-fn next_id() -> u64 {
+pub(super) fn next_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1000);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
@@ -144,4 +160,30 @@ pub struct Pull {
     pub head: String,
     pub base_branch: String,
     pub base: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Comment {
+    pub id: u64,
+    /// Of its pull request or issue.
+    pub number: u64,
+    pub author: &'static str,
+    pub body: String,
+}
+
+impl Comment {
+    pub fn new(number: u64, author: &'static str, body: &str) -> Self {
+        Self { id: next_id(), number, author, body: body.into() }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Issue {
+    pub number: u64,
+    pub author: &'static str,
+    pub title: String,
+    pub body: String,
+    pub labels: Vec<String>,
+    /// When, and for what reason.
+    pub closed: Option<(Time, String)>,
 }

@@ -1,14 +1,17 @@
 //! The questions that something acts on: is this branch healthy, and was this failure the change's doing?
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use analysis::{Explanation, Health};
 use anyhow::Result;
 use chrono::{DurationRound, TimeDelta, Utc};
-use model::{Filter, Id, Run, Time, Window, text};
+use model::{Filter, Id, Origin, Run, Time, Window, text};
 
 use super::{Freshness, Refusal, compute};
-use crate::app::App;
+use crate::{app::App, sources};
 
 impl App {
     /// The filter's branch is ignored, and its window ends at `at`, or now.
@@ -31,9 +34,29 @@ impl App {
         {
             until = newest;
         }
+        // A source's state is that of the present, and says nothing about an earlier time.
+        let doubts = match at.or(filter.until) {
+            Some(_) => Vec::new(),
+            None => self.lagging_sources(project.as_deref()).await?,
+        };
         let filter = Filter { project, branch: None, until: Some(until), ..filter.clone() };
         let (snapshot, app, branch) = (self.snapshot(&filter, freshness).await?, self.clone(), branch.to_owned());
-        compute(move || snapshot.analysis.health(&branch, now, &app.config.health)).await
+        let mut health = compute(move || snapshot.analysis.health(&branch, now, &app.config.health)).await?;
+        doubts.into_iter().for_each(|doubt| health.mark_stale(doubt));
+        Ok(health)
+    }
+
+    /// A sentence for each source whose stored runs cannot be taken for the present.
+    async fn lagging_sources(&self, project: Option<&str>) -> Result<Vec<String>> {
+        let project = match project {
+            Some(named) => Some(named.to_owned()),
+            None => <[String; 1]>::try_from(self.store().await?.projects().await?).ok().map(|[only]| only),
+        };
+        let statuses = sources::statuses(self, project.as_deref()).await?;
+        let doubt = |source: &sources::SourceStatus| {
+            format!("Runs may be missing: the state of the source {} is \"{}\".", source.name, source.state.label())
+        };
+        Ok(statuses.iter().filter(|source| !source.state.is_current()).map(doubt).collect())
     }
 
     /// Branches of different projects share names, and must not be judged as one.
@@ -76,16 +99,29 @@ impl App {
                 Refusal::Invalid(format!("several projects have a pull request {number}: name the project")).into()
             );
         }
-        let head_of = |run: &Run| run.pull.as_ref().and_then(|pull| pull.head.clone());
+        let mut repositories = runs.iter().filter_map(|run| run.repository.as_deref());
+        if repositories.next().is_some_and(|first| repositories.any(|other| !other.eq_ignore_ascii_case(first))) {
+            let why = format!(
+                "several repositories have a pull request {number}: name a run, or keep them in projects of their own"
+            );
+            return Err(Refusal::Invalid(why).into());
+        }
+        Ok(Self::newest_runs_among(&runs, head))
+    }
+
+    /// As [`Self::newest_runs_of_pull`], from all runs of one pull request, oldest first.
+    pub(crate) fn newest_runs_among(runs: &[Run], head: Option<&str>) -> Vec<Run> {
+        fn head_of(run: &Run) -> Option<&str> {
+            run.pull.as_ref()?.head.as_deref()
+        }
         // By when each commit was first tested, since an old one can be run again later.
-        let first_runs = runs
-            .iter()
-            .enumerate()
-            .filter(|(at, run)| runs[..*at].iter().all(|earlier| head_of(earlier) != head_of(run)));
-        let head = head.map(str::to_owned).or_else(|| first_runs.map(|(_, run)| head_of(run)).next_back().flatten());
-        let by_job: BTreeMap<String, Run> =
-            runs.into_iter().filter(|run| head_of(run) == head).map(|run| (run.key.job.clone(), run)).collect();
-        Ok(by_job.into_values().collect())
+        let mut seen = HashSet::new();
+        let newest_head = runs.iter().map(head_of).filter(|head| seen.insert(*head)).last().flatten();
+        let mut by_job: BTreeMap<&str, Vec<&Run>> = BTreeMap::new();
+        for run in runs.iter().filter(|run| head_of(run) == head.or(newest_head)) {
+            by_job.entry(&run.key.job).or_default().push(run);
+        }
+        by_job.values().flat_map(|runs| newest_legs(runs)).cloned().collect()
     }
 
     /// The runs are of one project.
@@ -105,4 +141,21 @@ impl App {
             (self.snapshot(&filter, Freshness::Exact).await?, runs.iter().map(Run::id).collect::<Vec<_>>());
         compute(move || snapshot.analysis.explain(&ids)).await
     }
+}
+
+/// A job's newest run. Where the legs of a matrix share the job's name it is the newest attempt of each, since a leg
+/// that passed must not hide one that failed.
+fn newest_legs<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
+    let Some(id) = runs.last().and_then(|newest| Explanation::workflow_run(newest)) else {
+        return runs.last().copied().into_iter().collect();
+    };
+    let legs = || runs.iter().copied().filter(|run| Explanation::workflow_run(run) == Some(id));
+    let is_superseded = |run: &Run| {
+        let is_same_leg = |other: &Run| {
+            let same_settings = other.region == run.region && other.dimensions == run.dimensions;
+            same_settings || (other.key.build == run.key.build && run.origin == Origin::GitHub)
+        };
+        legs().any(|other| other.key.attempt > run.key.attempt && is_same_leg(other))
+    };
+    legs().filter(|run| !is_superseded(run)).collect()
 }

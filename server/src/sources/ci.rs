@@ -40,13 +40,16 @@ fn github(get: Lookup<'_>) -> RunArgs {
     let url =
         || Some(format!("{}/{}/actions/runs/{}", get(&["GITHUB_SERVER_URL"])?, repository.as_ref()?, run_id.as_ref()?));
     let job: Vec<String> = [get(&["GITHUB_WORKFLOW"]), get(&["GITHUB_JOB"])].into_iter().flatten().collect();
+    let event = get(&["GITHUB_EVENT_PATH"]).and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
+    let event: serde_json::Value = serde_json::from_slice(&event).unwrap_or_default();
+    let side = |name: &str| event["pull_request"][name]["sha"].as_str().map(String::from);
     RunArgs {
         job: (!job.is_empty()).then(|| job.join(" / ")),
         attempt: number(get(&["GITHUB_RUN_ATTEMPT"])),
         branch: get(&["GITHUB_BASE_REF", "GITHUB_REF_NAME"]).or(reference.strip_prefix("refs/heads/").map(Into::into)),
-        // For a pull request this is a merge, which changes when either side does.
-        commit: get(&["GITHUB_SHA"]).filter(|_| pr.is_none()),
-        pr_head: get(&["GITHUB_SHA"]).filter(|_| pr.is_some()),
+        // For a pull request GITHUB_SHA is a merge, and only the event names its two sides.
+        commit: if pr.is_some() { side("base") } else { get(&["GITHUB_SHA"]) },
+        pr_head: side("head").or_else(|| get(&["GITHUB_SHA"])).filter(|_| pr.is_some()),
         pr,
         trigger: Some(trigger),
         run_url: url(),

@@ -42,12 +42,12 @@ pub(super) enum Kind {
 }
 
 /// Where GitHub is, and the variables that hold the credentials for it.
-#[derive(Debug, Default)]
-pub(super) struct GitHubAccess {
-    api_url: Option<Url>,
-    token_env: Option<String>,
-    app_id: Option<u64>,
-    app_key_env: Option<String>,
+#[derive(Clone, Debug, Default)]
+pub(crate) struct GitHubAccess {
+    pub(crate) api_url: Option<Url>,
+    pub(crate) token_env: Option<String>,
+    pub(crate) app_id: Option<u64>,
+    pub(crate) app_key_env: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -239,7 +239,21 @@ pub(super) fn configured<'a>(app: &'a App, project: Option<&str>) -> Result<Vec<
 }
 
 impl GitHubAccess {
-    pub(super) fn client(&self, repository: Repository) -> Result<GitHub> {
+    /// Takes what it leaves unsaid from the source that reads the repository, if there is one.
+    pub(crate) fn or_of_source(self, app: &App, repository: &Repository) -> Self {
+        let of_source = app.config.sources.iter().find_map(|source| match &source.kind {
+            Kind::GitHub { repository: own, access, .. } if own.as_str().eq_ignore_ascii_case(repository.as_str()) => {
+                Some(Self::clone(access))
+            }
+            _ => None,
+        });
+        let Some(of_source) = of_source else { return self };
+        let api_url = self.api_url.clone().or(of_source.api_url.clone());
+        let has_credentials = self.token_env.is_some() || self.app_id.is_some() || self.app_key_env.is_some();
+        Self { api_url, ..if has_credentials { self } else { of_source } }
+    }
+
+    pub(crate) fn client(&self, repository: Repository) -> Result<GitHub> {
         let api = match &self.api_url {
             Some(url) => url.clone(),
             None => variable("GITHUB_API_URL")

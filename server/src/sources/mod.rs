@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use utoipa::OpenApi;
 
 pub(crate) use self::{
-    config::SourceConfig,
+    config::{GitHubAccess, SourceConfig},
     status::{SourceStatus, State, statuses},
     writer::{Intake, Summary},
 };

@@ -1,0 +1,160 @@
+//! `flakescope annotate`: the bot as one step of a workflow.
+
+use std::{fs, io::Write, sync::Arc, time::Duration};
+
+use analysis::{ExplainedFailure, Explanation};
+use anyhow::{Context, Result, bail};
+use model::Filter;
+use remote::{github::Repository, variable};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    github::Bot,
+    pulls::{Outcome, Pull, Report, Standing, publish},
+};
+use crate::{
+    app::App,
+    cli::Exit,
+    output::{self, Format},
+};
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  flakescope annotate --post                                  In GitHub Actions or Prow, after ingesting
+  flakescope annotate --repository acme/shop --pr 7 --dry-run
+
+It reads the stored runs, and prints the comment. Exits 1 if a failure may be the change's doing, and 3 if nothing
+failed but a job has no result.";
+
+/// Longer than a lease lasts, in pauses of a second.
+const TURNS: usize = 330;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The pull request [default: from the CI system]
+    #[arg(long, value_name = "N")]
+    pr: Option<u64>,
+    /// [default: from the CI system, or from the pull request's runs]
+    #[arg(long, value_name = "OWNER/NAME")]
+    repository: Option<Repository>,
+    /// Post, even if the repository is not among [bot] repositories
+    #[arg(long)]
+    post: bool,
+    /// Only print what would be posted: nothing is sent or written
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Annotation<'a> {
+    repository: &'a Repository,
+    pr: u64,
+    head: Option<&'a str>,
+    verdict: Standing,
+    comment: &'a str,
+    /// Null where posting is off.
+    action: Option<Outcome>,
+    failures: &'a [ExplainedFailure],
+}
+
+pub(super) async fn run(app: &Arc<App>, args: Args) -> Result<Exit> {
+    let Some(pull) = find_pull(app, &args).await? else {
+        eprintln!("This run is not of a pull request, so there is nothing to annotate.");
+        return Ok(Exit::Yes);
+    };
+    let missing = || {
+        format!(
+            "no run of pull request {} is stored in the project {}: ingest its jobs first",
+            pull.number, pull.project
+        )
+    };
+    let report = Report::of(app, &pull, None).await?.with_context(missing)?;
+    let is_dry = args.dry_run || app.config.bot.dry_run;
+    // First, since a fork's token may not comment, and the summary is then all that its contributor gets.
+    if let Some(path) = variable("GITHUB_STEP_SUMMARY").filter(|_| !is_dry) {
+        let file = fs::OpenOptions::new().create(true).append(true).open(&path);
+        file.and_then(|mut file| writeln!(file, "{}", report.body))
+            .with_context(|| format!("cannot write the job summary {path}"))?;
+    }
+    let is_on = args.post || app.config.bot.serving(pull.repository.as_str()).is_some();
+    let action = if is_on && !is_dry { Some(publish_in_turn(app, &pull).await?) } else { None };
+    match action {
+        Some(outcome) => eprintln!("{}#{}: {outcome}.", pull.repository, pull.number),
+        None if !report.has_failures() => {
+            eprintln!("Nothing has failed, so this would only replace an earlier comment.")
+        }
+        None if is_dry => eprintln!("Dry run: nothing was posted."),
+        None => eprintln!("Posting is off: pass --post, or list {} in [bot] repositories.", pull.repository),
+    }
+    let (verdict, failures) = (report.standing(), &report.explanation.failures[..]);
+    match app.format {
+        Format::Text | Format::Markdown => output::print(&report.body)?,
+        Format::Csv => output::print(&output::csv(failures)?)?,
+        Format::Json => output::print_json(&Annotation {
+            repository: &pull.repository,
+            pr: pull.number,
+            head: report.head.as_deref(),
+            verdict,
+            comment: &report.body,
+            action,
+            failures,
+        })?,
+    }
+    Ok(match verdict {
+        Standing::New => Exit::No,
+        Standing::Waiting => Exit::NotEnoughEvidence,
+        Standing::Excused | Standing::Green => Exit::Yes,
+    })
+}
+
+async fn publish_in_turn(app: &Arc<App>, pull: &Pull) -> Result<Outcome> {
+    let bot = Bot::new(app, &pull.repository)?;
+    for _ in 0..TURNS {
+        if let Some(outcome) = publish(app, &bot, pull).await? {
+            return Ok(outcome);
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    bail!("another flakescope keeps working on pull request {}: try again later", pull.number)
+}
+
+/// None where the CI system says that this run is of no pull request.
+async fn find_pull(app: &Arc<App>, args: &Args) -> Result<Option<Pull>> {
+    let event = variable("GITHUB_EVENT_PATH").and_then(|path| fs::read(path).ok()).unwrap_or_default();
+    let event: Value = serde_json::from_slice(&event).unwrap_or_default();
+    let of_ci = || event["pull_request"]["number"].as_u64().or_else(|| variable("PULL_NUMBER")?.parse().ok());
+    let project = app.target_project().to_owned();
+    let number = match (args.pr.or_else(of_ci), event["workflow_run"]["id"].as_u64()) {
+        (Some(number), _) => Some(number),
+        (None, Some(id)) => pull_of_workflow_run(app, &project, id).await?,
+        (None, None) if event.is_object() || variable("JOB_TYPE").is_some() => None,
+        (None, None) => bail!("name the pull request with --pr"),
+    };
+    let Some(number) = number else { return Ok(None) };
+    let of_prow = || Some(format!("{}/{}", variable("REPO_OWNER")?, variable("REPO_NAME")?));
+    let name = match args
+        .repository
+        .as_ref()
+        .map(ToString::to_string)
+        .or_else(|| variable("GITHUB_REPOSITORY"))
+        .or_else(of_prow)
+    {
+        Some(name) => Some(name),
+        None => app.newest_runs_of_pull(Some(&project), number, None).await?.into_iter().find_map(|run| run.repository),
+    };
+    let name = name.with_context(|| {
+        format!("no stored run of pull request {number} names its repository: ingest its jobs, or pass --repository")
+    })?;
+    Ok(Some(Pull { project, repository: name.parse().map_err(anyhow::Error::msg)?, number }))
+}
+
+/// The event does not name a fork's pull request, but ingestion has looked it up.
+async fn pull_of_workflow_run(app: &App, project: &str, id: u64) -> Result<Option<u64>> {
+    let selection = app.selection(&Filter { project: Some(project.into()), ..Filter::default() }).await?;
+    let history = app.loader().without_durations().load(app.store().await?, &selection).await?;
+    let found = history.runs.iter().rev().find(|stored| Explanation::workflow_run(&stored.run) == Some(id));
+    let found =
+        found.with_context(|| format!("the workflow run {id} is not stored: run `flakescope ingest github` first"))?;
+    Ok(found.run.pull.as_ref().map(|pull| pull.number))
+}

@@ -1,0 +1,133 @@
+//! Which tests and jobs of one branch call for an issue, and which are shown to be fixed.
+
+use std::collections::{HashMap, HashSet};
+
+use analysis::{Change, ChangeKind, Commits, Rate, RunLink, Status, TestRow};
+use chrono::TimeDelta;
+use model::{History, Id, Outcome, RunOutcome, Time};
+
+use crate::ask::Snapshot;
+
+/// The fewest failures that open an issue, and the fewest passes in a row that close one.
+const LEAST_RUNS: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Broken,
+    Flaky,
+    Fixed,
+}
+
+pub(super) struct Finding {
+    /// A test's id, or one made for a job.
+    pub(super) subject: Id,
+    pub(super) name: String,
+    /// None for a job.
+    pub(super) suite: Option<String>,
+    pub(super) state: State,
+    pub(super) flakes: Rate,
+    pub(super) commits: Option<Commits>,
+    pub(super) last_failure: Option<Time>,
+    pub(super) record: Record,
+}
+
+/// What it did in the branch's own runs.
+#[derive(Default)]
+pub(super) struct Record {
+    /// Oldest first, each with its message.
+    pub(super) failures: Vec<(RunLink, String)>,
+    pub(super) passes_since: usize,
+}
+
+impl Record {
+    fn add(&mut self, run: &model::Run, failure: Option<&str>) {
+        self.passes_since = if failure.is_some() { 0 } else { self.passes_since + 1 };
+        self.failures.extend(failure.map(|message| (run.into(), message.into())));
+    }
+
+    fn has_lasted(&self, after: TimeDelta) -> bool {
+        let span =
+            self.failures.first().zip(self.failures.last()).map(|(first, last)| last.0.started - first.0.started);
+        self.failures.len() >= LEAST_RUNS && span >= Some(after)
+    }
+}
+
+/// Broken jobs first, then tests by what they cost. What is no longer run, or not yet clear, is left out.
+pub(super) fn of(snapshot: &Snapshot, after: TimeDelta, tracked: &[Id]) -> Vec<Finding> {
+    let (history, changes, rows) = (snapshot.analysis.history(), snapshot.changes(), snapshot.tests());
+    let is_troubled = |row: &TestRow| matches!(row.status, Status::Broken | Status::Flaky);
+    let rows: Vec<_> = rows.iter().filter(|row| is_troubled(row) || tracked.contains(&row.id)).collect();
+    let mut records = test_records(history, &rows);
+    let of_test = |row: &&TestRow| {
+        let lasting = |change: &&Change| {
+            change.test_id == Some(row.id) && change.kind != ChangeKind::SlowedDown && change.ended.is_none()
+        };
+        let record = records.remove(&row.id)?;
+        let state = match row.status {
+            Status::Broken => State::Broken,
+            Status::Flaky => State::Flaky,
+            Status::Healthy => State::Fixed,
+            Status::Unknown => return None,
+        };
+        Some(Finding {
+            subject: row.id,
+            name: row.name.clone(),
+            suite: Some(row.suite.clone()),
+            state,
+            flakes: row.flakiness.rate(),
+            commits: changes.iter().find(lasting).and_then(|change| change.commits.clone()),
+            last_failure: record.failures.last().map(|(run, _)| run.started),
+            record,
+        })
+    };
+    let mut jobs = HashSet::new();
+    let of_setups = changes.iter().filter(|change| change.test_id.is_none() && change.kind == ChangeKind::BeganFailing);
+    let of_jobs = of_setups.filter(|change| jobs.insert(&change.job)).map(|change| of_job(history, change));
+    let is_shown = |finding: &Finding| match finding.state {
+        State::Fixed => tracked.contains(&finding.subject) && finding.record.passes_since >= LEAST_RUNS,
+        State::Broken | State::Flaky => tracked.contains(&finding.subject) || finding.record.has_lasted(after),
+    };
+    of_jobs.chain(rows.iter().filter_map(of_test)).filter(is_shown).collect()
+}
+
+fn test_records(history: &History, rows: &[&TestRow]) -> HashMap<Id, Record> {
+    let wanted: HashSet<Id> = rows.iter().map(|row| row.id).collect();
+    let mut records: Vec<Option<Record>> =
+        history.tests.iter().map(|test| wanted.contains(&test.id).then(Record::default)).collect();
+    for stored in history.runs.iter().filter(|stored| stored.run.speaks_for_branch()) {
+        for result in stored.results() {
+            if let Some(record) =
+                records[result.test() as usize].as_mut().filter(|_| result.outcome() != Outcome::Skipped)
+            {
+                let message = || result.failure().map_or("", |failure| failure.text());
+                record.add(&stored.run, (result.outcome() != Outcome::Passed).then(message));
+            }
+        }
+    }
+    history.tests.iter().zip(records).filter_map(|(test, record)| Some((test.id, record?))).collect()
+}
+
+/// From the job's newest breakage on.
+fn of_job(history: &History, change: &Change) -> Finding {
+    let mut record = Record::default();
+    let is_its =
+        |run: &model::Run| run.speaks_for_branch() && run.key.job == change.job && run.started >= change.began.started;
+    for stored in history.runs.iter().filter(|stored| is_its(&stored.run)) {
+        match (stored.run.outcome, stored.failures.first()) {
+            (RunOutcome::Failed, Some(failure)) => record.add(&stored.run, Some(failure.text())),
+            (RunOutcome::Failed, None) if stored.outcomes.is_empty() => record.add(&stored.run, Some("")),
+            (RunOutcome::Failed | RunOutcome::Passed, _) => record.add(&stored.run, None),
+            (RunOutcome::Aborted | RunOutcome::Unknown, _) => {}
+        }
+    }
+    Finding {
+        subject: Id::of(["job", &change.project, &change.job]),
+        name: change.job.clone(),
+        suite: None,
+        state: if change.ended.is_some() { State::Fixed } else { State::Broken },
+        flakes: Rate::default(),
+        commits: change.commits.clone(),
+        last_failure: record.failures.last().map(|(run, _)| run.started),
+        record,
+    }
+}

@@ -1,0 +1,120 @@
+//! Brings a pull request on GitHub up to date with its stored runs. Doing it twice is the same as doing it once.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use remote::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Pull, Report, check_run, rerun};
+use crate::{
+    app::App,
+    bots::{
+        github::{Bot, Post},
+        turns::exclusively,
+    },
+};
+
+/// What became of the comment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::bots) enum Outcome {
+    #[strum(to_string = "posted the comment")]
+    Posted,
+    #[strum(to_string = "edited the comment")]
+    Edited,
+    #[strum(to_string = "the comment is up to date")]
+    Unchanged,
+    #[strum(to_string = "nothing has failed, so there is no comment")]
+    Silent,
+    #[strum(to_string = "no run of the pull request's current commit is stored, so nothing was posted")]
+    Outdated,
+    #[strum(to_string = "the pull request is closed, so nothing was posted")]
+    Closed,
+}
+
+/// None where another process is at it.
+pub(in crate::bots) async fn publish(app: &Arc<App>, bot: &Bot, pull: &Pull) -> Result<Option<Outcome>> {
+    let name = format!("pull/{}/{}", pull.repository.as_str().to_lowercase(), pull.number);
+    exclusively(app, &name, bring_up_to_date(app, bot, pull)).await
+}
+
+async fn bring_up_to_date(app: &Arc<App>, bot: &Bot, pull: &Pull) -> Result<Outcome> {
+    let Some(head) = open_head(bot, pull).await? else { return Ok(Outcome::Closed) };
+    let Some(report) = Report::of(app, pull, Some(&head)).await? else { return Ok(Outcome::Outdated) };
+    let own = own_comments(bot, pull).await?;
+    // The analysis takes time, in which the contributor may have pushed.
+    match open_head(bot, pull).await? {
+        None => return Ok(Outcome::Closed),
+        Some(now) if now != head => return Ok(Outcome::Outdated),
+        Some(_) => {}
+    }
+    let outcome = match own.is_empty() {
+        true if report.has_failures() => post(bot, &report).await?,
+        true => return Ok(Outcome::Silent),
+        false => keep_one(bot, &report, &own).await?,
+    };
+    // Neither a missing permission for the one, nor a failure of it, holds up the other.
+    let checked = match app.config.bot.check_run && bot.github.is_app() {
+        true => check_run::publish(bot, &report, &head).await,
+        false => Ok(()),
+    };
+    rerun::failed_jobs(bot, &report, app.config.bot.max_reruns).await?;
+    checked.map(|()| outcome)
+}
+
+/// None where it is closed.
+async fn open_head(bot: &Bot, pull: &Pull) -> Result<Option<String>> {
+    #[derive(Deserialize)]
+    struct Wire {
+        state: String,
+        head: Side,
+    }
+    #[derive(Deserialize)]
+    struct Side {
+        sha: String,
+    }
+    let Wire { state, head } = bot.github.get(&format!("pulls/{}", pull.number), &[]).await?;
+    Ok((state == "open").then_some(head.sha))
+}
+
+fn comments_of(pull: &Pull) -> String {
+    format!("issues/{}/comments", pull.number)
+}
+
+async fn own_comments(bot: &Bot, pull: &Pull) -> Result<Vec<Post>> {
+    bot.own_posts(&comments_of(pull), &[], &pull.marker()).await
+}
+
+/// It is not repeated when its reply is lost: the next attempt starts by looking for the comment.
+async fn post(bot: &Bot, report: &Report) -> Result<Outcome> {
+    let posted: Post = bot.github.send(Method::POST, &comments_of(&report.pull), &json!({"body": report.body})).await?;
+    if let Err(error) = bot.check_author(&posted).await {
+        delete(bot, &posted).await?;
+        return Err(error);
+    }
+    // Jobs with databases of their own share no lease, and may have posted at the same moment.
+    keep_one(bot, report, &own_comments(bot, &report.pull).await?).await?;
+    Ok(Outcome::Posted)
+}
+
+async fn keep_one(bot: &Bot, report: &Report, own: &[Post]) -> Result<Outcome> {
+    let Some((first, doubles)) = own.split_first() else { return Ok(Outcome::Unchanged) };
+    for double in doubles {
+        delete(bot, double).await?;
+    }
+    if first.body.as_deref().map(str::trim_end) == Some(report.body.trim_end()) {
+        return Ok(Outcome::Unchanged);
+    }
+    let path = format!("issues/comments/{}", first.id);
+    bot.github.send::<Value>(Method::PATCH, &path, &json!({"body": report.body})).await?;
+    Ok(Outcome::Edited)
+}
+
+async fn delete(bot: &Bot, comment: &Post) -> Result<()> {
+    match bot.github.send::<Value>(Method::DELETE, &format!("issues/comments/{}", comment.id), &json!({})).await {
+        Err(error) if !error.is_final() => Err(error.into()),
+        _ => Ok(()),
+    }
+}

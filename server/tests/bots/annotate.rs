@@ -1,0 +1,59 @@
+use fakes::github::{self, Comment};
+use serde_json::json;
+
+use crate::scene::{BUG, PULL, Scene, report, sha};
+
+fn in_actions(event: &serde_json::Value) -> Scene {
+    let scene = Scene::new("").env("GITHUB_TOKEN", github::ACTIONS_TOKEN).env("GITHUB_REPOSITORY", "acme/shop");
+    scene.flakescope.write("event.json", event.to_string());
+    scene.env("GITHUB_EVENT_PATH", "event.json").env("GITHUB_STEP_SUMMARY", "summary.md")
+}
+
+#[test]
+fn after_a_workflow_run_it_finds_the_forks_pull_request_and_posts_only_when_told() {
+    let scene = in_actions(&json!({}));
+    let id = scene.workflow_run('1', &report(Some(BUG)));
+    scene.flakescope.write("event.json", json!({"workflow_run": {"id": id}}).to_string());
+    scene.flakescope.ask(&["ingest", "github", "acme/shop"]);
+    scene.github.api.take_requests();
+
+    let dry = scene.flakescope.run(&["annotate", "--post", "--dry-run"]);
+    assert!(dry.status == 1 && dry.stdout.contains(BUG) && !scene.flakescope.path("summary.md").exists(), "{dry:?}");
+    assert!(scene.flakescope.run(&["annotate"]).stderr.contains("Posting is off"));
+    assert!(std::fs::read_to_string(scene.flakescope.path("summary.md")).unwrap().contains(&dry.stdout));
+    assert_eq!(scene.github.api.count("/"), 0);
+
+    let post = || scene.flakescope.run(&["annotate", "--post", "--format", "json"]).json()["action"].take();
+    assert_eq!([post(), post()], ["posted", "unchanged"]);
+    // Another job, with a database of its own, posted at the same moment.
+    scene.github.state().comments.push(Comment::new(PULL, "github-actions[bot]", &dry.stdout));
+    post();
+    assert_eq!(scene.comments(), [dry.stdout]);
+}
+
+#[test]
+fn inside_the_job_it_knows_the_head_from_the_merge_commit() {
+    let event = json!({"pull_request": {"number": PULL, "head": {"sha": sha('1')}, "base": {"sha": sha('b')}}});
+    let scene =
+        in_actions(&event).env("GITHUB_RUN_ID", 55).env("GITHUB_REF", "refs/pull/7/merge").env("GITHUB_SHA", sha('e'));
+    scene.flakescope.write("junit.xml", report(Some(BUG))).ask(&["ingest", "junit", "junit.xml"]);
+    assert_eq!(scene.flakescope.run(&["annotate", "--post"]).status, 1);
+    assert!(scene.comments()[0].contains("`11111111`"));
+}
+
+#[test]
+fn a_push_needs_no_annotation_and_an_unknown_pull_request_is_an_error() {
+    let scene = in_actions(&json!({"ref": "refs/heads/main"}));
+    scene.flaky_main();
+    assert_eq!(scene.flakescope.run(&["annotate", "--post"]).status, 0);
+    let unknown = scene.flakescope.run(&["annotate", "--post", "--pr", "8"]);
+    assert!(unknown.status == 2 && unknown.stderr.contains("ingest its jobs first"), "{unknown:?}");
+}
+
+#[test]
+fn a_secret_in_place_of_its_variable_is_refused_and_not_repeated() {
+    for config in ["token_env = \"pasted-value\"", "[[notifications]]\nurl_env = \"http://127.0.0.1/pasted-value\""] {
+        let output = Scene::new(config).flakescope.run(&["annotate"]);
+        assert!(output.stderr.contains("not its value") && !output.stderr.contains("pasted-value"), "{output:?}");
+    }
+}

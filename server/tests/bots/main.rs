@@ -1,0 +1,12 @@
+//! Event in, comment out: the bots, through the built binary, against a fake GitHub.
+#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod annotate;
+mod comments;
+mod issues;
+mod notifications;
+mod scene;
+mod verdicts;
