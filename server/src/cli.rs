@@ -79,6 +79,8 @@ enum Command {
     Serve(http::ServeArgs),
     /// Serve a simulated history, to see what flakescope does
     Demo(http::ServeArgs),
+    /// Answer a coding agent's questions over the Model Context Protocol, on stdin and stdout
+    Mcp,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -100,6 +102,7 @@ impl Cli {
             Command::Demo(args) => demo::run(args).await,
             Command::Bots(command) => command.run(&app).await,
             Command::Serve(args) => http::serve(&app, args).await,
+            Command::Mcp => crate::mcp::run(&app).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "flakescope", &mut script);

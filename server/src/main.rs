@@ -11,6 +11,7 @@ mod demo;
 mod failures;
 mod filter;
 mod http;
+mod mcp;
 mod output;
 mod runs;
 mod sources;

@@ -1,5 +1,4 @@
 // Makes the pages quicker: filters and search apply as they change, and text can be copied. All works without it.
-"use strict";
 
 const TYPING_PAUSE_MS = 200;
 const REFRESH_MS = 10_000;
@@ -35,7 +34,7 @@ function announce(text) {
 }
 
 function enhance() {
-  document.querySelectorAll("button[hidden]").forEach((button) => button.removeAttribute("hidden"));
+  for (const button of document.querySelectorAll("button[hidden]")) button.removeAttribute("hidden");
   const current = document.querySelector(".side [aria-current]");
   if (current instanceof HTMLElement) current.parentElement?.scrollTo({ left: current.offsetLeft - 120 });
 }
@@ -47,7 +46,8 @@ function enhance() {
  */
 async function show(url, record) {
   loading?.abort();
-  const { signal } = (loading = new AbortController());
+  loading = new AbortController();
+  const { signal } = loading;
   document.querySelector("main")?.setAttribute("aria-busy", "true");
   try {
     const page = new DOMParser().parseFromString(await (await fetch(url, { signal })).text(), "text/html");
@@ -84,7 +84,7 @@ async function copy(button) {
   const source = document.getElementById(button.dataset.copy ?? "");
   if (!source) return;
   const text = source.textContent ?? "";
-  const label = (button.dataset.label ??= button.textContent ?? "");
+  button.dataset.label ??= button.textContent ?? "";
   try {
     await navigator.clipboard.writeText(source.closest("[data-links]") ? text.replaceAll("](/", `](${location.origin}/`) : text);
     button.textContent = "Copied";
@@ -96,7 +96,7 @@ async function copy(button) {
     button.textContent = "Selected";
   }
   announce(button.textContent);
-  setTimeout(() => (button.textContent = label), 1500);
+  setTimeout(() => button.replaceChildren(button.dataset.label ?? ""), 1500);
 }
 
 /** @param {Event} event */

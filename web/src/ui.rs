@@ -187,7 +187,7 @@ impl Ui {
     /// The value, its label, and whether it is chosen.
     pub(crate) fn windows(&self) -> Vec<(String, String, bool)> {
         let chosen = self.get("days").parse().unwrap_or(model::Window::DEFAULT_DAYS as usize);
-        let mut days = vec![1, 7, 14, 30, 90, chosen];
+        let mut days = vec![1, 7, 14, 30, 90, 365, chosen];
         days.sort_unstable();
         days.dedup();
         let value =

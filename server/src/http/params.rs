@@ -19,7 +19,7 @@ use crate::{
 
 pub(super) const MAX_LENGTH: usize = 1000;
 
-/// In their order, without the empty ones that a form sends for a field left alone.
+/// In their order.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Params(Vec<(String, String)>);
 
@@ -29,9 +29,13 @@ pub(super) fn invalid(name: &str, why: impl Display) -> Error {
 
 impl FromIterator<(String, String)> for Params {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        // JUnit files often name no suite, so the empty name is one.
-        Self(pairs.into_iter().filter(|(name, value)| !value.is_empty() || name == "suite").collect())
+        Self(pairs.into_iter().collect())
     }
+}
+
+/// JUnit files often name no suite, so there the empty name is one.
+fn is_blank((name, value): &(String, String)) -> bool {
+    value.is_empty() && name != "suite"
 }
 
 impl Params {
@@ -39,6 +43,11 @@ impl Params {
     pub(super) fn of(request: &actix_web::HttpRequest) -> Self {
         let in_path = request.match_info().iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
         in_path.chain(url::form_urlencoded::parse(request.query_string().as_bytes()).into_owned()).collect()
+    }
+
+    /// Without the blanks that a form sends for the fields that were left alone.
+    pub(super) fn of_form(request: &actix_web::HttpRequest) -> Self {
+        Self::of(request).0.into_iter().filter(|pair| !is_blank(pair)).collect()
     }
 
     pub(super) fn pairs(&self) -> &[(String, String)] {
@@ -53,7 +62,11 @@ impl Params {
         self.get(name).ok_or_else(|| Refusal::Invalid(format!("The parameter `{name}` is required.")).into())
     }
 
-    pub(super) fn check_text(&self) -> Result<()> {
+    fn check_text(&self) -> Result<()> {
+        // A script's unset variable must not widen its question.
+        if let Some((name, _)) = self.0.iter().find(|pair| is_blank(pair)) {
+            return Err(invalid(name, "it is empty"));
+        }
         match self.0.iter().find(|(_, value)| value.contains('\0') || value.chars().count() > MAX_LENGTH) {
             Some((name, _)) => Err(invalid(name, format!("it must be text of at most {MAX_LENGTH} characters"))),
             None => Ok(()),

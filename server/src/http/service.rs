@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use analysis::Health;
+use analysis::{Health, quarantine};
 use anyhow::Result;
 use model::{Filter, Time};
 use tokio::sync::{Mutex as AsyncMutex, Semaphore};
@@ -20,6 +20,10 @@ const SLOW: Duration = Duration::from_millis(250);
 const MAX_SLOW_QUESTIONS: usize = 4;
 /// With no new run, only the clock changes a verdict, and it does so by days.
 const VERDICT_LIFE: Duration = Duration::from_secs(60);
+const COSTLY: Duration = Duration::from_millis(10);
+const MAX_LAG: Duration = Duration::from_secs(3);
+
+type Slots<T> = Memo<AsyncMutex<Option<T>>>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("The server is busy. Try again in a moment.")]
@@ -33,14 +37,28 @@ pub(crate) struct Service {
     /// History is loaded, and no signal has come.
     pub(super) is_ready: AtomicBool,
     slow_questions: Mutex<HashSet<String>>,
-    verdicts: Memo<AsyncMutex<Option<Verdict>>>,
+    /// Each with the revision of the store that it was judged at.
+    verdicts: Slots<(i64, Kept<Health>)>,
+    quarantines: Slots<Kept<Vec<quarantine::Row>>>,
 }
 
-struct Verdict {
-    health: Arc<Health>,
-    revision: i64,
+/// An answer that took some work.
+struct Kept<T> {
+    answer: Arc<T>,
     made: Instant,
     took: Duration,
+}
+
+impl<T> Kept<T> {
+    async fn of(work: impl Future<Output = Result<T>>) -> Result<Self> {
+        let began = Instant::now();
+        Ok(Self { answer: Arc::new(work.await?), made: Instant::now(), took: began.elapsed() })
+    }
+
+    /// Whether it is too soon to work it out again, whatever has changed. A cheap answer never lags.
+    fn may_lag(&self) -> bool {
+        self.took > COSTLY && self.made.elapsed() < (20 * self.took).min(MAX_LAG)
+    }
 }
 
 /// A place among the slow questions, given up however its request ends.
@@ -62,6 +80,7 @@ impl Service {
             is_ready: false.into(),
             slow_questions: Mutex::default(),
             verdicts: Memo::default(),
+            quarantines: Memo::default(),
         })
     }
 
@@ -103,20 +122,30 @@ impl Service {
         let judge = async {
             let revision = self.app.store().await?.revision().await?;
             let mut slot = slot.lock().await;
-            let stands = |known: &&Verdict| {
-                // While runs keep arriving, browsing may spend a tenth of its time on judging again.
-                let may_lag =
-                    freshness == Freshness::Recent && known.took > SLOW / 5 && known.made.elapsed() < 10 * known.took;
-                known.made.elapsed() < VERDICT_LIFE && (known.revision >= revision || may_lag)
+            let stands = |(judged, known): &&(i64, Kept<Health>)| {
+                (*judged >= revision && known.made.elapsed() < VERDICT_LIFE)
+                    || (freshness == Freshness::Recent && known.may_lag())
             };
-            if let Some(known) = slot.as_ref().filter(stands) {
-                return Ok(known.health.clone());
+            if let Some((_, known)) = slot.as_ref().filter(stands) {
+                return Ok(known.answer.clone());
             }
-            let began = Instant::now();
-            let health = Arc::new(self.app.health(&filter, branch, at, freshness).await?);
-            *slot = Some(Verdict { health: health.clone(), revision, made: Instant::now(), took: began.elapsed() });
-            Ok(health)
+            let judged = Kept::of(self.app.health(&filter, branch, at, freshness)).await?;
+            Ok(slot.insert((revision, judged)).1.answer.clone())
         };
         self.within_limits(&question, judge).await
+    }
+
+    /// Each entry's state takes a walk over the results since it began.
+    pub(super) async fn quarantine(&self, project: Option<&str>) -> Result<Arc<Vec<quarantine::Row>>> {
+        let question = format!("quarantine {project:?}");
+        let slot = self.quarantines.slot(question.clone());
+        let list = async {
+            let mut slot = slot.lock().await;
+            match slot.as_ref().filter(|known| known.may_lag()) {
+                Some(known) => Ok(known.answer.clone()),
+                None => Ok(slot.insert(Kept::of(self.app.quarantine(project)).await?).answer.clone()),
+            }
+        };
+        self.within_limits(&question, list).await
     }
 }

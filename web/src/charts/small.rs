@@ -32,6 +32,12 @@ impl Interval {
         Self { value: Some(effect.expected), low: Some(effect.expected_low), high: Some(effect.expected_high) }
     }
 
+    /// "0.4–12%". Its ends are rounded outwards, where a rate would be written "<0.1%" or ">99%".
+    fn range(&self) -> String {
+        let low = self.low.percent().replace("<0.1", "0").replace(['>', '%'], "");
+        format!("{low}–{}", self.high.percent().replace(">99", "100").replace('<', ""))
+    }
+
     fn x(&self, rate: &Option<f64>) -> f64 {
         4.0 + scaled(rate.unwrap_or(0.0), 1.0, 72.0)
     }

@@ -75,13 +75,15 @@ impl GridPage<'_> {
         self.grid.runs.iter().map(|run| self.ui.item("/runs", run.id).to_string()).collect()
     }
 
-    /// Each day, with the number of columns that it spans.
+    /// The day of every fifth run, with the number of columns that it stands over.
     fn days(&self) -> Vec<(String, usize)> {
-        let days = self.grid.runs.chunk_by(|a, b| a.started.date_naive() == b.started.date_naive());
-        let label = |runs: &[analysis::RunLink]| {
-            runs[0].started.format(if runs.len() > 2 { "%-d %b" } else { "%-d" }).to_string()
-        };
-        days.map(|runs| (label(runs), runs.len())).collect()
+        self.grid.runs.chunks(5).map(|runs| (runs[0].started.format("%-d %b").to_string(), runs.len())).collect()
+    }
+
+    /// Then only their suites tell the rows apart.
+    fn has_namesakes(&self) -> bool {
+        self.grid.tests.iter().map(|test| &test.name).collect::<std::collections::HashSet<_>>().len()
+            < self.grid.tests.len()
     }
 
     fn look(&self, cell: &analysis::views::GridCell) -> Look {

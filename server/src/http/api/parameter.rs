@@ -100,7 +100,7 @@ impl Parameter {
     pub(crate) fn schema(self) -> Value {
         let mut schema = match self.kind {
             Kind::Text => {
-                json!({"type": "string", "maxLength": MAX_LENGTH, "minLength": usize::from(self.is_required)})
+                json!({"type": "string", "maxLength": MAX_LENGTH, "minLength": usize::from(self.name != SUITE.name)})
             }
             Kind::Id => json!({"type": "string", "pattern": "^[0-9a-fA-F]{16}$"}),
             Kind::Time => json!({"type": "string", "anyOf": [{"format": "date"}, {"format": "date-time"}]}),

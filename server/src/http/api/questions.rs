@@ -136,14 +136,11 @@ fn about_tests() -> Vec<Question> {
             array_of::<quarantine::Row>,
             &[RUNNER, PROJECT, LIST],
             |asked| async move {
-                let (app, project) = (asked.app(), asked.filter.project.as_deref());
-                let listed = Answer::list(&app.quarantine(project).await?, &asked.params)?;
-                match asked.params.choice("for")? {
-                    Some(runner) => {
-                        Ok(Answer::text(crate::output::printable(&app.skip_list(project, runner).await?) + "\n"))
-                    }
-                    None => Ok(listed),
-                }
+                let rows = asked.service.quarantine(asked.filter.project.as_deref()).await?;
+                let listed = Answer::list(&rows, &asked.params)?;
+                let Some(runner) = asked.params.choice::<quarantine::Runner>("for")? else { return Ok(listed) };
+                let active = rows.iter().filter(|row| row.state == quarantine::State::Active).map(|row| &row.entry);
+                Ok(Answer::text(crate::output::printable(&runner.skipping(&active.collect::<Vec<_>>())) + "\n"))
             },
         ),
     ]

@@ -33,7 +33,7 @@ struct Visit {
 impl Visit {
     async fn begin(service: Arc<Service>, request: &HttpRequest) -> Result<Self> {
         let ui = frame(&service, request);
-        let asked = Asked::new(service, Params::of(request)).await?;
+        let asked = Asked::new(service, Params::of_form(request)).await?;
         let (snapshot, facets) = (asked.snapshot().await?, asked.facets().await?);
         let runs = &snapshot.analysis.history().runs;
         let ends = runs.first().zip(runs.last());
@@ -59,7 +59,7 @@ fn frame(service: &Service, request: &HttpRequest) -> Ui {
         origin: config.public_url.as_ref().map_or(String::new(), |url| url.origin().ascii_serialization()),
         // With one slash, since a link that starts with two would lead to another host.
         path: format!("/{}", service.without_prefix(request.path()).trim_start_matches(['/', '\\'])),
-        params: Params::of(request).pairs().to_vec(),
+        params: Params::of_form(request).pairs().to_vec(),
         simulated: service.app.simulated,
         now: chrono::Utc::now(),
         ..Ui::default()

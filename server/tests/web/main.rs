@@ -1,0 +1,13 @@
+//! The pages, the API and the MCP tools, through the binary.
+#![allow(clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod access;
+mod api;
+mod browser;
+mod history;
+mod mcp;
+mod pages;
+mod service;
