@@ -13,6 +13,7 @@ mod links;
 pub mod patch;
 pub mod quarantine;
 mod reports;
+pub mod sequential;
 mod stats;
 pub mod views;
 

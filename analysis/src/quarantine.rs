@@ -1,6 +1,6 @@
 //! The list of quarantined tests: when an entry ends, and how each test runner is told to skip it.
 
-use model::{Id, Outcome, Time};
+use model::{Id, Outcome, Time, text::name_pattern};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -100,8 +100,8 @@ impl Runner {
                 |entry| {
                     format!(
                         "^{} {}$",
-                        if entry.classname.is_empty() { ".*".into() } else { literal(&entry.classname) },
-                        literal(&entry.name)
+                        if entry.classname.is_empty() { ".*".into() } else { name_pattern(&entry.classname) },
+                        name_pattern(&entry.name)
                     )
                 },
                 "|",
@@ -109,7 +109,7 @@ impl Runner {
             // Go splits the pattern at slashes, and matches each part with one level of subtests.
             Self::Go => joined(
                 |entry| {
-                    entry.name.split('/').map(|level| format!("^{}$", literal(level))).collect::<Vec<_>>().join("/")
+                    entry.name.split('/').map(|level| format!("^{}$", name_pattern(level))).collect::<Vec<_>>().join("/")
                 },
                 "|",
             ),
@@ -125,24 +125,6 @@ impl Runner {
             ),
         }
     }
-}
-
-/// As Go's regular expressions read it. Names are stored with their spacing evened and random parts replaced.
-fn literal(name: &str) -> String {
-    let mut pattern = String::new();
-    for (index, part) in name.split("<id>").enumerate() {
-        pattern.push_str(if index > 0 { r"\S+" } else { "" });
-        for c in part.chars() {
-            match c {
-                '\\' | '.' | '+' | '*' | '?' | '(' | ')' | '|' | '[' | ']' | '{' | '}' | '^' | '$' => {
-                    pattern.extend(['\\', c])
-                }
-                c if c.is_whitespace() => pattern.push_str(r"\s+"),
-                c => pattern.push(c),
-            }
-        }
-    }
-    pattern
 }
 
 /// pytest reports `tests/test_api.py::TestLogin::test_ok` with the class name `tests.test_api.TestLogin`.

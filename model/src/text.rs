@@ -90,6 +90,24 @@ pub fn markdown(text: &str) -> String {
     safe
 }
 
+/// A regular expression for a test's name, which is stored with its spacing evened and its random parts replaced.
+pub fn name_pattern(name: &str) -> String {
+    let mut pattern = String::new();
+    for (index, part) in name.split("<id>").enumerate() {
+        pattern.push_str(if index > 0 { r"\S+" } else { "" });
+        for c in part.chars() {
+            match c {
+                '\\' | '.' | '+' | '*' | '?' | '(' | ')' | '|' | '[' | ']' | '{' | '}' | '^' | '$' => {
+                    pattern.extend(['\\', c])
+                }
+                c if c.is_whitespace() => pattern.push_str(r"\s+"),
+                c => pattern.push(c),
+            }
+        }
+    }
+    pattern
+}
+
 /// A link from CI data, if it is one that is safe to follow and to write into Markdown or HTML.
 pub fn web_link(url: &str) -> Option<&str> {
     let plain = !url.contains(|c: char| c.is_whitespace() || c.is_control() || "<>\"'`()\\".contains(c));

@@ -1,1 +1,111 @@
-//! Executes suites, here or on a CI service.
+//! Executes suites, here or on a CI service, and sees to it that their cleanup runs.
+
+mod checkout;
+mod ci;
+mod execution;
+mod home;
+mod local;
+mod suite;
+
+use std::{io, path::PathBuf, sync::Arc};
+
+use ingest::normalize::Normalizer;
+use model::{Origin, Run, RunKey, RunRecord, Trigger};
+use tokio_util::sync::CancellationToken;
+
+pub use checkout::{Checkout, Worktree};
+pub use execution::{Execution, Settings};
+pub use home::Home;
+pub use local::Cleanup;
+pub use suite::{Gangway, Suite, Workflow};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Of the config, or of what was asked for.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("cannot use {}", .0.display())]
+    File(PathBuf, #[source] io::Error),
+    #[error("`git {command}` failed: {said}")]
+    Git { command: String, said: String },
+    #[error(transparent)]
+    Remote(#[from] remote::Error),
+    #[error(transparent)]
+    Ingest(#[from] ingest::sources::Error),
+    #[error("{0}")]
+    Lost(String),
+}
+
+impl Error {
+    fn at(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::File(path.into(), error)
+    }
+}
+
+/// How an execution came to its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// The command ran to its end, and the results say how it went.
+    Completed,
+    SetupFailed,
+    /// The shell could not find the command, or could not execute it.
+    NotStarted,
+    TimedOut,
+    Interrupted,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub ending: Ending,
+    /// One, or one for each job of a workflow.
+    pub records: Vec<RunRecord>,
+    /// A file here, or a page of the CI service.
+    pub log: String,
+    pub cleanup: Option<Cleanup>,
+}
+
+/// Is told an execution's name and what it is doing now.
+pub type Progress = Box<dyn Fn(&str, &str) + Send + Sync>;
+
+pub struct Runner {
+    pub home: Home,
+    pub project: String,
+    pub normalizer: Arc<Normalizer>,
+    /// The variables that hold flakescope's own secrets. No command inherits them, nor any `FLAKESCOPE_` one.
+    pub secret_variables: Vec<String>,
+    /// For a suite that runs as a workflow.
+    pub github: Option<remote::github::GitHub>,
+    pub progress: Progress,
+}
+
+impl Runner {
+    /// When `stop` is cancelled it ends early, but never before its cleanup has run.
+    pub async fn execute(&self, execution: &Execution, stop: &CancellationToken) -> Result<Finished, Error> {
+        match (&execution.suite.github, &execution.suite.prow) {
+            (Some(workflow), _) => ci::dispatch_workflow(self, execution, workflow, stop).await,
+            (_, Some(gangway)) => ci::start_prow_job(self, execution, gangway, stop).await,
+            (None, None) => local::execute(self, execution, stop).await,
+        }
+    }
+
+    fn say(&self, execution: &Execution, what: &str) {
+        (self.progress)(&execution.name, what);
+    }
+
+    /// All that is known of a local execution's run before it starts.
+    fn run_of(&self, execution: &Execution) -> Run {
+        let (job, build) = (execution.suite.job(&execution.suite_name).into(), execution.name.clone());
+        let mut run = Run {
+            key: RunKey { project: self.project.clone(), job, build, attempt: 1 },
+            origin: Origin::Runner,
+            trigger: Trigger::Experiment,
+            branch: execution.checkout.branch.clone(),
+            commit: execution.checkout.commit.clone(),
+            started: chrono::Utc::now(),
+            ..Run::default()
+        };
+        execution.label(&mut run);
+        run
+    }
+}

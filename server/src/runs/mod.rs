@@ -1,37 +1,80 @@
-//! Executing suites, and proving that a change helps.
+//! Executing suites, and proving that a change helps: by hand, or from a queue that workers drain.
+
+mod comments;
+mod experiment;
+mod progress;
+mod queue;
+mod run;
+mod session;
+mod trials;
+mod verify;
+mod worker;
 
 use std::sync::Arc;
 
-use actix_web::web::ServiceConfig;
+use actix_web::web::{self, ServiceConfig};
 use anyhow::Result;
-use model::Verification;
 use tokio_util::sync::CancellationToken;
+use utoipa::OpenApi;
 
-use crate::app::App;
+use crate::{app::App, cli::Exit};
 
-#[derive(serde::Serialize, serde::Deserialize)]
-#[serde(transparent)]
-struct Stored(Verification);
-
-impl store::Document for Stored {
-    const KIND: &'static str = "verification";
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Execute a suite over its matrix, and store each execution as a run
+    #[command(after_help = run::EXAMPLES)]
+    Run(run::Args),
+    /// Find out by experiment whether a change makes a suite fail less
+    #[command(after_help = verify::EXAMPLES)]
+    Verify(verify::Args),
+    /// Stop what a crashed flakescope left running, and run the cleanups that are still owed
+    Cleanup,
+    /// Execute the runs and verifications that were asked for through the service
+    Worker(worker::Args),
 }
 
-impl App {
-    /// Newest first.
-    pub(crate) async fn verifications(&self, project: Option<&str>) -> Result<Vec<Verification>> {
-        let mut all: Vec<_> = self.store().await?.all(project).await?.into_iter().map(|Stored(each)| each).collect();
-        all.sort_by_key(|verification| std::cmp::Reverse(verification.created));
-        Ok(all)
+/// `[runner]`.
+#[derive(Debug, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    /// Take `/flakescope` commands from comments in the repositories of the GitHub sources.
+    comments: bool,
+    #[serde(with = "humantime_serde")]
+    comments_every: std::time::Duration,
+    /// The most executions that one request through the service may cost.
+    max_runs: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { comments: false, comments_every: std::time::Duration::from_secs(30), max_runs: verify::DEFAULT_MAX_RUNS }
+    }
+}
+
+impl Command {
+    pub(crate) async fn run(self, app: &Arc<App>) -> Result<Exit> {
+        match self {
+            Self::Run(args) => run::command(app, args).await,
+            Self::Verify(args) => verify::command(app, args).await,
+            Self::Cleanup => session::cleanup(app).await,
+            Self::Worker(args) => worker::command(app, &args).await,
+        }
     }
 }
 
 /// Below `/api/v1`.
-pub(crate) fn routes(_config: &mut ServiceConfig) {}
-
-pub(crate) fn openapi() -> utoipa::openapi::OpenApi {
-    Default::default()
+pub(crate) fn routes(config: &mut ServiceConfig) {
+    config.route("/executions", web::post().to(queue::request_execution));
 }
 
-/// Runs inside `serve` until `stop`.
-pub(crate) async fn background(_app: Arc<App>, _stop: CancellationToken) {}
+pub(crate) fn openapi() -> utoipa::openapi::OpenApi {
+    #[derive(OpenApi)]
+    #[openapi(paths(queue::request_execution))]
+    struct Routes;
+    Routes::openapi()
+}
+
+/// Runs inside `serve` until `stop`. The server only queues: suites run in `flakescope worker`.
+pub(crate) async fn background(app: Arc<App>, stop: CancellationToken) {
+    stop.run_until_cancelled(comments::watch(&app)).await;
+}

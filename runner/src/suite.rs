@@ -1,0 +1,143 @@
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Deserialize;
+use url::Url;
+
+use crate::{Error, execution::placeholders};
+
+/// What every template may use besides the matrix's keys.
+const BUILT_IN: [&str; 3] = ["name", "commit", "focus"];
+
+/// `[suites.NAME]`. Commands come only from here.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Suite {
+    pub setup: Option<String>,
+    pub command: Option<String>,
+    /// Runs after a failure, before the cleanup.
+    pub collect: Option<String>,
+    pub cleanup: Option<String>,
+    /// A glob. Without one, whatever lands in `$ARTIFACTS` is read.
+    pub reports: Option<String>,
+    /// For the setup and the command together.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    /// For `collect`, and for each attempt at `cleanup`.
+    #[serde(with = "humantime_serde")]
+    pub cleanup_timeout: Duration,
+    /// Between SIGTERM and SIGKILL.
+    #[serde(with = "humantime_serde")]
+    pub grace: Duration,
+    pub matrix: BTreeMap<String, Vec<String>>,
+    /// Values may hold `{KEY}` for a key of the matrix, `{name}`, `{commit}` and `{focus}`.
+    pub env: BTreeMap<String, String>,
+    /// The job that its runs are stored under, and whose history says what to expect. By default, its own name.
+    pub job: Option<String>,
+    pub github: Option<Workflow>,
+    pub prow: Option<Gangway>,
+}
+
+/// Run it as a GitHub Actions workflow.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Workflow {
+    /// One of the config's sources, whose credentials are used.
+    pub repository: String,
+    /// Its file's name.
+    pub workflow: String,
+    #[serde(rename = "ref")]
+    pub git_ref: String,
+    /// Templates, as in `env`.
+    #[serde(default)]
+    pub inputs: BTreeMap<String, String>,
+    #[serde(default = "default_poll", with = "humantime_serde")]
+    pub poll: Duration,
+}
+
+/// Run it as a periodic Prow job, with `env` added to the job's own.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gangway {
+    pub gangway: Url,
+    pub job: String,
+    #[serde(default = "default_token_env")]
+    pub token_env: String,
+    #[serde(default = "default_poll", with = "humantime_serde")]
+    pub poll: Duration,
+}
+
+fn default_poll() -> Duration {
+    Duration::from_secs(30)
+}
+
+fn default_token_env() -> String {
+    "GANGWAY_TOKEN".into()
+}
+
+impl Default for Suite {
+    fn default() -> Self {
+        Self {
+            setup: None,
+            command: None,
+            collect: None,
+            cleanup: None,
+            reports: None,
+            timeout: Duration::from_secs(4 * 3600),
+            cleanup_timeout: Duration::from_secs(3600),
+            grace: Duration::from_secs(10),
+            matrix: BTreeMap::new(),
+            env: BTreeMap::new(),
+            job: None,
+            github: None,
+            prow: None,
+        }
+    }
+}
+
+impl Suite {
+    pub fn job<'a>(&'a self, name: &'a str) -> &'a str {
+        self.job.as_deref().or(self.prow.as_ref().map(|prow| prow.job.as_str())).unwrap_or(name)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.github.is_none() && self.prow.is_none()
+    }
+
+    /// What reaches the suite, by name: a workflow's inputs, or else the environment.
+    pub(crate) fn templates(&self) -> &BTreeMap<String, String> {
+        self.github.as_ref().map_or(&self.env, |workflow| &workflow.inputs)
+    }
+
+    /// Whether `{key}` reaches the suite through some input or variable.
+    pub fn passes_on(&self, key: &str) -> bool {
+        self.templates().values().any(|template| placeholders(template).any(|used| used == key))
+    }
+
+    /// Whether its executions write their reports to one place, and so must take turns.
+    pub fn shares_reports(&self) -> bool {
+        self.reports.as_ref().is_some_and(|glob| !glob.contains("{name}") && !glob.starts_with("$ARTIFACTS"))
+    }
+
+    pub fn check(&self, name: &str) -> Result<(), Error> {
+        let invalid = |what: String| Err(Error::Invalid(format!("[suites.{name}] {what}")));
+        if [self.command.is_some(), self.github.is_some(), self.prow.is_some()].iter().filter(|is_set| **is_set).count() != 1 {
+            return invalid("needs exactly one of `command`, `github` and `prow`".into());
+        }
+        if !self.is_local() && [&self.setup, &self.collect, &self.cleanup, &self.reports].iter().any(|key| key.is_some()) {
+            return invalid("runs on a CI service, where the job itself must set up, report and clean up".into());
+        }
+        if let Some((key, _)) = self.matrix.iter().find(|(key, values)| values.is_empty() || BUILT_IN.contains(&key.as_str())) {
+            return invalid(format!("matrix key `{key}` needs at least one value, and a name other than {}", BUILT_IN.join(", ")));
+        }
+        let is_known = |key: &&str| self.matrix.contains_key(*key) || BUILT_IN.contains(key);
+        if let Some(key) = self.templates().values().chain(&self.reports).flat_map(|text| placeholders(text)).find(|key| !is_known(key)) {
+            return invalid(format!("uses {{{key}}}, which is not a key of its matrix"));
+        }
+        // They would be left as they are, which the author cannot have meant.
+        let commands = [&self.setup, &self.command, &self.collect, &self.cleanup].into_iter().flatten();
+        match commands.flat_map(|command| placeholders(command)).find(|key| self.matrix.contains_key(*key)) {
+            Some(key) => invalid(format!("has {{{key}}} in a command. Values are never pasted there: pass it through `env`")),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What `run`, `verify` and the worker share: a runner, its progress on stderr, and the signals that stop it.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use model::text;
+use runner::{Cleanup, Execution, Finished, Home, Runner, Suite};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    app::App,
+    ask::Refusal,
+    cli::Exit,
+    output::{Cell, Column, Table, Tone},
+};
+
+pub(super) struct Session {
+    pub(super) app: Arc<App>,
+    pub(super) runner: Runner,
+    pub(super) stop: CancellationToken,
+    board: Arc<Board>,
+    has_leaked: AtomicBool,
+}
+
+impl App {
+    pub(super) fn suite(&self, name: &str) -> Result<Arc<Suite>> {
+        let Some(suite) = self.config.suites.get(name) else {
+            let known = match self.config.suites.len() {
+                0 => "The config has none: add [suites.NAME] with a `command`".into(),
+                _ => format!("The config has {}", text::list(self.config.suites.keys())),
+            };
+            return Err(Refusal::NotFound(format!("there is no suite {name:?}. {known}")).into());
+        };
+        suite.check(name)?;
+        Ok(suite.clone())
+    }
+
+    pub(super) fn home(&self) -> Result<Home> {
+        Ok(Home::beside(self.config.folder())?)
+    }
+
+    /// A client for one of the configured GitHub sources.
+    pub(super) fn github_source(&self, repository: &str) -> Option<remote::github::GitHub> {
+        let mut clients = self.config.sources.iter().filter_map(|source| source.github()?.ok());
+        clients.find(|client| client.repository().as_str().eq_ignore_ascii_case(repository))
+    }
+}
+
+/// Is cancelled by Ctrl-C, SIGTERM or the loss of the terminal. None of them ends the process any more.
+pub(super) fn stop_on_signals() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                say(if stop.is_cancelled() { "Still cleaning up. If this is killed, `flakescope cleanup` finishes it." } else { "Stopping, after the cleanup…" });
+                stop.cancel();
+            }
+        });
+    }
+    Ok(stop)
+}
+
+/// Unlike `eprintln!`, it does not panic when the terminal has gone, which would skip a cleanup.
+pub(super) fn say(line: &str) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "{}", text::one_line(line));
+}
+
+impl Session {
+    pub(super) fn new(app: &Arc<App>, project: &str, suite: Option<&Suite>, stop: CancellationToken) -> Result<Self> {
+        let board = Arc::new(Board::default());
+        let shown = board.clone();
+        let runner = Runner {
+            home: app.home()?,
+            project: project.into(),
+            normalizer: app.normalizer()?,
+            secret_variables: app.config.secret_variables.clone(),
+            github: suite.and_then(|suite| app.github_source(&suite.github.as_ref()?.repository)),
+            progress: Box::new(move |name, what| shown.update(name, what)),
+        };
+        Ok(Self { app: app.clone(), runner, stop, board, has_leaked: false.into() })
+    }
+
+    /// Pays what earlier executions owe, and makes sure that results can be stored before any is paid for.
+    pub(super) async fn prepare(&self) -> Result<Vec<Cleanup>> {
+        let recovered = self.recover().await;
+        self.app.store_or_create().await?;
+        Ok(recovered)
+    }
+
+    async fn recover(&self) -> Vec<Cleanup> {
+        let recovered = self.runner.recover().await;
+        for cleanup in &recovered {
+            self.board.finish(&cleanup.name, if cleanup.error.is_none() { "cleaned up" } else { "not cleaned up" });
+            self.shout(cleanup);
+        }
+        recovered
+    }
+
+    /// Executes it and stores its runs.
+    pub(super) async fn execute(&self, execution: &Execution) -> Result<Finished> {
+        let finished = self.runner.execute(execution, &self.stop).await.inspect_err(|_| self.board.finish(&execution.name, "gave up"))?;
+        let cell: String = execution.cell.iter().map(|(key, value)| format!(" {key}={value}")).collect();
+        let arm = execution.labels.get("arm").map_or(String::new(), |arm| format!(" {arm}"));
+        self.board.finish(&execution.name, &format!("{}{arm}{cell}", super::run::outcome_of(&finished)));
+        if let Some(cleanup) = &finished.cleanup {
+            self.has_leaked.fetch_or(cleanup.error.is_some(), Ordering::Relaxed);
+            self.shout(cleanup);
+        }
+        self.app.record(finished.records.clone()).await?;
+        Ok(finished)
+    }
+
+    fn shout(&self, cleanup: &Cleanup) {
+        if let Some(error) = &cleanup.error {
+            self.board.bars.suspend(|| say(&format!("CLEANUP FAILED for {}, so its resources may still cost money: {error}", cleanup.name)));
+        }
+    }
+
+    /// No further execution should start: each might leak as the last one did.
+    pub(super) fn must_stop(&self) -> bool {
+        self.stop.is_cancelled() || self.has_leaked.load(Ordering::Relaxed)
+    }
+
+    /// An error where the work was cut short, or left something behind.
+    pub(super) fn ended_cleanly(&self) -> Result<()> {
+        if self.has_leaked.load(Ordering::Relaxed) {
+            bail!("a cleanup failed, and nothing more was started: see above, and run `flakescope cleanup`");
+        }
+        if self.stop.is_cancelled() {
+            bail!("interrupted");
+        }
+        Ok(())
+    }
+}
+
+/// A live line for each execution on a terminal, and plain lines elsewhere.
+#[derive(Default)]
+struct Board {
+    bars: MultiProgress,
+    by_name: Mutex<HashMap<String, ProgressBar>>,
+}
+
+impl Board {
+    fn update(&self, name: &str, what: &str) {
+        if self.bars.is_hidden() {
+            return say(&format!("{name}: {what}"));
+        }
+        let mut by_name = self.by_name.lock().unwrap_or_else(PoisonError::into_inner);
+        let bar = by_name.entry(name.into()).or_insert_with(|| {
+            let style = ProgressStyle::with_template("{spinner} {prefix}: {msg} ({elapsed})").unwrap_or_else(|_| ProgressStyle::default_spinner());
+            let bar = self.bars.add(ProgressBar::new_spinner().with_style(style).with_prefix(name.to_owned()));
+            bar.enable_steady_tick(Duration::from_millis(200));
+            bar
+        });
+        bar.set_message(text::one_line(what));
+    }
+
+    fn finish(&self, name: &str, how: &str) {
+        if let Some(bar) = self.by_name.lock().unwrap_or_else(PoisonError::into_inner).remove(name) {
+            bar.finish_and_clear();
+        }
+        self.bars.suspend(|| say(&format!("{name}: {how}")));
+    }
+}
+
+pub(super) async fn cleanup(app: &Arc<App>) -> Result<Exit> {
+    let recovered = Session::new(app, app.target_project(), None, stop_on_signals()?)?.recover().await;
+    app.format.print_rows(&recovered, || {
+        let cells = |cleanup: &Cleanup| {
+            [Cell::plain(&cleanup.name), if cleanup.error.is_none() { Cell::new("done", Tone::Good) } else { Cell::new("failed", Tone::Bad) }]
+        };
+        Table::new([Column::Text("Execution"), Column::Text("Cleanup")], recovered.iter().map(cells)).note(recovered.is_empty().then(|| "No cleanup is owed.".to_owned()))
+    })?;
+    Ok(if recovered.iter().all(|cleanup| cleanup.error.is_none()) { Exit::Yes } else { Exit::Failed })
+}

@@ -1,0 +1,113 @@
+use std::{num::NonZeroUsize, sync::Arc};
+
+use anyhow::{Context, Result, bail};
+use model::{Id, VerificationVerdict};
+use runner::{Checkout, Settings};
+
+use super::{
+    experiment::{Experiment, Side},
+    progress::Progress,
+    run::{pairs, print_plan, warn_of_turns},
+    session::{Session, say, stop_on_signals},
+};
+use crate::{
+    app::App,
+    ask::Freshness,
+    cli::Exit,
+    filter::{FilterArgs, parse_pair},
+    output::Prose,
+};
+
+pub(super) const DEFAULT_MAX_RUNS: usize = 100;
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  flakescope verify --recommendation 9f2c41d07be3a655
+  flakescope verify e2e --baseline region=westus3 --candidate region=eastus --test GPU
+  flakescope verify e2e --candidate NODE_TIMEOUT=30m --against-history
+
+Exits 0 for improved, 1 for not improved and 3 for inconclusive. After an interruption, the same command resumes.";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The name of a [suites.NAME] in the config
+    #[arg(required_unless_present = "recommendation")]
+    suite: Option<String>,
+    /// A value for a key of the matrix or an environment variable, as things are; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    baseline: Vec<(String, String)>,
+    /// The same, with the change
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair, required_unless_present_any = ["recommendation", "against_history"])]
+    candidate: Vec<(String, String)>,
+    /// Build the experiment from this piece of advice, and record the outcome on it
+    #[arg(long, value_name = "ID", conflicts_with_all = ["baseline", "candidate", "test"])]
+    recommendation: Option<Id>,
+    /// Judge only the tests that have this in their name; repeatable
+    #[arg(long, value_name = "NAME")]
+    test: Vec<String>,
+    /// The most executions to spend, in both arms together
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_RUNS)]
+    max_runs: usize,
+    /// Run only the candidate, against the stored failure rate. This is weaker evidence
+    #[arg(long)]
+    against_history: bool,
+    /// How many executions may run at once
+    #[arg(long, value_name = "N", default_value = "1")]
+    parallel: NonZeroUsize,
+    /// Print the plan and what it is likely to cost, and execute nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Those under which the advice was given.
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+pub(super) async fn command(app: &Arc<App>, args: Args) -> Result<Exit> {
+    let mut experiment = match (args.recommendation, &args.suite) {
+        (Some(id), suite) => {
+            let snapshot = app.snapshot(&args.filter.into_filter(app.project.as_deref()), Freshness::Exact).await?;
+            app.experiment_for(&snapshot, id, suite.as_deref()).await?
+        }
+        (None, name) => {
+            let name = name.as_deref().unwrap_or_default();
+            let suite = app.suite(name)?;
+            let [baseline, candidate] = [&args.baseline, &args.candidate].map(|pairs| Settings::from_pairs(&suite, pairs));
+            let [baseline, candidate] = [baseline?, candidate?].map(|settings| Side { settings, ..Side::default() });
+            if baseline.settings == candidate.settings && !args.against_history {
+                bail!("the baseline and the candidate are the same");
+            }
+            Experiment { project: app.target_project().into(), suite: name.into(), baseline, candidate, tests: args.test, ..Experiment::default() }
+        }
+    };
+    experiment.against_history = args.against_history;
+    let (suite, present) = (app.suite(&experiment.suite)?, Checkout::present(&app.home()?));
+    if !experiment.candidate.diff.is_empty() {
+        experiment.commit = Some(present.commit.clone().context("a patch is tested in a worktree, so the config must be in a Git repository with a commit")?);
+    }
+
+    if args.dry_run {
+        let prior = if app.store().await.is_ok() { app.prior(&experiment).await? } else { Default::default() };
+        let progress = Progress::new(app, experiment, prior, args.max_runs)?;
+        return print_plan(app, &progress.first_round(&suite, &present), Some(&progress.outlook())).map(|()| Exit::Yes);
+    }
+    warn_of_turns(&suite, args.parallel);
+    let session = Session::new(app, &experiment.project, Some(&suite), stop_on_signals()?)?;
+    session.prepare().await?;
+    let mut progress = Progress::resume_or_start(app, experiment, present.commit.as_deref(), args.max_runs).await?;
+    say(&progress.outlook());
+    let verification = progress.drive(&session, args.parallel).await?;
+    app.format.print_prose(&verification, &[&verification], || {
+        let mut prose = Prose::default();
+        prose.heading(&verification.summary);
+        prose.field("Baseline", pairs(&verification.baseline.settings));
+        prose.field("Candidate", pairs(&verification.candidate.settings));
+        prose.field("Id", Some(verification.id));
+        prose
+    })?;
+    session.ended_cleanly()?;
+    Ok(match verification.verdict {
+        Some(VerificationVerdict::Improved) => Exit::Yes,
+        Some(VerificationVerdict::NotImproved) => Exit::No,
+        Some(VerificationVerdict::Inconclusive) | None => Exit::NotEnoughEvidence,
+    })
+}
