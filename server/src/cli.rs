@@ -5,7 +5,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use store::Address;
 use tracing_subscriber::EnvFilter;
 
-use crate::{app::App, ask, bots, config::Config, demo, failures, filter::FilterArgs, http, output::Format, sources};
+use crate::{app::App, ask, bots, config::Config, demo, failures, filter::FilterArgs, http, output::Format, runs, sources};
 
 /// The exit statuses, the same for every command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +74,8 @@ enum Command {
     #[command(flatten)]
     Failures(failures::Command),
     #[command(flatten)]
+    Runs(runs::Command),
+    #[command(flatten)]
     Bots(bots::Command),
     /// Serve the pages and the API, and keep the configured sources current
     Serve(http::ServeArgs),
@@ -100,6 +102,7 @@ impl Cli {
             Command::Failures(command) => command.run(&app).await,
             Command::Ask(command) => command.run(&app).await,
             Command::Demo(args) => demo::run(args).await,
+            Command::Runs(command) => command.run(&app).await,
             Command::Bots(command) => command.run(&app).await,
             Command::Serve(args) => http::serve(&app, args).await,
             Command::Mcp => crate::mcp::run(&app).await,

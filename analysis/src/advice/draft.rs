@@ -11,7 +11,7 @@ use crate::{
 };
 
 const LINKED_RUNS: usize = 8;
-const NAME_LENGTH: usize = 90;
+const NAME_LENGTH: usize = 200;
 /// Stands in a summary for the tests that it is about, which are known only after merging.
 pub(super) const WHO: &str = "\u{0}who";
 

@@ -93,7 +93,10 @@ impl Effect {
 impl std::fmt::Display for Effect {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let [expected, low, high] = [self.expected, self.expected_low, self.expected_high].map(text::percent);
-        write!(f, "Failures fall from {} to about {expected} ({low} to {high}).", self.now)
+        match low == high {
+            true => write!(f, "Failures fall from {} to {expected}.", self.now),
+            false => write!(f, "Failures fall from {} to about {expected} ({low} to {high}).", self.now),
+        }
     }
 }
 

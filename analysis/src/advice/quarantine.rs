@@ -12,6 +12,7 @@ use crate::{Analysis, ChangeKind, Rate, Status, judge::Observation, links::day, 
 /// It must surely fail this share of its runs, and turn this many runs red in a week.
 const MIN_RATE: f64 = 0.05;
 const MIN_RED_RUNS_PER_WEEK: f64 = 1.0;
+const MOSTLY: f64 = 0.5;
 
 pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
     let advised: HashSet<_> =
@@ -40,6 +41,11 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
         let rate: Rate = judged.map(Observation::failed).collect();
         if rate.low() < MIN_RATE || analysis.cost(failures.iter().copied()).failed_runs_per_week < MIN_RED_RUNS_PER_WEEK
         {
+            continue;
+        }
+        if rate.low() > MOSTLY {
+            let summary = format!("Fails in {rate} runs. That is more likely a bug that it sometimes misses than a flake.");
+            findings.questions.push(analysis.question(track, failures, summary, None));
             continue;
         }
         let mut evidence = vec![

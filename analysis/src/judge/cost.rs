@@ -1,5 +1,5 @@
 use foldhash::HashSet;
-use model::{Outcome, RunOutcome};
+use model::RunOutcome;
 use serde::Serialize;
 
 use super::{Analysis, FailureKind, Observation};
@@ -37,9 +37,8 @@ impl Analysis {
             if stored.run.outcome != RunOutcome::Failed {
                 continue;
             }
-            let failed_tests =
-                || stored.test_failures().filter(|(result, _)| result.outcome() == Outcome::Failed).count();
-            let share = if is_test { 1.0 / failed_tests().max(1) as f64 } else { 1.0 };
+            
+            let share = if is_test { 1.0 / self.failed_tests[index].max(1) as f64 } else { 1.0 };
             runs += share;
             if let Some(seconds) = stored.run.duration_s {
                 *hours.get_or_insert(0.0) += share * seconds / 3600.0;

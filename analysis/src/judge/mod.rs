@@ -7,6 +7,7 @@ mod outages;
 mod series;
 mod tally;
 mod track;
+mod wrappers;
 
 use foldhash::{HashMap, HashSet};
 use model::{Failure, History, Outcome, Run, RunOutcome, StoredResult, TestIndex};
@@ -33,6 +34,8 @@ pub struct Analysis {
     pub(crate) jobs: Vec<Track>,
     /// By run index.
     pub(crate) outages: Vec<bool>,
+    /// By run index.
+    failed_tests: Vec<usize>,
 }
 
 impl Analysis {
@@ -43,12 +46,20 @@ impl Analysis {
         if outages::withdraw_lasting(&jobs, &mut outages) {
             jobs = job_tracks(&history, &lanes, &outages);
         }
+        let failed_tests: Vec<usize> = history.runs.iter().map(|stored| wrappers::failed_tests(&history, stored)).collect();
         let judge_tests = || {
-            let judge = |(test, observed)| Track::judge(Subject::Test(test), observed, &history, &lanes, &outages);
+            let judge = |(test, observed)| {
+                let is_wrapper = wrappers::is_wrapper_at(&history, test);
+                let set_aside = |run: usize| match () {
+                    () if outages[run] => Some(FailureKind::Outage),
+                    () => (is_wrapper && failed_tests[run] > 0).then_some(FailureKind::Echo),
+                };
+                Track::judge(Subject::Test(test), observed, &history, &lanes, set_aside)
+            };
             observe(&history, &lanes, troubled_tests(&history)).into_par_iter().map(judge).collect()
         };
         let (tests, tallies) = rayon::join(judge_tests, || tally::of(&history, &lanes));
-        Self { history, lanes, tallies, tests, jobs, outages }
+        Self { history, lanes, tallies, tests, jobs, outages, failed_tests }
     }
 
     pub fn history(&self) -> &History {
@@ -158,7 +169,6 @@ fn job_tracks(history: &History, lanes: &Lanes, outages: &[bool]) -> Vec<Track> 
         Series::in_lane(&mut observed[lanes.all[lane].job_index], lane).observe(observation);
     }
     // An outage is a failure of the job, so here it is not set aside.
-    let none = vec![false; outages.len()];
-    let judge = |(job, series)| Track::judge(Subject::Job(job), series, history, lanes, &none);
+    let judge = |(job, series)| Track::judge(Subject::Job(job), series, history, lanes, |_| None);
     observed.into_iter().enumerate().filter(|(_, series)| !series.is_empty()).map(judge).collect()
 }

@@ -20,6 +20,8 @@ pub enum FailureKind {
     Breakage,
     /// Most of the run's tests failed with it.
     Outage,
+    /// The row stands for a whole step, and one of the step's tests failed.
+    Echo,
     /// On unmerged code, and nothing shows that the code was sound.
     PullRequest,
     /// So new that it may yet turn out to be a breakage.
@@ -53,8 +55,9 @@ impl Observation {
         self.kind.is_none() || self.is_flake()
     }
 
+    /// It failed along with other tests, and not by its own doing.
     pub(crate) fn is_outage(&self) -> bool {
-        self.kind == Some(FailureKind::Outage)
+        matches!(self.kind, Some(FailureKind::Outage | FailureKind::Echo))
     }
 }
 
@@ -116,10 +119,9 @@ impl Series {
         self.segments.last().filter(|segment| segment.is_breakage)
     }
 
-    pub(super) fn judge(&mut self, role: Role, history: &History, outages: &[bool]) {
+    pub(super) fn judge(&mut self, role: Role, history: &History, set_aside: impl Fn(usize) -> Option<FailureKind>) {
         for observation in self.observations.iter_mut().filter(|observation| observation.outcome != Outcome::Passed) {
-            let in_outage = observation.failed() && outages[observation.run];
-            observation.kind = Some(if in_outage { FailureKind::Outage } else { FailureKind::Flake });
+            observation.kind = set_aside(observation.run).filter(|_| observation.failed()).or(Some(FailureKind::Flake));
         }
         if role == Role::Unmerged {
             self.segments = vec![Segment { observations: 0..self.observations.len(), is_breakage: false }];

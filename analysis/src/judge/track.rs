@@ -39,12 +39,13 @@ pub(crate) struct Track {
 }
 
 impl Track {
+    /// `set_aside` says of a run why a failure in it is not the subject's own, if it is not.
     pub(crate) fn judge(
         subject: Subject,
         mut series: Vec<Series>,
         history: &History,
         lanes: &Lanes,
-        outages: &[bool],
+        set_aside: impl Fn(usize) -> Option<FailureKind>,
     ) -> Self {
         // Experiments run with chosen settings, so they speak only where nothing else does.
         let is_experiment = |series: &Series| lanes.all[series.lane].role == Role::Experiment;
@@ -52,7 +53,7 @@ impl Track {
             series.retain(|series| !is_experiment(series));
         }
         for series in &mut series {
-            series.judge(lanes.all[series.lane].role, history, outages);
+            series.judge(lanes.all[series.lane].role, history, &set_aside);
         }
         Self { subject, series }
     }
@@ -115,17 +116,21 @@ impl Analysis {
     pub(crate) fn is_still_run(&self, series: &Series) -> bool {
         let (lane, Some(last)) = (self.lane(series), series.observations.last()) else { return false };
         let later = lane.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &self.history.runs[*run]);
-        // Only a green run shows that it is gone; a red one may have ended before reaching it.
+        // A red run may have ended before reaching it, unless it ran about as many tests as it used to.
+        let size = self.history.runs[last.run].outcomes.len();
+        let is_whole = |stored: &model::StoredRun| stored.run.outcome == model::RunOutcome::Passed || (last.position.is_some() && 10 * stored.outcomes.len() >= 9 * size && stored.run.outcome == model::RunOutcome::Failed);
         let gone =
-            later.filter(|stored| stored.run.outcome == model::RunOutcome::Passed).count() >= crate::stats::MIN_SEGMENT;
+            later.filter(|stored| is_whole(stored)).count() >= crate::stats::MIN_SEGMENT;
         let of_project = self.lanes.all.iter().filter(|other| other.project == lane.project && other.role == lane.role);
         let newest = of_project.filter_map(|other| other.runs.last()).max().map_or(last.run, |run| *run);
         !gone && self.history.runs[newest].run.started - self.run(last).started <= RETIRED_AFTER * 2
     }
 
     pub(crate) fn status(&self, track: &Track) -> Status {
-        if self.live(track).any(|series| series.breakage().is_some()) {
-            return Status::Broken;
+        let broken: Vec<_> = self.live(track).filter(|series| series.breakage().is_some()).collect();
+        if !broken.is_empty() {
+            // One that was removed or skipped while broken was never seen to recover.
+            return if broken.iter().any(|series| self.is_still_run(series)) { Status::Broken } else { Status::Unknown };
         }
         // Pull requests have no change points, so their flakes count only since the branches last changed.
         let changes = track.series.iter().filter(|series| series.segments.len() > 1);

@@ -2,7 +2,7 @@
 
 use model::text;
 
-use super::{Form, Setting, Unit, locate};
+use super::{Setting, Unit, locate};
 
 impl Unit {
     const SUFFIXES: [(&'static str, Self); 4] = [("ms", Self::Ms), ("s", Self::S), ("m", Self::M), ("h", Self::H)];
@@ -41,7 +41,7 @@ pub(super) fn set_limit(
     observed: Option<f64>,
     proposed: f64,
 ) -> Result<String, String> {
-    let unit = if setting.form == Form::TimeoutMinutes { Some(Unit::M) } else { setting.unit };
+    let unit = setting.unit();
     let (old, place) = (&original[locate::value(setting, original)?], locate::value(setting, present)?);
     let written =
         seconds(old, unit).ok_or_else(|| format!("{old:?} is not a duration; a bare number needs a `unit`"))?;
@@ -58,7 +58,7 @@ pub(super) fn set_limit(
 }
 
 /// In the unit that the file uses, where that is exact or is all that it can hold.
-fn written_like(old: &str, unit: Option<Unit>, seconds: f64) -> String {
+pub(super) fn written_like(old: &str, unit: Option<Unit>, seconds: f64) -> String {
     let amount = |unit: Unit| (seconds / unit.seconds() * 1000.0).round() / 1000.0;
     let single = Unit::SUFFIXES
         .into_iter()

@@ -80,6 +80,15 @@ impl Setting {
         matches!(self.form, Form::ShellArray | Form::Matrix | Form::RegionsPattern)
     }
 
+    /// A limit as this setting's variable takes it: a bare number where it has a unit, and otherwise like `30m`.
+    pub fn spell(&self, seconds: f64) -> String {
+        edit::written_like(if self.unit().is_some() { "0" } else { "" }, self.unit(), seconds)
+    }
+
+    fn unit(&self) -> Option<Unit> {
+        if self.form == Form::TimeoutMinutes { Some(Unit::M) } else { self.unit }
+    }
+
     /// Whether it is the sort of setting that the advice is about, and is tied to what the advice names.
     pub fn governs(&self, advice: &Advice) -> bool {
         fn admits<'a>(parts: &[String], mut names: impl Iterator<Item = &'a String>) -> bool {

@@ -96,7 +96,7 @@ impl Analysis {
         let is_costly = |each: &&Occurrence<'_>| match each.result {
             Some(result) => {
                 result.outcome() == Outcome::Failed
-                    && self.kind(result.test(), each.run) != Some(FailureKind::PullRequest)
+                    && !matches!(self.kind(result.test(), each.run), Some(FailureKind::PullRequest | FailureKind::Echo))
             }
             None => !self.history.runs[each.run].outcomes.contains(&Outcome::Failed),
         };

@@ -144,7 +144,7 @@ impl Analysis {
     fn main_category(&self, track: &Track) -> Option<Category> {
         let own = track
             .observations()
-            .filter(|o| !matches!(o.kind, None | Some(FailureKind::Outage | FailureKind::PullRequest)));
+            .filter(|o| !matches!(o.kind, None | Some(FailureKind::Outage | FailureKind::Echo | FailureKind::PullRequest)));
         crate::most_common(own.filter_map(|observation| Some(self.failure(observation)?.category())))
     }
 }

@@ -69,8 +69,11 @@ impl store::Document for Cursor {
 }
 
 pub(super) async fn watch(app: &Arc<App>) {
+    if !app.config.runner.comments {
+        return;
+    }
     let clients: Vec<_> = app.config.sources.iter().filter_map(|source| Some((source.project(app), source.github()?.ok()?))).collect();
-    while app.config.runner.comments {
+    loop {
         for (at, (project, client)) in clients.iter().enumerate() {
             let is_first = clients[..at].iter().all(|(_, other)| other.repository() != client.repository());
             if is_first && let Err(error) = read_once(app, project, client).await {

@@ -123,7 +123,7 @@ fn drafts<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit
             evidence.push(format!("{kept} is its last region, so it stays until you add another."));
         }
         let left =
-            spread.by_region.values().filter(|there| !spread.has_lost(there)).count().saturating_sub(regions.len());
+            innocent().filter(|(_, there)| !spread.has_lost(there)).count();
         let mut draft = Draft {
             summary: summary(reason, sku, &regions, &named),
             sku,
@@ -132,9 +132,7 @@ fn drafts<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit
             effect: Effect::like(there + elsewhere, elsewhere).filter(|_| there.total > 0 && !regions.is_empty()),
             tradeoff: (left > 0 && !regions.is_empty() && !is_applied).then(|| {
                 format!(
-                    "It then runs in {}, and no longer covers {}.",
-                    text::count(left, "region"),
-                    text::list(&regions)
+                    "It no longer covers {}, and keeps {}.", text::list(&regions), text::count(left, "sound region")
                 )
             }),
             regions,

@@ -205,9 +205,15 @@ impl<'a> Case<'a> {
     /// What to say where the evidence gives no verdict.
     pub(super) fn question(&self) -> Option<OpenQuestion> {
         let (first, rate) = (self.timeouts().next()?.0, self.rate());
+        // A source without durations has no passes among the samples.
+        let is_untimed = rate.rest() == 0;
+        let rate = if is_untimed { Rate::new(rate.count, self.analysis.flakes(first.track).total.max(rate.count)) } else { rate };
+        if is_untimed && rate.count < MIN_TIMEOUTS {
+            return None;
+        }
         let what = self.wait.step.map_or("It".into(), |step| format!("\"{}\"", text::elide(step, 80)));
         let start = format!("{what} timed out after {} in {rate} runs.", text::duration(self.limit.seconds));
-        let (more, needed) = if rate.rest() == 0 || !self.durations_show_the_wait() {
+        let (more, needed) = if is_untimed || !self.durations_show_the_wait() {
             (
                 "Its passes do not show how long this wait takes: report step timings to learn whether it is slow or hangs.",
                 None,

@@ -91,7 +91,7 @@ pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exi
                 questions
                     .iter()
                     .take(SHORT_QUESTIONS)
-                    .for_each(|each| prose.item(format!("\"{}\": {}", text::elide(&each.subject, 90), settle(each))));
+                    .for_each(|each| prose.item(format!("\"{}\": {}", text::elide(&each.subject, 200), settle(each))));
             }
             let hidden = [
                 (standing.len() - shown.len(), "--all shows", "more piece"),

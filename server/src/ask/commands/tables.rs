@@ -35,6 +35,15 @@ fn day(time: Time) -> Cell {
     Cell::plain(time.format("%Y-%m-%d"))
 }
 
+/// Of a test with no failure of its own, what its failures were.
+fn cause(row: &TestRow) -> Cell {
+    match row.category {
+        None if row.pr_failures > row.outage_failures => Cell::new("(pull requests)", Tone::Faint),
+        None if row.outage_failures > 0 => Cell::new("(outage)", Tone::Faint),
+        category => Cell::optional(category),
+    }
+}
+
 pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
     let columns = [
         Text("Status"),
@@ -68,8 +77,7 @@ pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
             failed,
             cost(row.cost),
             trend(row.trend),
-            Cell::optional(row.category),
-            Cell::plain(name(row)),
+            cause(row), Cell::plain(name(row)),
         ]
     };
     let count = |status| format!("{} {status}", all.iter().filter(|row| row.status == status).count());

@@ -1,0 +1,9 @@
+//! Statuses, rates and advice on simulated histories whose truth is known.
+#![allow(clippy::unwrap_used)]
+
+mod accuracy;
+mod patches;
+mod rates;
+mod regions;
+mod simulation;
+mod timeouts;

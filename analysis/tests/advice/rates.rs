@@ -1,0 +1,151 @@
+use flakescope_analysis::{AdviceKind, ChangeKind, Rate, Reason, Status, TestRow, Trend};
+use model::{Category, Detail, Dimension, Outcome, RunOutcome};
+
+use crate::simulation::{World, commit, failure};
+
+fn row(world: &World, name: &str) -> TestRow {
+    world.analysis().tests().into_iter().find(|row| row.name == name).unwrap()
+}
+
+#[test]
+fn flaky_broken_fixed_and_too_few_runs_are_told_apart() {
+    let world = World::new(1).runs("main", 100, |run| {
+        run.fails_if("stable", false);
+        run.fails_if("flaky", run.n % 10 == 3);
+        run.fails_if("broken", run.n >= 94);
+        run.fails_if("fixed", (30..40).contains(&run.n));
+        run.fails_if("just failed", run.n == 98 || run.n == 99);
+        if run.n >= 96 {
+            run.fails_if("new", false);
+        }
+    });
+    let statuses = ["stable", "flaky", "broken", "fixed", "just failed", "new"].map(|name| row(&world, name).status);
+    assert_eq!(statuses, [Status::Healthy, Status::Flaky, Status::Broken, Status::Healthy, Status::Unknown, Status::Unknown]);
+    let fixed = row(&world, "fixed");
+    assert_eq!((fixed.flakiness.rate(), fixed.breakage_failures, fixed.trend, fixed.failure_rate), (Rate::new(0, 90), 10, Trend::Fixed, Some(0.1)));
+
+    let found = world.analysis().recommend();
+    let breakage = found.advice.iter().find(|advice| advice.kind == AdviceKind::FixBreakage).unwrap();
+    let url = format!("https://github.com/acme/shop/compare/{}...{}", commit(93), commit(94));
+    assert_eq!((&breakage.tests[..], breakage.commits.clone().unwrap().compare_url), (&["broken".to_owned()][..], Some(url)));
+    assert_eq!((found.questions[0].subject.as_str(), found.questions[0].runs_needed), ("just failed", Some(1)));
+}
+
+#[test]
+fn pooling_does_not_hide_a_job_that_always_fails() {
+    let world = World::new(1).runs("main", 200, |run| run.fails_if("test", false)).runs("main", 200, |run| {
+        run.record.run.key.job = "windows".into();
+        run.fails_if("test", true);
+    });
+    assert_eq!((row(&world, "test").status, row(&world, "test").flakiness.flakes), (Status::Broken, 0));
+}
+
+#[test]
+fn a_flaky_test_that_fails_in_a_new_way_three_times_running_is_broken() {
+    let world = World::new(1).runs("main", 100, |run| match run.n {
+        97.. => run.fails_with("test", Some(failure(Category::Crash, "nil pointer"))),
+        n => run.fails_if("test", n % 3 == 1),
+    });
+    assert_eq!(row(&world, "test").status, Status::Broken);
+}
+
+#[test]
+fn an_outage_is_one_incident_until_it_fails_to_end() {
+    let with_outage = |during: std::ops::Range<usize>| {
+        World::new(1).runs("main", 60, |run| {
+            let error = during.contains(&run.n).then(|| failure(Category::CloudError, "503"));
+            (0..8).for_each(|test| run.fails_with(&format!("test {test}"), error.clone()));
+        })
+    };
+    let past = row(&with_outage(20..22), "test 0");
+    assert_eq!((past.status, past.outage_failures, past.flakiness.flakes), (Status::Healthy, 2, 0));
+    assert_eq!(with_outage(20..22).analysis().rates_by("job").unwrap()[0].rates.outages, 2);
+    let lasting = with_outage(56..60);
+    assert_eq!(row(&lasting, "test 0").status, Status::Broken);
+    assert_eq!(lasting.advice().iter().map(|advice| advice.tests.len()).collect::<Vec<_>>(), [8]);
+}
+
+#[test]
+fn a_failed_setup_counts_against_the_job_and_no_test() {
+    let world = World::new(1).runs("main", 60, |run| match run.n {
+        10 | 56.. => run.record.failures.push(failure(Category::Auth, "expired")),
+        _ => run.fails_if("test", false),
+    });
+    assert_eq!(row(&world, "test").status, Status::Healthy);
+    assert_eq!(world.analysis().rates_by("job").unwrap()[0].rates.setup_failures, 5);
+    assert!(matches!(&world.advice()[..], [advice] if advice.kind == AdviceKind::FixBreakage && advice.tests.is_empty()));
+}
+
+#[test]
+fn a_pull_requests_failure_is_a_flake_only_if_the_same_code_passed() {
+    let world = World::new(1).runs("main", 40, |run| {
+        run.is_of_pull(run.n as u64 / 2, &format!("head {}", run.n / 2));
+        run.fails_if("own bug", run.n / 2 == 3);
+        run.fails_if("flake", run.n == 10);
+    });
+    let (own, flake) = (row(&world, "own bug"), row(&world, "flake"));
+    assert_eq!((own.status, own.pr_failures, own.cost.weight()), (Status::Healthy, 2, 0.0));
+    assert_eq!((flake.status, flake.flakiness.rate()), (Status::Flaky, Rate::new(1, 40)));
+    assert!(flake.cost.blocked_prs_per_week > 0.0);
+}
+
+#[test]
+fn a_flake_that_never_fails_a_job_ranks_low() {
+    let world = World::new(1).runs("main", 60, |run| {
+        run.fails_if("warning", true);
+        run.fails_if("warning", false);
+        run.fails_if("costly", run.n % 20 == 7);
+        run.fails_if("informing", run.n % 4 == 0);
+        run.record.run.outcome = if run.n % 20 == 7 { RunOutcome::Failed } else { RunOutcome::Passed };
+    });
+    let rows = world.analysis().tests();
+    assert_eq!((rows[0].name.as_str(), row(&world, "warning").flakiness.flake_rate), ("costly", Some(1.0)));
+    assert_eq!(world.open(), []);
+}
+
+#[test]
+fn a_row_that_stands_for_the_whole_test_step_does_not_take_the_blame() {
+    let world = World::new(1).runs("main", 100, |run| {
+        run.fails_if("real", run.n % 4 == 1);
+        run.fails_if("Run template e2e - e2e container test", run.n % 4 == 1);
+    });
+    assert!(matches!(&world.advice()[..], [advice] if advice.tests == ["real"] && advice.reason == Reason::Flaky));
+}
+
+#[test]
+fn changes_have_a_start_and_an_end_and_a_new_flake_is_not_quarantined() {
+    let world = World::new(1).runs("main", 160, |run| {
+        run.fails_if("broke", (30..40).contains(&run.n));
+        run.fails_if("flakes", run.n >= 100 && run.n % 3 == 1);
+        let seconds = run.log_normal(if (60..120).contains(&run.n) { 200.0 } else { 100.0 }, 0.1);
+        run.result("slow", Outcome::Passed, seconds, Detail::default());
+    });
+    let changes = world.analysis().changes();
+    let seen: Vec<_> = changes.iter().map(|change| (change.kind, change.commits.clone().unwrap().bad, change.ended.is_some())).collect();
+    assert_eq!(seen, [(ChangeKind::BeganFlaking, commit(100), false), (ChangeKind::SlowedDown, commit(60), true), (ChangeKind::BeganFailing, commit(30), true)]);
+    assert_eq!(world.open(), []);
+    assert!(world.analysis().recommend().questions[0].summary.starts_with("Began to flake on main"));
+}
+
+#[test]
+fn a_region_that_only_failures_name_gives_a_count_and_no_rate() {
+    let world = World::new(1).runs("main", 20, |run| {
+        run.region = "";
+        let region = Some(Dimension::new("eastus", Dimension::FAILURE_TEXT));
+        match run.n % 5 {
+            1 => run.result("test", Outcome::Failed, 1.0, Detail { region, failure: Some(failure(Category::Network, "reset")), steps: Vec::new() }),
+            _ => run.fails_if("test", false),
+        }
+    });
+    let rows = world.analysis().regions().unwrap();
+    let named = &rows.iter().find(|row| row.region.is_some()).unwrap().rates;
+    assert_eq!((named.failed_runs, named.failure_rate, named.flakiness.flake_rate), (4, None, None));
+    assert_eq!(world.analysis().region_coverage().without_region, 20);
+}
+
+#[test]
+fn an_empty_history_has_empty_answers() {
+    let analysis = World::new(1).analysis();
+    assert!(analysis.tests().is_empty() && analysis.suites().unwrap().is_empty() && analysis.failures().unwrap().is_empty());
+    assert!(analysis.recommend().advice.is_empty() && analysis.changes().is_empty() && analysis.compare("a", "b").tests.is_empty());
+}
