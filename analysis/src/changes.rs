@@ -125,7 +125,9 @@ impl Analysis {
                 text::duration(slowdown.before)
             );
             let end = places.get(slowdown.slow.end).copied().unwrap_or(series.observations.len());
-            self.change(ChangeKind::SlowedDown, Some(test), series, places[slowdown.slow.start], end, summary)
+            let start = slowdown.slow.start;
+            let [good, bad] = [(start - 1).saturating_sub(slowdown.doubt), start + slowdown.doubt].map(|at| self.run(&series.observations[places[at]]));
+            Change { commits: Commits::between(good, bad), ..self.change(ChangeKind::SlowedDown, Some(test), series, places[start], end, summary) }
         };
         found.filter(|slowdown| slowdown.during - slowdown.before >= SLOWDOWN_MIN_S).map(change).collect()
     }

@@ -67,3 +67,8 @@ pub struct Verification {
     #[schema(value_type = String, format = DateTime)]
     pub updated: Time,
 }
+
+impl Verification {
+    /// The dimension in which its runs carry its id.
+    pub const DIMENSION: &str = "verification";
+}

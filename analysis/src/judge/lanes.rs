@@ -1,5 +1,5 @@
 use foldhash::HashMap;
-use model::{History, Run, Trigger};
+use model::{History, Run, Trigger, Verification};
 
 /// What a lane's runs are evidence for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -9,11 +9,19 @@ pub(crate) enum Role {
     /// Code that may hold a bug of its own: pull requests, and runs whose code is uncertain.
     Unmerged,
     Experiment,
+    /// An arm of a verification, whose settings differ from the other's on purpose.
+    Trial,
 }
 
 impl Role {
+    /// Runs with chosen settings speak only where no others do: only those of the lowest rank are heard.
+    pub(crate) fn rank(self) -> Self {
+        self.max(Self::Unmerged)
+    }
+
     fn of(run: &Run) -> Self {
         match run.trigger {
+            Trigger::Experiment if run.dimensions.contains_key(Verification::DIMENSION) => Self::Trial,
             Trigger::Experiment => Self::Experiment,
             _ if run.speaks_for_branch() => Self::Branch,
             _ => Self::Unmerged,

@@ -7,7 +7,7 @@ use super::{Lanes, Role};
 pub(crate) struct Tally {
     results: [u32; 4],
     /// The runs in which it ran, by role.
-    runs: [u32; 3],
+    runs: [u32; 4],
     /// The index of the newest such run, plus one.
     newest: u32,
 }

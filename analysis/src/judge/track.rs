@@ -47,11 +47,9 @@ impl Track {
         lanes: &Lanes,
         set_aside: impl Fn(usize) -> Option<FailureKind>,
     ) -> Self {
-        // Experiments run with chosen settings, so they speak only where nothing else does.
-        let is_experiment = |series: &Series| lanes.all[series.lane].role == Role::Experiment;
-        if !series.iter().all(is_experiment) {
-            series.retain(|series| !is_experiment(series));
-        }
+        let rank = |series: &Series| lanes.all[series.lane].role.rank();
+        let lowest = series.iter().map(rank).min();
+        series.retain(|series| Some(rank(series)) == lowest);
         for series in &mut series {
             series.judge(lanes.all[series.lane].role, history, &set_aside);
         }
@@ -137,7 +135,7 @@ impl Analysis {
         let settled = changes.filter_map(|series| Some(series.present().first()?.run)).max().unwrap_or(0);
         let is_flaky = |series: &Series| match self.lane(series).role {
             Role::Unmerged => series.observations.iter().any(|o| o.is_flake() && o.run >= settled),
-            Role::Branch | Role::Experiment => series.is_flaky(&self.history),
+            Role::Branch | Role::Experiment | Role::Trial => series.is_flaky(&self.history),
         };
         let in_doubt =
             |series: &Series| series.present().iter().any(|o| o.is_flake() || o.kind == Some(FailureKind::Undecided));

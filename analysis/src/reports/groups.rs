@@ -12,7 +12,6 @@ use utoipa::ToSchema;
 use super::{FlakeRate, Trend};
 use crate::{
     Analysis, Error, FailureKind, Rate,
-    judge::Role,
     stats::{Table, excess_p_value},
 };
 
@@ -153,11 +152,10 @@ impl Analysis {
     /// A row for each run of each group.
     fn trials(&self, dimension: Option<&str>, by_suite: bool) -> PolarsResult<DataFrame> {
         let (mut keys, mut counts) = (KEYS.map(|_| Vec::new()), COUNTS.map(|_| Vec::new()));
-        let experiments_speak = self.lanes.all.iter().all(|lane| lane.role == Role::Experiment);
+        let heard = self.lanes.all.iter().map(|lane| lane.role.rank()).min();
         let suite_numbers = self.suite_numbers(by_suite);
         for (index, stored) in self.history.runs.iter().enumerate() {
-            let role = self.lanes.role_of_run(index);
-            if role == Role::Experiment && !experiments_speak {
+            if Some(self.lanes.role_of_run(index).rank()) != heard {
                 continue;
             }
             let is_late = 2 * index >= self.history.runs.len();

@@ -127,18 +127,9 @@ impl Analysis {
 
     /// For a test that never failed, by the same choice of runs as [`Self::rated`].
     fn clean_runs(&self, index: TestIndex) -> Rate {
-        let [branch, unmerged, experiment] =
-            [Role::Branch, Role::Unmerged, Role::Experiment].map(|role| self.tallies[index as usize].runs(role));
-        Rate::new(
-            0,
-            if branch >= MIN_RUNS {
-                branch
-            } else if branch + unmerged > 0 {
-                branch + unmerged
-            } else {
-                experiment
-            },
-        )
+        let runs = |role| self.tallies[index as usize].runs(role);
+        let ordinary = runs(Role::Branch) + if runs(Role::Branch) >= MIN_RUNS { 0 } else { runs(Role::Unmerged) };
+        Rate::new(0, [ordinary, runs(Role::Experiment), runs(Role::Trial)].into_iter().find(|runs| *runs > 0).unwrap_or(0))
     }
 
     fn main_category(&self, track: &Track) -> Option<Category> {

@@ -3,6 +3,8 @@
 //! It finds the most probable split exactly, by dynamic programming. A segment is of one of three sorts: it never
 //! fails, it always fails, or it fails at some rate in between. Each change must pay for itself in likelihood.
 
+use std::ops::Range;
+
 /// The shortest segment, and so the fewest failures in a row that can be a breakage.
 pub(crate) const MIN_SEGMENT: usize = 3;
 
@@ -19,6 +21,33 @@ const MAX_CANDIDATES: usize = 400;
 
 /// The index at which each segment after the first begins.
 pub(crate) fn change_points(failed: &[bool]) -> Vec<usize> {
+    // A flaky test that broke and was mended goes back to its old rate. Cutting out such streaks first lets that be
+    // one rate, where the most probable split would have to pay for two.
+    let streaks = unlikely_streaks(failed);
+    let kept: Vec<usize> = (0..failed.len()).filter(|at| !streaks.iter().any(|streak| streak.contains(at))).collect();
+    let rest: Vec<bool> = kept.iter().map(|at| failed[*at]).collect();
+    let ends = streaks.iter().flat_map(|streak| [streak.start, streak.end]).filter(|at| (1..failed.len()).contains(at));
+    let mut changes: Vec<usize> = most_probable_split(&rest).into_iter().map(|at| kept[at]).chain(ends).collect();
+    changes.sort_unstable();
+    changes.dedup();
+    changes
+}
+
+/// Failures in a row that the rate on either side of them would hardly give anywhere in so long a series.
+fn unlikely_streaks(failed: &[bool]) -> Vec<Range<usize>> {
+    const SIDE: usize = 60;
+    const SURPRISE: f64 = 0.02;
+    let streaks = failed.chunk_by(|a, b| a == b).scan(0, |next, same| Some(std::mem::replace(next, *next + same.len())..*next));
+    let is_unlikely = |streak: &Range<usize>| {
+        let sides = [&failed[streak.start.saturating_sub(SIDE)..streak.start], &failed[streak.end..failed.len().min(streak.end + SIDE)]];
+        let rate_in = |side: &&[bool]| (side.iter().filter(|failed| **failed).count() + 1) as f64 / (side.len() + 2) as f64;
+        let rate = sides.iter().filter(|side| !side.is_empty()).map(rate_in).fold(0.0, f64::max);
+        (0.1..0.6).contains(&rate) && failed.len() as f64 * rate.powi(streak.len() as i32) < SURPRISE
+    };
+    streaks.filter(|streak| failed[streak.start] && streak.len() >= MIN_SEGMENT).filter(is_unlikely).collect()
+}
+
+fn most_probable_split(failed: &[bool]) -> Vec<usize> {
     let length = failed.len();
     // The best cut is never inside a streak, so only the ends of streaks are tried.
     let mut cuts = vec![(0, 0)];

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use statrs::statistics::{Data, OrderStatistics, RankTieBreaker};
 
-use super::{MIN_SEGMENT, median};
+use super::{MIN_SEGMENT, median, quantile};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Slowdown {
@@ -13,6 +13,8 @@ pub(crate) struct Slowdown {
     /// Medians.
     pub(crate) before: f64,
     pub(crate) during: f64,
+    /// It may have begun this many values earlier or later: a shift that is small beside the spread is hard to place.
+    pub(crate) doubt: usize,
 }
 
 /// Every stretch whose median is at least `ratio` times the level before it, where the ranks part by at least
@@ -25,7 +27,13 @@ pub(crate) fn slowdowns(values: &[f64], z: f64, ratio: f64) -> Vec<Slowdown> {
         match found.last_mut() {
             _ if typical <= usual * ratio => usual = usual.min(typical),
             Some(last) if last.slow.end == level.start => (last.slow.end, last.during) = (level.end, typical),
-            _ => found.push(Slowdown { slow: level, before: usual, during: typical }),
+            _ => {
+                let earlier = || values[..level.start].iter().copied();
+                // The interquartile range of a normal distribution is 1.35 standard deviations.
+                let spread = (quantile(earlier(), 0.75) / quantile(earlier(), 0.25)).ln() / 1.35;
+                let doubt = (8.0 * (spread / (typical / usual).ln()).powi(2)) as usize;
+                found.push(Slowdown { doubt: doubt.min(level.len() - 1), slow: level, before: usual, during: typical });
+            }
         }
     }
     found

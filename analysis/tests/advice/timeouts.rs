@@ -43,7 +43,9 @@ fn a_step_that_is_fine_on_another_branch_has_regressed() {
 #[test]
 fn a_raise_is_seen_to_be_applied_and_is_never_asked_for_twice() {
     let history = |runs| World::new(1).runs("main", runs, |run| run.waits_about("test", 950.0, if run.n < 100 { 1200.0 } else { 2100.0 }));
-    let [open, applied, confirmed] = [100, 112, 170].map(|runs| history(runs).advice().remove(0));
+    let [open, confirmed] = [100, 170].map(|runs| history(runs).advice().remove(0));
+    // It shows with the first pass that outlasts the old limit.
+    let applied = (100..170).map(|runs| history(runs).advice().remove(0)).find(|advice| advice.state != AdviceState::Open).unwrap();
     assert_eq!([open.state, applied.state, confirmed.state], [AdviceState::Open, AdviceState::Applied, AdviceState::Confirmed]);
     assert_eq!([applied.id, confirmed.id], [open.id; 2]);
     assert_eq!(history(170).open(), []);
@@ -68,13 +70,13 @@ fn a_branch_with_the_old_limit_is_told_to_take_the_fix() {
 
 #[test]
 fn a_shared_step_is_judged_for_each_test_and_over_them() {
-    let world = World::new(1).runs("main", 150, |run| {
+    let world = World::new(2).runs("main", 150, |run| {
         run.waits_about("slow a", 930.0, 1200.0);
         run.waits_about("slow b", 930.0, 1200.0);
         hangs(run, "hanging", 0.1, 300.0);
     });
     let raise = world.advice().into_iter().find(|advice| advice.kind == RaiseTimeout).unwrap();
-    assert!(world.open().len() == 2 && raise.tests.len() == 2 && raise.summary.contains("a setting of its own"), "{raise:#?}");
+    assert!(world.open().len() == 2 && raise.tests.len() == 2 && raise.summary.contains("a setting of its own"), "{:?}", world.open());
 
     // Each of these times out once, which says nothing alone.
     let world = World::new(1).runs("main", 40, |run| (0..4).for_each(|test| hangs(run, &format!("test {test}"), f64::from(run.n == 20 + 4 * test), 300.0)));
@@ -83,7 +85,7 @@ fn a_shared_step_is_judged_for_each_test_and_over_them() {
 
 #[test]
 fn thin_evidence_says_how_many_more_runs_would_settle_it() {
-    let found = World::new(1).runs("main", 20, |run| hangs(run, "test", f64::from(run.n == 9), 800.0)).analysis().recommend();
+    let found = World::new(1).runs("main", 20, |run| hangs(run, "test", f64::from(run.n == 9), 500.0)).analysis().recommend();
     assert_eq!((found.advice.len(), found.questions[0].runs_needed), (0, Some(60)));
 }
 

@@ -119,7 +119,7 @@ fn by_variable(advice: &Advice, tied: &[&Setting]) -> Option<(Settings, Settings
 fn prior(history: &History, job: &str, tests: &[String], regions: Option<&[String]>) -> Prior {
     let targets: Vec<bool> = history.tests.iter().map(|stored| is_target(tests, stored.test.name())).collect();
     // A pull request may have failed by its own fault, and another verification's arms had settings of their own.
-    let is_plain = |run: &model::Run| run.speaks_for_branch() || (run.trigger == Trigger::Experiment && !run.dimensions.contains_key("arm"));
+    let is_plain = |run: &model::Run| run.speaks_for_branch() || (run.trigger == Trigger::Experiment && !run.dimensions.contains_key(model::Verification::DIMENSION));
     let plain = history.retaining(is_plain);
     let is_placed = |region: Option<&model::Dimension>| regions.is_none_or(|all| region.is_some_and(|region| all.contains(&region.value)));
     let own: Vec<_> = plain.runs.iter().filter(|stored| stored.run.key.job == job).collect();

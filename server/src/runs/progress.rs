@@ -182,7 +182,7 @@ impl Progress {
         let settings = &[&self.experiment.baseline, &self.experiment.candidate][arm].settings;
         let mut cells = settings.cells(suite);
         let cell = cells.swap_remove(nth % cells.len());
-        let labels = [("arm".into(), ARMS[arm].into()), ("verification".into(), self.verification().id.to_string())].into();
+        let labels = [("arm".into(), ARMS[arm].into()), (Verification::DIMENSION.into(), self.verification().id.to_string())].into();
         Execution { labels, tests: self.experiment.tests.clone(), ..Execution::new(&self.experiment.suite, suite.clone(), cell, settings, checkout.clone()) }
     }
 

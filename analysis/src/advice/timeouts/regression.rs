@@ -71,9 +71,10 @@ fn at_a_commit<'a>(analysis: &Analysis, samples: &[Sample<'a>], cutoff: f64) -> 
         slower.as_ref().map(|found| found.slow.start).or_else(|| change_points(&flags).into_iter().find(is_worse))?;
     let (before, since) = (over(&samples[..start], cutoff), over(&samples[start..], cutoff));
     // Durations show a change at once. Timeouts alone may have been possible for some runs before the first.
-    let good = (start - 1).saturating_sub(if slower.is_some() { 0 } else { unseen_runs(since) });
+    let (earlier, later) = slower.as_ref().map_or((unseen_runs(since), 0), |found| (found.doubt, found.doubt));
+    let good = (start - 1).saturating_sub(earlier);
     let (good, bad) = (analysis.run(samples[good].observation), analysis.run(samples[start].observation));
-    let commits = Commits::between(good, bad).filter(|_| bad.pull.is_none());
+    let commits = Commits::between(good, analysis.run(samples[start + later].observation)).filter(|_| bad.pull.is_none());
     let (branch, blame) =
         (samples[start].branch, commits.as_ref().map_or(String::new(), |commits| format!(", {}", commits.blame())));
     let mut evidence =
