@@ -126,8 +126,12 @@ impl Analysis {
             );
             let end = places.get(slowdown.slow.end).copied().unwrap_or(series.observations.len());
             let start = slowdown.slow.start;
-            let [good, bad] = [(start - 1).saturating_sub(slowdown.doubt), start + slowdown.doubt].map(|at| self.run(&series.observations[places[at]]));
-            Change { commits: Commits::between(good, bad), ..self.change(ChangeKind::SlowedDown, Some(test), series, places[start], end, summary) }
+            let [good, bad] = [(start - 1).saturating_sub(slowdown.doubt), start + slowdown.doubt]
+                .map(|at| self.run(&series.observations[places[at]]));
+            Change {
+                commits: Commits::between(good, bad),
+                ..self.change(ChangeKind::SlowedDown, Some(test), series, places[start], end, summary)
+            }
         };
         found.filter(|slowdown| slowdown.during - slowdown.before >= SLOWDOWN_MIN_S).map(change).collect()
     }

@@ -109,7 +109,12 @@ impl Runner {
             // Go splits the pattern at slashes, and matches each part with one level of subtests.
             Self::Go => joined(
                 |entry| {
-                    entry.name.split('/').map(|level| format!("^{}$", name_pattern(level))).collect::<Vec<_>>().join("/")
+                    entry
+                        .name
+                        .split('/')
+                        .map(|level| format!("^{}$", name_pattern(level)))
+                        .collect::<Vec<_>>()
+                        .join("/")
                 },
                 "|",
             ),

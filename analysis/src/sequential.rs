@@ -42,12 +42,15 @@ pub enum Finding {
 
 /// The stake's multiple after so many telling pairs won and lost.
 fn wealth(won: usize, lost: usize) -> f64 {
-    BETS.iter().map(|(stake, share)| stake * (2.0 * share).powi(won as i32) * (2.0 * (1.0 - share)).powi(lost as i32)).sum()
+    BETS.iter()
+        .map(|(stake, share)| stake * (2.0 * share).powi(won as i32) * (2.0 * (1.0 - share)).powi(lost as i32))
+        .sum()
 }
 
 /// The pairs that the candidate won, and those that it lost.
 fn score(baseline: &[Trial], candidate: &[Trial]) -> (usize, usize) {
-    let count = |worse: &[Trial], better: &[Trial]| worse.iter().zip(better).filter(|(a, b)| a.failed && !b.failed).count();
+    let count =
+        |worse: &[Trial], better: &[Trial]| worse.iter().zip(better).filter(|(a, b)| a.failed && !b.failed).count();
     (count(baseline, candidate), count(candidate, baseline))
 }
 
@@ -55,7 +58,8 @@ fn score(baseline: &[Trial], candidate: &[Trial]) -> (usize, usize) {
 pub fn paired(baseline: &[Trial], candidate: &[Trial]) -> Finding {
     let (won, lost) = score(baseline, candidate);
     // The opposite bet, against a worthwhile gain: on no gain, and on a loss.
-    let against = |share: f64| (share / WORTHWHILE).powi(won as i32) * ((1.0 - share) / (1.0 - WORTHWHILE)).powi(lost as i32);
+    let against =
+        |share: f64| (share / WORTHWHILE).powi(won as i32) * ((1.0 - share) / (1.0 - WORTHWHILE)).powi(lost as i32);
     settle(wealth(won, lost), 0.7 * against(0.5) + 0.3 * against(0.15), baseline, candidate)
 }
 
@@ -92,7 +96,8 @@ pub fn can_still_improve(baseline: &[Trial], candidate: &[Trial], more_pairs: us
 pub fn expected_runs(history: Rate, against_history: bool) -> usize {
     const MOST: usize = 10_000;
     if against_history {
-        let confirms = |runs: &usize| self::against_history(history, &vec![Trial::default(); *runs]) == Finding::Improved;
+        let confirms =
+            |runs: &usize| self::against_history(history, &vec![Trial::default(); *runs]) == Finding::Improved;
         return (1..MOST).collect::<Vec<_>>().partition_point(|runs| !confirms(runs)) + 1;
     }
     let wins = (1..MOST).find(|won| wealth(*won, 0) >= PROOF).unwrap_or(MOST);
@@ -110,7 +115,10 @@ mod tests {
     /// The share of trials with each finding, and the median number of runs. `brings` is the rate of a new failure.
     fn simulate(baseline: f64, candidate: f64, brings: f64, max_runs: usize) -> ([f64; 3], usize) {
         let rng = &mut StdRng::seed_from_u64(1);
-        let mut trial = |rate: f64, brings: f64| Trial { failed: rng.random_bool(rate), other_failures: rng.random_bool(brings).then(Id::default).into_iter().collect() };
+        let mut trial = |rate: f64, brings: f64| Trial {
+            failed: rng.random_bool(rate),
+            other_failures: rng.random_bool(brings).then(Id::default).into_iter().collect(),
+        };
         let mut ends = Vec::new();
         for _ in 0..TRIALS {
             let (mut before, mut after, mut finding) = (Vec::new(), Vec::new(), Finding::Open);
@@ -157,7 +165,10 @@ mod tests {
         assert_eq!(against_history(Rate::new(9, 28), &passes(needed - 1)), Finding::Open);
         assert_eq!(against_history(Rate::new(9, 28), &passes(needed)), Finding::Improved);
         assert!(expected_runs(Rate::new(90, 280), true) < needed);
-        assert_eq!(against_history(Rate::new(9, 28), &vec![Trial { failed: true, ..Trial::default() }; 3]), Finding::NoGain);
+        assert_eq!(
+            against_history(Rate::new(9, 28), &vec![Trial { failed: true, ..Trial::default() }; 3]),
+            Finding::NoGain
+        );
         assert_eq!(against_history(Rate::new(0, 28), &passes(500)), Finding::Open);
     }
 }

@@ -19,8 +19,9 @@ impl Window {
         Self { since: until.checked_sub_signed(TimeDelta::days(days.into())).unwrap_or(Time::MIN_UTC), until }
     }
 
+    /// To the millisecond, as the store selects.
     pub fn contains(self, time: Time) -> bool {
-        (self.since..=self.until).contains(&time)
+        (self.since.timestamp_millis()..=self.until.timestamp_millis()).contains(&time.timestamp_millis())
     }
 }
 
@@ -109,6 +110,7 @@ mod tests {
     fn days_count_back_from_the_newest_run() {
         let newest = Time::from_timestamp(1_600_000_000, 0).unwrap();
         assert_eq!(Filter::default().window(newest), Window { since: newest - TimeDelta::days(30), until: newest });
+        assert!(Filter::default().window(newest).contains(newest + TimeDelta::microseconds(500)));
         let huge = Filter { days: Some(u32::MAX), ..Filter::default() };
         assert!(huge.window(newest).contains(Time::UNIX_EPOCH));
     }

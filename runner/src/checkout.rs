@@ -59,7 +59,8 @@ impl Drop for Worktree {
     fn drop(&mut self) {
         // A cleanup that is still owed may need the files that the setup left here.
         if !crate::local::is_owed_in(&self.home, &self.root) {
-            let _ = git(self.home.config_folder(), &["worktree", "remove", "--force", &self.root.to_string_lossy()], "");
+            let _ =
+                git(self.home.config_folder(), &["worktree", "remove", "--force", &self.root.to_string_lossy()], "");
         }
     }
 }

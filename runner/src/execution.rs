@@ -20,7 +20,8 @@ impl Settings {
     pub fn from_pairs(suite: &Suite, pairs: &[(String, String)]) -> Result<Self, Error> {
         let mut settings = Self::default();
         for (key, value) in pairs {
-            let is_variable = key.starts_with(|c: char| c.is_ascii_uppercase()) && key.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+            let is_variable = key.starts_with(|c: char| c.is_ascii_uppercase())
+                && key.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
             if suite.matrix.contains_key(key) {
                 settings.matrix.entry(key.clone()).or_default().push(value.clone());
             } else if suite.templates().contains_key(key) || (is_variable && suite.github.is_none()) {
@@ -28,7 +29,9 @@ impl Settings {
             } else {
                 let known = text::list(suite.matrix.keys().chain(suite.templates().keys()));
                 let known = if known.is_empty() { String::new() } else { format!(" It has {known}.") };
-                return Err(Error::Invalid(format!("{key:?} is neither a key of the suite nor a VARIABLE in capitals.{known}")));
+                return Err(Error::Invalid(format!(
+                    "{key:?} is neither a key of the suite nor a VARIABLE in capitals.{known}"
+                )));
             }
         }
         Ok(settings)
@@ -38,7 +41,9 @@ impl Settings {
     pub fn cells(&self, suite: &Suite) -> Vec<BTreeMap<String, String>> {
         suite.matrix.iter().fold(vec![BTreeMap::new()], |cells, (key, values)| {
             let values = self.matrix.get(key).unwrap_or(values);
-            let extended = |cell: &BTreeMap<_, _>, value: &String| cell.clone().into_iter().chain([(key.clone(), value.clone())]).collect();
+            let extended = |cell: &BTreeMap<_, _>, value: &String| {
+                cell.clone().into_iter().chain([(key.clone(), value.clone())]).collect()
+            };
             cells.iter().flat_map(|cell| values.iter().map(move |value| extended(cell, value))).collect()
         })
     }
@@ -62,9 +67,24 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub fn new(suite_name: &str, suite: Arc<Suite>, cell: BTreeMap<String, String>, settings: &Settings, checkout: Checkout) -> Self {
+    pub fn new(
+        suite_name: &str,
+        suite: Arc<Suite>,
+        cell: BTreeMap<String, String>,
+        settings: &Settings,
+        checkout: Checkout,
+    ) -> Self {
         let (name, overrides) = (unique_name(suite_name), settings.variables.clone());
-        Self { suite_name: suite_name.into(), suite, name, cell, overrides, labels: BTreeMap::new(), checkout, tests: Vec::new() }
+        Self {
+            suite_name: suite_name.into(),
+            suite,
+            name,
+            cell,
+            overrides,
+            labels: BTreeMap::new(),
+            checkout,
+            tests: Vec::new(),
+        }
     }
 
     /// The suite's variables, or its workflow's inputs, filled in.
@@ -113,7 +133,8 @@ pub(crate) fn placeholders(template: &str) -> impl Iterator<Item = &str> {
 fn placed(template: &str) -> impl Iterator<Item = (usize, &str)> {
     template.match_indices('{').filter(|(at, _)| !template[..*at].ends_with('$')).filter_map(|(at, _)| {
         let (key, _) = template[at + 1..].split_once('}')?;
-        let is_key = key.starts_with(|c: char| c.is_ascii_alphabetic()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        let is_key = key.starts_with(|c: char| c.is_ascii_alphabetic())
+            && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         is_key.then_some((at, key))
     })
 }

@@ -120,23 +120,40 @@ impl Suite {
 
     pub fn check(&self, name: &str) -> Result<(), Error> {
         let invalid = |what: String| Err(Error::Invalid(format!("[suites.{name}] {what}")));
-        if [self.command.is_some(), self.github.is_some(), self.prow.is_some()].iter().filter(|is_set| **is_set).count() != 1 {
+        if [self.command.is_some(), self.github.is_some(), self.prow.is_some()].iter().filter(|is_set| **is_set).count()
+            != 1
+        {
             return invalid("needs exactly one of `command`, `github` and `prow`".into());
         }
-        if !self.is_local() && [&self.setup, &self.collect, &self.cleanup, &self.reports].iter().any(|key| key.is_some()) {
+        if !self.is_local()
+            && [&self.setup, &self.collect, &self.cleanup, &self.reports].iter().any(|key| key.is_some())
+        {
             return invalid("runs on a CI service, where the job itself must set up, report and clean up".into());
         }
-        if let Some((key, _)) = self.matrix.iter().find(|(key, values)| values.is_empty() || BUILT_IN.contains(&key.as_str())) {
-            return invalid(format!("matrix key `{key}` needs at least one value, and a name other than {}", BUILT_IN.join(", ")));
+        if let Some((key, _)) =
+            self.matrix.iter().find(|(key, values)| values.is_empty() || BUILT_IN.contains(&key.as_str()))
+        {
+            return invalid(format!(
+                "matrix key `{key}` needs at least one value, and a name other than {}",
+                BUILT_IN.join(", ")
+            ));
         }
         let is_known = |key: &&str| self.matrix.contains_key(*key) || BUILT_IN.contains(key);
-        if let Some(key) = self.templates().values().chain(&self.reports).flat_map(|text| placeholders(text)).find(|key| !is_known(key)) {
+        if let Some(key) = self
+            .templates()
+            .values()
+            .chain(&self.reports)
+            .flat_map(|text| placeholders(text))
+            .find(|key| !is_known(key))
+        {
             return invalid(format!("uses {{{key}}}, which is not a key of its matrix"));
         }
         // They would be left as they are, which the author cannot have meant.
         let commands = [&self.setup, &self.command, &self.collect, &self.cleanup].into_iter().flatten();
         match commands.flat_map(|command| placeholders(command)).find(|key| self.matrix.contains_key(*key)) {
-            Some(key) => invalid(format!("has {{{key}}} in a command. Values are never pasted there: pass it through `env`")),
+            Some(key) => {
+                invalid(format!("has {{{key}}} in a command. Values are never pasted there: pass it through `env`"))
+            }
             None => Ok(()),
         }
     }

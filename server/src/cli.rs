@@ -5,7 +5,9 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use store::Address;
 use tracing_subscriber::EnvFilter;
 
-use crate::{app::App, ask, bots, config::Config, demo, failures, filter::FilterArgs, http, output::Format, runs, sources};
+use crate::{
+    app::App, ask, bots, config::Config, demo, failures, filter::FilterArgs, http, output::Format, runs, sources,
+};
 
 /// The exit statuses, the same for every command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -33,6 +33,7 @@ pub(crate) struct FilterArgs {
 impl FilterArgs {
     pub(crate) fn into_filter(self, project: Option<&str>) -> Filter {
         let Self { job, branch, region, dimensions, days, since, until } = self;
+        let region = region.map(|region| ingest::normalize::known_region(&region).unwrap_or(region));
         let dimensions = dimensions.into_iter().collect();
         Filter { project: project.map(Into::into), job, branch, region, dimensions, days, since, until }
     }

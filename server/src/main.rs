@@ -1,7 +1,5 @@
 //! The `flakescope` binary: command line, config, routes and background work. It wires; the rules are in the libraries.
 
-#![allow(dead_code, unused_imports, reason = "the commands that use them are still to come")]
-
 mod app;
 mod ask;
 mod bots;

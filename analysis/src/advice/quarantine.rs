@@ -44,7 +44,8 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
             continue;
         }
         if rate.low() > MOSTLY {
-            let summary = format!("Fails in {rate} runs. That is more likely a bug that it sometimes misses than a flake.");
+            let summary =
+                format!("Fails in {rate} runs. That is more likely a bug that it sometimes misses than a flake.");
             findings.questions.push(analysis.question(track, failures, summary, None));
             continue;
         }

@@ -37,7 +37,7 @@ impl Analysis {
             if stored.run.outcome != RunOutcome::Failed {
                 continue;
             }
-            
+
             let share = if is_test { 1.0 / self.failed_tests[index].max(1) as f64 } else { 1.0 };
             runs += share;
             if let Some(seconds) = stored.run.duration_s {

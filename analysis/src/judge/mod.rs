@@ -46,7 +46,8 @@ impl Analysis {
         if outages::withdraw_lasting(&jobs, &mut outages) {
             jobs = job_tracks(&history, &lanes, &outages);
         }
-        let failed_tests: Vec<usize> = history.runs.iter().map(|stored| wrappers::failed_tests(&history, stored)).collect();
+        let failed_tests: Vec<usize> =
+            history.runs.iter().map(|stored| wrappers::failed_tests(&history, stored)).collect();
         let judge_tests = || {
             let judge = |(test, observed)| {
                 let is_wrapper = wrappers::is_wrapper_at(&history, test);

@@ -116,9 +116,13 @@ impl Analysis {
         let later = lane.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &self.history.runs[*run]);
         // A red run may have ended before reaching it, unless it ran about as many tests as it used to.
         let size = self.history.runs[last.run].outcomes.len();
-        let is_whole = |stored: &model::StoredRun| stored.run.outcome == model::RunOutcome::Passed || (last.position.is_some() && 10 * stored.outcomes.len() >= 9 * size && stored.run.outcome == model::RunOutcome::Failed);
-        let gone =
-            later.filter(|stored| is_whole(stored)).count() >= crate::stats::MIN_SEGMENT;
+        let is_whole = |stored: &model::StoredRun| {
+            stored.run.outcome == model::RunOutcome::Passed
+                || (last.position.is_some()
+                    && 10 * stored.outcomes.len() >= 9 * size
+                    && stored.run.outcome == model::RunOutcome::Failed)
+        };
+        let gone = later.filter(|stored| is_whole(stored)).count() >= crate::stats::MIN_SEGMENT;
         let of_project = self.lanes.all.iter().filter(|other| other.project == lane.project && other.role == lane.role);
         let newest = of_project.filter_map(|other| other.runs.last()).max().map_or(last.run, |run| *run);
         !gone && self.history.runs[newest].run.started - self.run(last).started <= RETIRED_AFTER * 2
@@ -128,7 +132,11 @@ impl Analysis {
         let broken: Vec<_> = self.live(track).filter(|series| series.breakage().is_some()).collect();
         if !broken.is_empty() {
             // One that was removed or skipped while broken was never seen to recover.
-            return if broken.iter().any(|series| self.is_still_run(series)) { Status::Broken } else { Status::Unknown };
+            return if broken.iter().any(|series| self.is_still_run(series)) {
+                Status::Broken
+            } else {
+                Status::Unknown
+            };
         }
         // Pull requests have no change points, so their flakes count only since the branches last changed.
         let changes = track.series.iter().filter(|series| series.segments.len() > 1);

@@ -129,13 +129,16 @@ impl Analysis {
     fn clean_runs(&self, index: TestIndex) -> Rate {
         let runs = |role| self.tallies[index as usize].runs(role);
         let ordinary = runs(Role::Branch) + if runs(Role::Branch) >= MIN_RUNS { 0 } else { runs(Role::Unmerged) };
-        Rate::new(0, [ordinary, runs(Role::Experiment), runs(Role::Trial)].into_iter().find(|runs| *runs > 0).unwrap_or(0))
+        Rate::new(
+            0,
+            [ordinary, runs(Role::Experiment), runs(Role::Trial)].into_iter().find(|runs| *runs > 0).unwrap_or(0),
+        )
     }
 
     fn main_category(&self, track: &Track) -> Option<Category> {
-        let own = track
-            .observations()
-            .filter(|o| !matches!(o.kind, None | Some(FailureKind::Outage | FailureKind::Echo | FailureKind::PullRequest)));
+        let own = track.observations().filter(|o| {
+            !matches!(o.kind, None | Some(FailureKind::Outage | FailureKind::Echo | FailureKind::PullRequest))
+        });
         crate::most_common(own.filter_map(|observation| Some(self.failure(observation)?.category())))
     }
 }

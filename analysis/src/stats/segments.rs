@@ -37,10 +37,15 @@ pub(crate) fn change_points(failed: &[bool]) -> Vec<usize> {
 fn unlikely_streaks(failed: &[bool]) -> Vec<Range<usize>> {
     const SIDE: usize = 60;
     const SURPRISE: f64 = 0.02;
-    let streaks = failed.chunk_by(|a, b| a == b).scan(0, |next, same| Some(std::mem::replace(next, *next + same.len())..*next));
+    let streaks =
+        failed.chunk_by(|a, b| a == b).scan(0, |next, same| Some(std::mem::replace(next, *next + same.len())..*next));
     let is_unlikely = |streak: &Range<usize>| {
-        let sides = [&failed[streak.start.saturating_sub(SIDE)..streak.start], &failed[streak.end..failed.len().min(streak.end + SIDE)]];
-        let rate_in = |side: &&[bool]| (side.iter().filter(|failed| **failed).count() + 1) as f64 / (side.len() + 2) as f64;
+        let sides = [
+            &failed[streak.start.saturating_sub(SIDE)..streak.start],
+            &failed[streak.end..failed.len().min(streak.end + SIDE)],
+        ];
+        let rate_in =
+            |side: &&[bool]| (side.iter().filter(|failed| **failed).count() + 1) as f64 / (side.len() + 2) as f64;
         let rate = sides.iter().filter(|side| !side.is_empty()).map(rate_in).fold(0.0, f64::max);
         (0.1..0.6).contains(&rate) && failed.len() as f64 * rate.powi(streak.len() as i32) < SURPRISE
     };

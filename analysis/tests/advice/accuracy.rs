@@ -52,7 +52,8 @@ fn intervals_cover_the_true_rate_amid_outages_and_breakages() {
 #[test]
 fn a_steady_flake_is_called_flaky() {
     for rate in [0.05, 0.3, 0.5] {
-        let status = |seed| World::new(seed).runs("main", RUNS, |run| run.flakes("test", rate)).analysis().tests()[0].status;
+        let status =
+            |seed| World::new(seed).runs("main", RUNS, |run| run.flakes("test", rate)).analysis().tests()[0].status;
         assert!(share(&format!("flakes of {rate} called flaky"), |seed| status(seed) == Status::Flaky) >= 0.96);
     }
 }
@@ -64,10 +65,22 @@ fn false_discoveries_stay_controlled_over_many_tests_and_regions() {
             (0..12).for_each(|test| run.flakes(&test.to_string(), 0.1));
             run.flakes("regional", if run.region == "uksouth" { in_uksouth } else { 0.05 });
         });
-        world.advice().into_iter().filter(|advice| advice.kind == AdviceKind::AvoidRegion).map(|advice| (advice.tests.concat(), advice.regions.concat())).collect()
+        world
+            .advice()
+            .into_iter()
+            .filter(|advice| advice.kind == AdviceKind::AvoidRegion)
+            .map(|advice| (advice.tests.concat(), advice.regions.concat()))
+            .collect()
     };
-    assert!(share("histories with no guilty region in which one is accused", |seed| !accused(seed, 0.05).is_empty()) <= 0.02);
-    assert!(share("a region of 50% against 5% named, and no other", |seed| accused(seed, 0.5) == [("regional".into(), "uksouth".into())]) >= 0.85);
+    assert!(
+        share("histories with no guilty region in which one is accused", |seed| !accused(seed, 0.05).is_empty())
+            <= 0.02
+    );
+    assert!(
+        share("a region of 50% against 5% named, and no other", |seed| accused(seed, 0.5)
+            == [("regional".into(), "uksouth".into())])
+            >= 0.85
+    );
 }
 
 #[test]
@@ -75,9 +88,14 @@ fn a_slow_tail_is_raised_enough_whatever_its_shape() {
     for (name, shape) in SHAPES {
         let mut sample = Vec::new();
         World::new(0).runs("main", 20_000, |run| sample.push(shape(run)));
-        let still_over = |limit: f64| sample.iter().filter(|seconds| **seconds >= limit).count() as f64 / sample.len() as f64;
+        let still_over =
+            |limit: f64| sample.iter().filter(|seconds| **seconds >= limit).count() as f64 / sample.len() as f64;
         let is_good = |limit: f64| still_over(limit) <= still_over(LIMIT) / 3.0 && limit <= 3.0 * LIMIT;
-        assert!(share(&format!("{name}: raised so that two timeouts in three are cured"), |seed| raise(seed, shape).is_some_and(is_good)) >= 0.85);
+        assert!(
+            share(&format!("{name}: raised so that two timeouts in three are cured"), |seed| raise(seed, shape)
+                .is_some_and(is_good))
+                >= 0.85
+        );
     }
 }
 

@@ -20,14 +20,23 @@ fn flaky_broken_fixed_and_too_few_runs_are_told_apart() {
         }
     });
     let statuses = ["stable", "flaky", "broken", "fixed", "just failed", "new"].map(|name| row(&world, name).status);
-    assert_eq!(statuses, [Status::Healthy, Status::Flaky, Status::Broken, Status::Healthy, Status::Unknown, Status::Unknown]);
+    assert_eq!(
+        statuses,
+        [Status::Healthy, Status::Flaky, Status::Broken, Status::Healthy, Status::Unknown, Status::Unknown]
+    );
     let fixed = row(&world, "fixed");
-    assert_eq!((fixed.flakiness.rate(), fixed.breakage_failures, fixed.trend, fixed.failure_rate), (Rate::new(0, 90), 10, Trend::Fixed, Some(0.1)));
+    assert_eq!(
+        (fixed.flakiness.rate(), fixed.breakage_failures, fixed.trend, fixed.failure_rate),
+        (Rate::new(0, 90), 10, Trend::Fixed, Some(0.1))
+    );
 
     let found = world.analysis().recommend();
     let breakage = found.advice.iter().find(|advice| advice.kind == AdviceKind::FixBreakage).unwrap();
     let url = format!("https://github.com/acme/shop/compare/{}...{}", commit(93), commit(94));
-    assert_eq!((&breakage.tests[..], breakage.commits.clone().unwrap().compare_url), (&["broken".to_owned()][..], Some(url)));
+    assert_eq!(
+        (&breakage.tests[..], breakage.commits.clone().unwrap().compare_url),
+        (&["broken".to_owned()][..], Some(url))
+    );
     assert_eq!((found.questions[0].subject.as_str(), found.questions[0].runs_needed), ("just failed", Some(1)));
 }
 
@@ -73,7 +82,9 @@ fn a_failed_setup_counts_against_the_job_and_no_test() {
     });
     assert_eq!(row(&world, "test").status, Status::Healthy);
     assert_eq!(world.analysis().rates_by("job").unwrap()[0].rates.setup_failures, 5);
-    assert!(matches!(&world.advice()[..], [advice] if advice.kind == AdviceKind::FixBreakage && advice.tests.is_empty()));
+    assert!(
+        matches!(&world.advice()[..], [advice] if advice.kind == AdviceKind::FixBreakage && advice.tests.is_empty())
+    );
 }
 
 #[test]
@@ -121,8 +132,18 @@ fn changes_have_a_start_and_an_end_and_a_new_flake_is_not_quarantined() {
         run.result("slow", Outcome::Passed, seconds, Detail::default());
     });
     let changes = world.analysis().changes();
-    let seen: Vec<_> = changes.iter().map(|change| (change.kind, change.commits.clone().unwrap().bad, change.ended.is_some())).collect();
-    assert_eq!(seen, [(ChangeKind::BeganFlaking, commit(100), false), (ChangeKind::SlowedDown, commit(60), true), (ChangeKind::BeganFailing, commit(30), true)]);
+    let seen: Vec<_> = changes
+        .iter()
+        .map(|change| (change.kind, change.commits.clone().unwrap().bad, change.ended.is_some()))
+        .collect();
+    assert_eq!(
+        seen,
+        [
+            (ChangeKind::BeganFlaking, commit(100), false),
+            (ChangeKind::SlowedDown, commit(60), true),
+            (ChangeKind::BeganFailing, commit(30), true)
+        ]
+    );
     assert_eq!(world.open(), []);
     assert!(world.analysis().recommend().questions[0].summary.starts_with("Began to flake on main"));
 }
@@ -133,7 +154,12 @@ fn a_region_that_only_failures_name_gives_a_count_and_no_rate() {
         run.region = "";
         let region = Some(Dimension::new("eastus", Dimension::FAILURE_TEXT));
         match run.n % 5 {
-            1 => run.result("test", Outcome::Failed, 1.0, Detail { region, failure: Some(failure(Category::Network, "reset")), steps: Vec::new() }),
+            1 => run.result(
+                "test",
+                Outcome::Failed,
+                1.0,
+                Detail { region, failure: Some(failure(Category::Network, "reset")), steps: Vec::new() },
+            ),
             _ => run.fails_if("test", false),
         }
     });
@@ -146,6 +172,12 @@ fn a_region_that_only_failures_name_gives_a_count_and_no_rate() {
 #[test]
 fn an_empty_history_has_empty_answers() {
     let analysis = World::new(1).analysis();
-    assert!(analysis.tests().is_empty() && analysis.suites().unwrap().is_empty() && analysis.failures().unwrap().is_empty());
-    assert!(analysis.recommend().advice.is_empty() && analysis.changes().is_empty() && analysis.compare("a", "b").tests.is_empty());
+    assert!(
+        analysis.tests().is_empty() && analysis.suites().unwrap().is_empty() && analysis.failures().unwrap().is_empty()
+    );
+    assert!(
+        analysis.recommend().advice.is_empty()
+            && analysis.changes().is_empty()
+            && analysis.compare("a", "b").tests.is_empty()
+    );
 }

@@ -8,7 +8,8 @@ use model::Category::{self, Capacity, Quota, SkuUnavailable};
 use crate::simulation::{REGIONS, Scene, World};
 
 fn avoided(world: &World) -> Vec<(Reason, String)> {
-    let open = world.advice().into_iter().filter(|advice| advice.kind == AvoidRegion && advice.state == AdviceState::Open);
+    let open =
+        world.advice().into_iter().filter(|advice| advice.kind == AvoidRegion && advice.state == AdviceState::Open);
     let mut all: Vec<_> = open.map(|advice| (advice.reason, advice.regions.join(" "))).collect();
     all.sort();
     all
@@ -30,9 +31,21 @@ fn a_lasting_lack_a_passing_one_and_a_quota_are_told_apart() {
         run.needs_gpu("gpu a", refusal);
         run.needs_gpu("gpu b", refusal);
     });
-    assert_eq!(avoided(&world), [(Reason::SkuUnavailable, "centralus".into()), (Reason::Capacity, "westus3".into()), (Reason::Quota, "uksouth".into())]);
+    assert_eq!(
+        avoided(&world),
+        [
+            (Reason::SkuUnavailable, "centralus".into()),
+            (Reason::Capacity, "westus3".into()),
+            (Reason::Quota, "uksouth".into())
+        ]
+    );
     let advice = world.advice();
-    assert!(advice.iter().filter(|each| each.kind == AvoidRegion).all(|each| each.tests.len() == 2 && each.passing_regions == ["eastus", "eastus2", "westus2"]));
+    assert!(
+        advice
+            .iter()
+            .filter(|each| each.kind == AvoidRegion)
+            .all(|each| each.tests.len() == 2 && each.passing_regions == ["eastus", "eastus2", "westus2"])
+    );
     assert!(advice.iter().any(|each| each.summary.starts_with("Raise the quota in uksouth")));
     assert_eq!(world.open().last(), Some(&(KeepTimeout, Reason::MaskedCause)));
 }
@@ -76,7 +89,8 @@ fn a_region_that_was_taken_off_is_seen_to_be() {
             lacks_gpu(run, "gpu", &["eastus"], SkuUnavailable);
         })
     };
-    let [open, later]: [Advice; 2] = [60, 100].map(|runs| history(runs).advice().into_iter().find(|advice| advice.kind == AvoidRegion).unwrap());
+    let [open, later]: [Advice; 2] =
+        [60, 100].map(|runs| history(runs).advice().into_iter().find(|advice| advice.kind == AvoidRegion).unwrap());
     assert_eq!((later.id, later.state), (open.id, AdviceState::Confirmed));
     assert_eq!(history(100).open(), []);
 }
@@ -118,6 +132,9 @@ fn a_gap_between_branches_is_split_into_the_region_mix_and_the_rest() {
     let aligned = world.advice().into_iter().find(|advice| advice.kind == AlignRegions).unwrap();
     assert_eq!((aligned.branch.as_deref(), aligned.regions.join(" ")), (Some("main"), "centralus westus3".into()));
     let comparison = world.analysis().compare("main", "release");
-    assert_eq!(comparison.tests.iter().map(|test| (test.name.as_str(), test.region_mix)).collect::<Vec<_>>(), [("gpu", true), ("other", false)]);
+    assert_eq!(
+        comparison.tests.iter().map(|test| (test.name.as_str(), test.region_mix)).collect::<Vec<_>>(),
+        [("gpu", true), ("other", false)]
+    );
     assert!(comparison.region_mix_share.is_some_and(|share| (0.45..0.6).contains(&share)), "{comparison:#?}");
 }

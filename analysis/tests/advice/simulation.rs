@@ -30,7 +30,11 @@ pub(crate) fn commit(n: usize) -> String {
 }
 
 pub(crate) fn failure(category: Category, message: &str) -> Failure {
-    Failure { message: message.into(), symptom: Diagnosis { category, signature: Id::of([message]), ..Diagnosis::default() }, ..Failure::default() }
+    Failure {
+        message: message.into(),
+        symptom: Diagnosis { category, signature: Id::of([message]), ..Diagnosis::default() },
+        ..Failure::default()
+    }
 }
 
 impl World {
@@ -42,7 +46,12 @@ impl World {
     pub(crate) fn runs(mut self, branch: &str, count: usize, mut act: impl FnMut(&mut Scene<'_>)) -> Self {
         for n in 0..count {
             let run = Run {
-                key: RunKey { project: "shop".into(), job: format!("e2e-{branch}"), build: self.records.len().to_string(), attempt: 1 },
+                key: RunKey {
+                    project: "shop".into(),
+                    job: format!("e2e-{branch}"),
+                    build: self.records.len().to_string(),
+                    attempt: 1,
+                },
                 repository: Some("acme/shop".into()),
                 branch: Some(branch.into()),
                 commit: Some(commit(n)),
@@ -55,7 +64,8 @@ impl World {
             let mut scene = Scene { n, region, record: RunRecord { run, ..RunRecord::default() }, rng: &mut self.rng };
             act(&mut scene);
             let Scene { mut record, region, .. } = scene;
-            let is_red = !record.failures.is_empty() || record.results.iter().any(|result| result.outcome == Outcome::Failed);
+            let is_red =
+                !record.failures.is_empty() || record.results.iter().any(|result| result.outcome == Outcome::Failed);
             if record.run.outcome == RunOutcome::Unknown {
                 record.run.outcome = if is_red { RunOutcome::Failed } else { RunOutcome::Passed };
             }
@@ -75,7 +85,11 @@ impl World {
     }
 
     pub(crate) fn open(&self) -> Vec<(AdviceKind, Reason)> {
-        self.advice().iter().filter(|advice| advice.state == AdviceState::Open).map(|advice| (advice.kind, advice.reason)).collect()
+        self.advice()
+            .iter()
+            .filter(|advice| advice.state == AdviceState::Open)
+            .map(|advice| (advice.kind, advice.reason))
+            .collect()
     }
 }
 
@@ -93,7 +107,8 @@ impl Scene<'_> {
     }
 
     pub(crate) fn result(&mut self, test: &str, outcome: Outcome, seconds: f64, detail: Detail) {
-        let (test, detail) = (Arc::new(Test::new("e2e", "", test)), (detail != Detail::default()).then(|| Box::new(detail)));
+        let (test, detail) =
+            (Arc::new(Test::new("e2e", "", test)), (detail != Detail::default()).then(|| Box::new(detail)));
         self.record.results.push(TestResult { test, outcome, duration_s: Some(seconds), detail });
     }
 
@@ -116,7 +131,8 @@ impl Scene<'_> {
         let (failed, waited) = (seconds >= limit_s, seconds.min(limit_s));
         let mut timeout = Failure { step: Some(STEP.into()), ..failure(Category::ProvisionTimeout, "Timed out") };
         timeout.symptom.timeout_s = Some(limit_s);
-        let steps = vec![Step { text: STEP.into(), duration_s: Some(waited), limit_s: failed.then_some(limit_s), failed }];
+        let steps =
+            vec![Step { text: STEP.into(), duration_s: Some(waited), limit_s: failed.then_some(limit_s), failed }];
         let outcome = if failed { Outcome::Failed } else { Outcome::Passed };
         self.result(test, outcome, waited + 30.0, Detail { steps, failure: failed.then_some(timeout), region: None });
     }
@@ -131,8 +147,14 @@ impl Scene<'_> {
         self.waits_about(test, if refusal.is_some() { 1e9 } else { 300.0 }, 1500.0);
         if let Some(category) = refusal {
             let diagnosis = Diagnosis { sku: Some("NV6".into()), ..failure(category, "refused").symptom };
-            let root = RootCause { excerpt: "refused".into(), artifact: "machine.yaml".into(), diagnosis, ..RootCause::default() };
-            self.record.results.last_mut().unwrap().detail.as_mut().unwrap().failure.as_mut().unwrap().root_cause = Some(Box::new(root));
+            let root = RootCause {
+                excerpt: "refused".into(),
+                artifact: "machine.yaml".into(),
+                diagnosis,
+                ..RootCause::default()
+            };
+            self.record.results.last_mut().unwrap().detail.as_mut().unwrap().failure.as_mut().unwrap().root_cause =
+                Some(Box::new(root));
         }
     }
 

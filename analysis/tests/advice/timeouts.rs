@@ -14,19 +14,33 @@ fn hangs(run: &mut Scene<'_>, test: &str, rate: f64, median: f64) {
 fn a_slow_tail_gets_a_round_raise_that_says_what_it_costs() {
     let advice = &World::new(1).runs("main", 150, |run| run.waits_about("test", 930.0, 1200.0)).advice()[0];
     assert_eq!((advice.kind, advice.current_s, advice.proposed_s), (RaiseTimeout, Some(1200.0), Some(1800.0)));
-    assert!(advice.evidence.concat().contains("extrapolation") && advice.tradeoff.as_ref().unwrap().contains("10m longer"));
-    assert!(advice.effect.is_some_and(|effect| effect.expected < 0.02 && effect.expected_high < effect.now.value().unwrap()));
+    assert!(
+        advice.evidence.concat().contains("extrapolation") && advice.tradeoff.as_ref().unwrap().contains("10m longer")
+    );
+    assert!(
+        advice
+            .effect
+            .is_some_and(|effect| effect.expected < 0.02 && effect.expected_high < effect.now.value().unwrap())
+    );
 }
 
 #[test]
 fn a_hang_keeps_its_limit_or_gets_a_lower_one() {
-    assert_eq!(World::new(1).runs("main", 150, |run| hangs(run, "test", 0.1, 300.0)).open(), [(KeepTimeout, Reason::Hang)]);
-    assert_eq!(World::new(1).runs("main", 150, |run| hangs(run, "test", 0.1, 20.0)).open(), [(LowerTimeout, Reason::TooGenerous)]);
+    assert_eq!(
+        World::new(1).runs("main", 150, |run| hangs(run, "test", 0.1, 300.0)).open(),
+        [(KeepTimeout, Reason::Hang)]
+    );
+    assert_eq!(
+        World::new(1).runs("main", 150, |run| hangs(run, "test", 0.1, 20.0)).open(),
+        [(LowerTimeout, Reason::TooGenerous)]
+    );
 }
 
 #[test]
 fn a_step_that_got_slower_names_its_commits() {
-    let advice = &World::new(1).runs("main", 150, |run| run.waits_about("test", if run.n < 90 { 300.0 } else { 1050.0 }, 1200.0)).advice()[0];
+    let advice = &World::new(1)
+        .runs("main", 150, |run| run.waits_about("test", if run.n < 90 { 300.0 } else { 1050.0 }, 1200.0))
+        .advice()[0];
     let commits = advice.commits.as_ref().unwrap();
     assert_eq!((advice.reason, &commits.good, &commits.bad), (Reason::Regression, &commit(89), &commit(90)));
 }
@@ -34,19 +48,34 @@ fn a_step_that_got_slower_names_its_commits() {
 #[test]
 fn a_step_that_is_fine_on_another_branch_has_regressed() {
     let release = || World::new(1).runs("release", 40, |run| run.waits_about("test", 400.0, 1200.0));
-    for world in [release().runs("main", 40, |run| hangs(run, "test", 0.35, 400.0)), release().runs("main", 40, |run| run.waits_about("test", 1000.0, 1200.0))] {
+    for world in [
+        release().runs("main", 40, |run| hangs(run, "test", 0.35, 400.0)),
+        release().runs("main", 40, |run| run.waits_about("test", 1000.0, 1200.0)),
+    ] {
         let advice = &world.advice()[0];
-        assert_eq!((advice.reason, advice.branch.as_deref(), &advice.commits), (Reason::Regression, Some("main"), &None));
+        assert_eq!(
+            (advice.reason, advice.branch.as_deref(), &advice.commits),
+            (Reason::Regression, Some("main"), &None)
+        );
     }
 }
 
 #[test]
 fn a_raise_is_seen_to_be_applied_and_is_never_asked_for_twice() {
-    let history = |runs| World::new(1).runs("main", runs, |run| run.waits_about("test", 950.0, if run.n < 100 { 1200.0 } else { 2100.0 }));
+    let history = |runs| {
+        World::new(1)
+            .runs("main", runs, |run| run.waits_about("test", 950.0, if run.n < 100 { 1200.0 } else { 2100.0 }))
+    };
     let [open, confirmed] = [100, 170].map(|runs| history(runs).advice().remove(0));
     // It shows with the first pass that outlasts the old limit.
-    let applied = (100..170).map(|runs| history(runs).advice().remove(0)).find(|advice| advice.state != AdviceState::Open).unwrap();
-    assert_eq!([open.state, applied.state, confirmed.state], [AdviceState::Open, AdviceState::Applied, AdviceState::Confirmed]);
+    let applied = (100..170)
+        .map(|runs| history(runs).advice().remove(0))
+        .find(|advice| advice.state != AdviceState::Open)
+        .unwrap();
+    assert_eq!(
+        [open.state, applied.state, confirmed.state],
+        [AdviceState::Open, AdviceState::Applied, AdviceState::Confirmed]
+    );
     assert_eq!([applied.id, confirmed.id], [open.id; 2]);
     assert_eq!(history(170).open(), []);
 }
@@ -57,15 +86,21 @@ fn a_raise_that_did_not_help_is_not_confirmed() {
         ..100 => run.waits_about("test", 950.0, 1200.0),
         n => run.waits_about("test", if n % 4 == 0 { 1e9 } else { 950.0 }, 2100.0),
     });
-    assert!(world.advice().iter().any(|advice| advice.kind == RaiseTimeout && advice.state == AdviceState::NotConfirmed));
+    assert!(
+        world.advice().iter().any(|advice| advice.kind == RaiseTimeout && advice.state == AdviceState::NotConfirmed)
+    );
     assert!(world.open().iter().all(|(kind, _)| *kind == KeepTimeout));
 }
 
 #[test]
 fn a_branch_with_the_old_limit_is_told_to_take_the_fix() {
-    let world = World::new(1).runs("main", 150, |run| run.waits_about("test", 950.0, if run.n < 60 { 1200.0 } else { 2100.0 }));
+    let world =
+        World::new(1).runs("main", 150, |run| run.waits_about("test", 950.0, if run.n < 60 { 1200.0 } else { 2100.0 }));
     let advice = world.runs("release", 150, |run| run.waits_about("test", 950.0, 1200.0)).advice();
-    assert!(matches!(&advice[..], [one] if one.kind == RaiseTimeout && one.branch.as_deref() == Some("release") && one.summary.contains("main has a longer one")), "{advice:#?}");
+    assert!(
+        matches!(&advice[..], [one] if one.kind == RaiseTimeout && one.branch.as_deref() == Some("release") && one.summary.contains("main has a longer one")),
+        "{advice:#?}"
+    );
 }
 
 #[test]
@@ -76,23 +111,34 @@ fn a_shared_step_is_judged_for_each_test_and_over_them() {
         hangs(run, "hanging", 0.1, 300.0);
     });
     let raise = world.advice().into_iter().find(|advice| advice.kind == RaiseTimeout).unwrap();
-    assert!(world.open().len() == 2 && raise.tests.len() == 2 && raise.summary.contains("a setting of its own"), "{:?}", world.open());
+    assert!(
+        world.open().len() == 2 && raise.tests.len() == 2 && raise.summary.contains("a setting of its own"),
+        "{:?}",
+        world.open()
+    );
 
     // Each of these times out once, which says nothing alone.
-    let world = World::new(1).runs("main", 40, |run| (0..4).for_each(|test| hangs(run, &format!("test {test}"), f64::from(run.n == 20 + 4 * test), 300.0)));
+    let world = World::new(1).runs("main", 40, |run| {
+        (0..4).for_each(|test| hangs(run, &format!("test {test}"), f64::from(run.n == 20 + 4 * test), 300.0))
+    });
     assert!(matches!(&world.advice()[..], [one] if one.reason == Reason::Hang && one.tests.len() == 4));
 }
 
 #[test]
 fn thin_evidence_says_how_many_more_runs_would_settle_it() {
-    let found = World::new(1).runs("main", 20, |run| hangs(run, "test", f64::from(run.n == 9), 500.0)).analysis().recommend();
+    let found =
+        World::new(1).runs("main", 20, |run| hangs(run, "test", f64::from(run.n == 9), 500.0)).analysis().recommend();
     assert_eq!((found.advice.len(), found.questions[0].runs_needed), (0, Some(60)));
 }
 
 #[test]
 fn without_step_timings_the_tests_duration_stands_in_and_it_says_so() {
     let mut world = World::new(1).runs("main", 150, |run| run.waits_about("test", 930.0, 1200.0));
-    world.records.iter_mut().flat_map(|record| &mut record.results).for_each(|result| result.detail.as_mut().unwrap().steps.clear());
+    world
+        .records
+        .iter_mut()
+        .flat_map(|record| &mut record.results)
+        .for_each(|result| result.detail.as_mut().unwrap().steps.clear());
     let advice = &world.advice()[0];
     assert!(advice.proposed_s == Some(1800.0) && advice.evidence.concat().contains("no step timings"), "{advice:#?}");
 }

@@ -32,15 +32,29 @@ struct Listing {
     workflow_runs: Vec<WorkflowRun>,
 }
 
-pub(crate) async fn dispatch_workflow(runner: &Runner, execution: &Execution, workflow: &Workflow, stop: &CancellationToken) -> Result<Finished, Error> {
-    let missing = || Error::Invalid(format!("the suite runs in {}: add that repository to [[sources]]", workflow.repository));
+pub(crate) async fn dispatch_workflow(
+    runner: &Runner,
+    execution: &Execution,
+    workflow: &Workflow,
+    stop: &CancellationToken,
+) -> Result<Finished, Error> {
+    let missing =
+        || Error::Invalid(format!("the suite runs in {}: add that repository to [[sources]]", workflow.repository));
     let client = runner.github.as_ref().ok_or_else(missing)?;
     runner.say(execution, "dispatching the workflow");
     // Not interruptible: a run whose id is unknown could not be cancelled.
     let id = dispatch(client, execution, workflow).await?;
     let path = format!("actions/runs/{id}");
-    let found = || async { client.get::<WorkflowRun>(&path, &[]).await.map(Some).or_else(|error| if error.status() == Some(404) { Ok(None) } else { Err(error) }) };
-    let completed = || poll(workflow.poll, || async { Ok(found().await?.filter(|run| run.status.as_deref() == Some("completed"))) });
+    let found = || async {
+        client
+            .get::<WorkflowRun>(&path, &[])
+            .await
+            .map(Some)
+            .or_else(|error| if error.status() == Some(404) { Ok(None) } else { Err(error) })
+    };
+    let completed = || {
+        poll(workflow.poll, || async { Ok(found().await?.filter(|run| run.status.as_deref() == Some("completed"))) })
+    };
     runner.say(execution, &format!("following workflow run {id}"));
     let (ending, run) = match within(execution, stop, completed()).await {
         Ok(run) => (Ending::Completed, Some(run?)),
@@ -56,20 +70,26 @@ pub(crate) async fn dispatch_workflow(runner: &Runner, execution: &Execution, wo
             (ending, stop.run_until_cancelled(timeout(patience, completed())).await.and_then(Result::ok).transpose()?)
         }
     };
-    let Some(run) = run else { return Ok(Finished { ending, records: Vec::new(), log: format!("workflow run {id}"), cleanup: None }) };
+    let Some(run) = run else {
+        return Ok(Finished { ending, records: Vec::new(), log: format!("workflow run {id}"), cleanup: None });
+    };
     let options = github::Options::default();
-    let records = read(runner, execution, |feed| async move { github::ingest_run(&feed, client, &options, id).await }).await?;
+    let records =
+        read(runner, execution, |feed| async move { github::ingest_run(&feed, client, &options, id).await }).await?;
     Ok(Finished { ending, records, log: run.html_url, cleanup: None })
 }
 
 async fn dispatch(client: &GitHub, execution: &Execution, workflow: &Workflow) -> Result<u64, Error> {
     let base = format!("actions/workflows/{}", workflow.workflow);
-    let (path, plain) = (format!("{base}/dispatches"), json!({"ref": workflow.git_ref, "inputs": execution.variables()}));
+    let (path, plain) =
+        (format!("{base}/dispatches"), json!({"ref": workflow.git_ref, "inputs": execution.variables()}));
     let mut asking = plain.clone();
     asking["return_run_details"] = true.into();
     let sent = match client.send::<Option<Dispatched>>(Method::POST, &path, &asking).await {
         // An older server refuses a field that it does not know.
-        Err(error) if error.status() == Some(422) && error.to_string().contains("return_run_details") => client.send(Method::POST, &path, &plain).await,
+        Err(error) if error.status() == Some(422) && error.to_string().contains("return_run_details") => {
+            client.send(Method::POST, &path, &plain).await
+        }
         sent => sent,
     };
     match sent {
@@ -93,5 +113,7 @@ async fn dispatch(client: &GitHub, execution: &Execution, workflow: &Workflow) -
     if !execution.suite.passes_on("name") {
         return Err(lost());
     }
-    timeout(workflow.poll.max(Duration::from_secs(1)) * POLLS_TO_APPEAR, poll(workflow.poll, find)).await.map_err(|_| lost())?
+    timeout(workflow.poll.max(Duration::from_secs(1)) * POLLS_TO_APPEAR, poll(workflow.poll, find))
+        .await
+        .map_err(|_| lost())?
 }

@@ -18,7 +18,12 @@ struct JobExecution {
     job_url: String,
 }
 
-pub(crate) async fn start_prow_job(runner: &Runner, execution: &Execution, gangway: &Gangway, stop: &CancellationToken) -> Result<Finished, Error> {
+pub(crate) async fn start_prow_job(
+    runner: &Runner,
+    execution: &Execution,
+    gangway: &Gangway,
+    stop: &CancellationToken,
+) -> Result<Finished, Error> {
     let unset = || Error::Invalid(format!("{} is not set, and Gangway needs it", gangway.token_env));
     let token = remote::variable(&gangway.token_env).map(Secret::new).ok_or_else(unset)?;
     let http = Http::new(Policy::default())?;
@@ -30,7 +35,8 @@ pub(crate) async fn start_prow_job(runner: &Runner, execution: &Execution, gangw
         Request::new(method, url).bearer(Some(token.clone()))
     };
     // Gangway refuses an empty value.
-    let envs: std::collections::BTreeMap<_, _> = execution.variables().into_iter().filter(|(_, value)| !value.is_empty()).collect();
+    let envs: std::collections::BTreeMap<_, _> =
+        execution.variables().into_iter().filter(|(_, value)| !value.is_empty()).collect();
     let body = json!({"job_name": gangway.job, "job_execution_type": "PERIODIC", "pod_spec_options": {"envs": envs}});
     runner.say(execution, "starting the Prow job");
     let started: JobExecution = http.json(&request(Method::POST, None).json(&body)?).await?;
@@ -52,6 +58,12 @@ pub(crate) async fn start_prow_job(runner: &Runner, execution: &Execution, gangw
         return Ok(Finished { ending: Ending::NotStarted, records: Vec::new(), log, cleanup: None });
     };
     let access = prow::Access { http, service: None, deck: None };
-    let records = read(runner, execution, |feed| async move { prow::ingest(&feed, &access, &location, &mut Cursor::default()).await }).await?;
+    let records =
+        read(
+            runner,
+            execution,
+            |feed| async move { prow::ingest(&feed, &access, &location, &mut Cursor::default()).await },
+        )
+        .await?;
     Ok(Finished { ending: Ending::Completed, records, log: job.job_url, cleanup: None })
 }

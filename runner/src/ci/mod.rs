@@ -14,7 +14,10 @@ pub(crate) use self::{actions::dispatch_workflow, gangway::start_prow_job};
 use crate::{Ending, Error, Execution, Runner};
 
 /// Asks until there is an answer. A passing fault is no answer yet, since the run goes on regardless.
-async fn poll<T, F: Future<Output = Result<Option<T>, remote::Error>>>(every: Duration, ask: impl Fn() -> F) -> Result<T, Error> {
+async fn poll<T, F: Future<Output = Result<Option<T>, remote::Error>>>(
+    every: Duration,
+    ask: impl Fn() -> F,
+) -> Result<T, Error> {
     loop {
         match ask().await {
             Ok(Some(answer)) => return Ok(answer),
@@ -25,7 +28,11 @@ async fn poll<T, F: Future<Output = Result<Option<T>, remote::Error>>>(every: Du
 }
 
 /// The result of `work`, or how the execution ended before that.
-async fn within<T>(execution: &Execution, stop: &CancellationToken, work: impl Future<Output = T>) -> Result<T, Ending> {
+async fn within<T>(
+    execution: &Execution,
+    stop: &CancellationToken,
+    work: impl Future<Output = T>,
+) -> Result<T, Ending> {
     let timed = stop.run_until_cancelled(tokio::time::timeout(execution.suite.timeout, work)).await;
     timed.ok_or(Ending::Interrupted)?.map_err(|_| Ending::TimedOut)
 }
@@ -46,7 +53,9 @@ async fn read<T, F: Future<Output = Result<T, ingest::sources::Error>>>(
         while let Some(message) = messages.recv().await {
             match message {
                 Message::Sift { runs, known, .. } => drop(known.send(vec![false; runs.len()])),
-                Message::Run(record) => records.push(RunRecord { run: Run { trigger: Trigger::Experiment, ..record.run }, ..*record }),
+                Message::Run(record) => {
+                    records.push(RunRecord { run: Run { trigger: Trigger::Experiment, ..record.run }, ..*record })
+                }
                 Message::Problem(problem) => runner.say(execution, &format!("{}: {}", problem.place, problem.what)),
                 Message::Known(_) | Message::Cursor(_) => {}
             }

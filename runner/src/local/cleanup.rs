@@ -96,9 +96,16 @@ impl Debt {
         shell.end_all().await;
         shell.flush().await;
         if error.is_none() {
-            error = fs::remove_file(&self.path).err().map(|error| format!("{} cannot be removed: {error}", self.path.display()));
+            error = fs::remove_file(&self.path)
+                .err()
+                .map(|error| format!("{} cannot be removed: {error}", self.path.display()));
         }
-        let error = error.map(|error| format!("{error}. It stays owed: run `flakescope cleanup`, or clean up by hand and delete {}", self.path.display()));
+        let error = error.map(|error| {
+            format!(
+                "{error}. It stays owed: run `flakescope cleanup`, or clean up by hand and delete {}",
+                self.path.display()
+            )
+        });
         (self.owed.command.is_some() || error.is_some()).then_some(Cleanup { name: self.owed.name, error })
     }
 }
@@ -109,7 +116,9 @@ fn notes(home: &Home) -> impl Iterator<Item = PathBuf> {
 }
 
 pub(crate) fn is_owed_in(home: &Home, folder: &Path) -> bool {
-    notes(home).filter_map(|path| serde_json::from_slice::<Owed>(&fs::read(path).ok()?).ok()).any(|owed| owed.folder.starts_with(folder))
+    notes(home)
+        .filter_map(|path| serde_json::from_slice::<Owed>(&fs::read(path).ok()?).ok())
+        .any(|owed| owed.folder.starts_with(folder))
 }
 
 impl Runner {
@@ -117,10 +126,17 @@ impl Runner {
     pub async fn recover(&self) -> Vec<Cleanup> {
         let recover = async |path: PathBuf| {
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            let opened = Debt::take_over(path.clone()).map_err(Error::at(path)).and_then(|debt| debt.map(|debt| Ok((Shell::open(self, &debt.owed)?, debt))).transpose());
+            let opened = Debt::take_over(path.clone())
+                .map_err(Error::at(path))
+                .and_then(|debt| debt.map(|debt| Ok((Shell::open(self, &debt.owed)?, debt))).transpose());
             let (mut shell, debt) = match opened {
                 Ok(opened) => opened?,
-                Err(error) => return Some(Cleanup { name, error: Some(format!("{error}; clean up by hand, and delete that file")) }),
+                Err(error) => {
+                    return Some(Cleanup {
+                        name,
+                        error: Some(format!("{error}; clean up by hand, and delete that file")),
+                    });
+                }
             };
             (self.progress)(&name, "finishing the cleanup of an earlier run");
             shell.end_all().await;

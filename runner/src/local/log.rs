@@ -35,7 +35,12 @@ impl Log {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let (output, input) = io::pipe()?;
         let (orders, ordered) = mpsc::unbounded_channel();
-        let file = Bounded { file: File::options().create(true).append(true).open(path)?, written: 0, tail: VecDeque::new(), dropped: 0 };
+        let file = Bounded {
+            file: File::options().create(true).append(true).open(path)?,
+            written: 0,
+            tail: VecDeque::new(),
+            dropped: 0,
+        };
         tokio::spawn(copy(Receiver::from_owned_fd(output.into())?, file, ordered));
         Ok(Self { input, orders })
     }
@@ -111,7 +116,11 @@ impl Bounded {
 
     fn write_tail(&mut self) {
         if self.dropped > 0 {
-            let _ = writeln!(self.file, "\nflakescope: {} bytes of output were left out here", std::mem::take(&mut self.dropped));
+            let _ = writeln!(
+                self.file,
+                "\nflakescope: {} bytes of output were left out here",
+                std::mem::take(&mut self.dropped)
+            );
         }
         let _ = io::copy(&mut self.tail, &mut self.file);
     }

@@ -22,15 +22,24 @@ use self::{
 };
 use crate::{Ending, Error, Execution, Finished, Runner};
 
-pub(crate) async fn execute(runner: &Runner, execution: &Execution, stop: &CancellationToken) -> Result<Finished, Error> {
+pub(crate) async fn execute(
+    runner: &Runner,
+    execution: &Execution,
+    stop: &CancellationToken,
+) -> Result<Finished, Error> {
     let (suite, folder) = (&execution.suite, runner.home.path("runs").join(&execution.name));
     let log = folder.join(log::FILE_NAME).display().to_string();
     let Some(watch) = Watch::start(runner, execution, &folder, stop).await? else {
         return Ok(Finished { ending: Ending::Interrupted, records: Vec::new(), log, cleanup: None });
     };
     let artifacts = runner.home.folder(&format!("runs/{}/artifacts", execution.name))?;
-    let own = [("ARTIFACTS", artifacts.display().to_string()), ("FLAKESCOPE_FOCUS", execution.focus()), ("FLAKESCOPE_TESTS", execution.tests.join("\n"))];
-    let env: BTreeMap<_, _> = execution.variables().into_iter().chain(own.map(|(name, value)| (name.into(), value))).collect();
+    let own = [
+        ("ARTIFACTS", artifacts.display().to_string()),
+        ("FLAKESCOPE_FOCUS", execution.focus()),
+        ("FLAKESCOPE_TESTS", execution.tests.join("\n")),
+    ];
+    let env: BTreeMap<_, _> =
+        execution.variables().into_iter().chain(own.map(|(name, value)| (name.into(), value))).collect();
     let owed = Owed {
         name: execution.name.clone(),
         command: suite.cleanup.clone(),
@@ -60,25 +69,37 @@ pub(crate) async fn execute(runner: &Runner, execution: &Execution, stop: &Cance
     };
     // Before the cleanup, which may remove them.
     let normalizer = runner.normalizer.clone();
-    let read = tokio::task::spawn_blocking(move || files::read_run(&normalizer, run, &watch.sources(!has_failed), Some(verdict))).await;
+    let read = tokio::task::spawn_blocking(move || {
+        files::read_run(&normalizer, run, &watch.sources(!has_failed), Some(verdict))
+    })
+    .await;
     if suite.cleanup.is_some() {
         runner.say(execution, "cleaning up");
     }
     let cleanup = debt.pay(shell).await;
 
-    let mut record = read.map_err(|error| Error::Lost(format!("the reports of {} could not be read: {error}", execution.name)))?;
+    let mut record =
+        read.map_err(|error| Error::Lost(format!("the reports of {} could not be read: {error}", execution.name)))?;
     let phase = if matches!(ending, Ending::SetupFailed | Ending::NotStarted) { Phase::Setup } else { Phase::Body };
     if record.results.is_empty() && record.run.reports == model::Reports::None {
         record.failures.iter_mut().for_each(|failure| failure.phase = phase);
     }
     // A command that hides its exit status has not made a failed test pass.
-    if record.run.outcome == RunOutcome::Passed && record.results.iter().any(|result| result.outcome == model::Outcome::Failed) {
+    if record.run.outcome == RunOutcome::Passed
+        && record.results.iter().any(|result| result.outcome == model::Outcome::Failed)
+    {
         record.run.outcome = RunOutcome::Failed;
     }
     Ok(Finished { ending, records: vec![record], log, cleanup })
 }
 
-async fn run_steps(runner: &Runner, execution: &Execution, shell: &mut Shell, steps: &mut Vec<Step>, stop: &CancellationToken) -> Ending {
+async fn run_steps(
+    runner: &Runner,
+    execution: &Execution,
+    shell: &mut Shell,
+    steps: &mut Vec<Step>,
+    stop: &CancellationToken,
+) -> Ending {
     let (suite, began) = (&execution.suite, Instant::now());
     for (label, doing, command) in [("setup", "setting up", &suite.setup), ("command", "running", &suite.command)] {
         let Some(command) = command else { continue };

@@ -26,15 +26,26 @@ pub(super) struct Watch {
 
 impl Watch {
     /// None where it was stopped while waiting for its turn.
-    pub(super) async fn start(runner: &Runner, execution: &Execution, folder: &Path, stop: &CancellationToken) -> Result<Option<Self>, Error> {
+    pub(super) async fn start(
+        runner: &Runner,
+        execution: &Execution,
+        folder: &Path,
+        stop: &CancellationToken,
+    ) -> Result<Option<Self>, Error> {
         let pattern = execution.suite.reports.as_ref().map(|glob| {
-            let (base, glob) = glob.strip_prefix("$ARTIFACTS/").map_or((execution.checkout.folder.clone(), &**glob), |rest| (folder.join("artifacts"), rest));
-            Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(execution.fill(glob)).to_string_lossy().into_owned()
+            let (base, glob) = glob
+                .strip_prefix("$ARTIFACTS/")
+                .map_or((execution.checkout.folder.clone(), &**glob), |rest| (folder.join("artifacts"), rest));
+            Path::new(&glob::Pattern::escape(&base.to_string_lossy()))
+                .join(execution.fill(glob))
+                .to_string_lossy()
+                .into_owned()
         });
         let mut turn = None;
         while let Some(pattern) = pattern.as_ref().filter(|_| execution.suite.shares_reports() && turn.is_none()) {
             turn = runner.home.try_lock(pattern)?;
-            if turn.is_none() && stop.run_until_cancelled(tokio::time::sleep(Duration::from_millis(50))).await.is_none() {
+            if turn.is_none() && stop.run_until_cancelled(tokio::time::sleep(Duration::from_millis(50))).await.is_none()
+            {
                 return Ok(None);
             }
         }
@@ -47,9 +58,14 @@ impl Watch {
     pub(super) fn sources(&self, expected: bool) -> Vec<Source> {
         let mut sources = vec![Source::from(self.folder.clone())];
         if let Some(pattern) = &self.pattern {
-            sources.extend(stamps(pattern).into_iter().filter(|stamp| !self.before.contains(stamp)).map(|stamp| stamp.0.into()));
+            sources.extend(
+                stamps(pattern).into_iter().filter(|stamp| !self.before.contains(stamp)).map(|stamp| stamp.0.into()),
+            );
             if sources.len() == 1 && expected {
-                sources.push(Source { path: self.folder.with_extension("missing"), name: format!("a new report at {pattern}") });
+                sources.push(Source {
+                    path: self.folder.with_extension("missing"),
+                    name: format!("a new report at {pattern}"),
+                });
             }
         }
         sources

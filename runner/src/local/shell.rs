@@ -1,13 +1,6 @@
 //! Runs an execution's commands, each in a process group of its own, and ends all that they start.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    os::unix::process::ExitStatusExt,
-    path::PathBuf,
-    process::Stdio,
-    time::Duration,
-};
+use std::{collections::BTreeMap, io, os::unix::process::ExitStatusExt, path::PathBuf, process::Stdio, time::Duration};
 
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::{
@@ -16,7 +9,11 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{cleanup::Owed, log::{self, Log}, strays};
+use super::{
+    cleanup::Owed,
+    log::{self, Log},
+    strays,
+};
 use crate::{Error, Runner};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -77,7 +74,10 @@ impl Shell {
         match exit {
             Exit::Status(_) if label == "setup" => self.lingering.extend(Some(group).filter(|group| exists(*group))),
             // The leader must be reaped meanwhile, or its group would seem to live on.
-            _ => drop(tokio::join!(end_groups(vec![group], self.grace), tokio::time::timeout(self.grace + AFTER_KILL, child.wait()))),
+            _ => drop(tokio::join!(
+                end_groups(vec![group], self.grace),
+                tokio::time::timeout(self.grace + AFTER_KILL, child.wait())
+            )),
         }
         if let Exit::Status(status @ 1..) = exit {
             self.note(&format!("the {label} ended with exit status {status}"));
@@ -87,13 +87,18 @@ impl Shell {
 
     fn spawn(&self, command: &str) -> io::Result<(Child, Pid)> {
         let mut shell = Command::new("sh");
-        let own = std::env::vars_os().map(|(name, _)| name).filter(|name| name.to_string_lossy().starts_with("FLAKESCOPE_"));
+        let own =
+            std::env::vars_os().map(|(name, _)| name).filter(|name| name.to_string_lossy().starts_with("FLAKESCOPE_"));
         for name in own.chain(self.secret_variables.iter().map(Into::into)) {
             shell.env_remove(name);
         }
         shell.arg("-c").arg(command).current_dir(&self.folder).envs(&self.env).env(strays::MARK, &self.name);
-        let child = shell.process_group(0).stdin(Stdio::null()).stdout(self.log.input()?).stderr(self.log.input()?).spawn()?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).ok_or_else(|| io::Error::other("it has no process id"))?;
+        let child =
+            shell.process_group(0).stdin(Stdio::null()).stdout(self.log.input()?).stderr(self.log.input()?).spawn()?;
+        let group = child
+            .id()
+            .and_then(|id| Pid::from_raw(id.cast_signed()))
+            .ok_or_else(|| io::Error::other("it has no process id"))?;
         Ok((child, group))
     }
 

@@ -51,7 +51,11 @@ fn as_group(number: &str) -> Option<Pid> {
 
 /// macOS prints a process's environment after its command.
 fn groups_by_ps(mark: &str) -> Vec<Pid> {
-    let listing = Command::new("ps").args(["-xEww", "-o", "pgid=,command="]).output().map(|output| output.stdout).unwrap_or_default();
+    let listing = Command::new("ps")
+        .args(["-xEww", "-o", "pgid=,command="])
+        .output()
+        .map(|output| output.stdout)
+        .unwrap_or_default();
     let group_if_marked = |line: &str| {
         let mut words = line.split_whitespace();
         as_group(words.next()?).filter(|_| words.any(|word| word == mark))

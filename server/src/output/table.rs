@@ -87,7 +87,8 @@ impl Table {
         for row in &self.rows {
             table.add_row(row.iter().zip(&self.columns).zip(&openings).map(|((cell, column), opening)| {
                 let max = if matches!(column, Column::Wide(_)) { room } else { usize::MAX };
-                let rest = cell.text.strip_prefix(opening).filter(|_| !opening.is_empty() && cell.text.chars().count() > max);
+                let rest =
+                    cell.text.strip_prefix(opening).filter(|_| !opening.is_empty() && cell.text.chars().count() > max);
                 let shown = rest.map_or(cell.text.clone(), |rest| format!("…{rest}"));
                 toned(comfy_table::Cell::new(text::elide(&shown, max)), cell.tone)
             }));

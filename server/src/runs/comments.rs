@@ -72,12 +72,17 @@ pub(super) async fn watch(app: &Arc<App>) {
     if !app.config.runner.comments {
         return;
     }
-    let clients: Vec<_> = app.config.sources.iter().filter_map(|source| Some((source.project(app), source.github()?.ok()?))).collect();
+    let clients: Vec<_> =
+        app.config.sources.iter().filter_map(|source| Some((source.project(app), source.github()?.ok()?))).collect();
     loop {
         for (at, (project, client)) in clients.iter().enumerate() {
             let is_first = clients[..at].iter().all(|(_, other)| other.repository() != client.repository());
             if is_first && let Err(error) = read_once(app, project, client).await {
-                tracing::warn!(repository = client.repository().as_str(), error = format!("{error:#}"), "cannot read the comments");
+                tracing::warn!(
+                    repository = client.repository().as_str(),
+                    error = format!("{error:#}"),
+                    "cannot read the comments"
+                );
             }
         }
         tokio::time::sleep(app.config.runner.comments_every).await;
@@ -92,11 +97,18 @@ async fn read_once(app: &Arc<App>, project: &str, client: &GitHub) -> Result<()>
     }
     let mut cursor: Cursor = store.get(project, repository).await?.unwrap_or_default();
     let since = cursor.since.max(now - MAX_AGE);
-    let listed: Vec<Comment> = client.paged("issues/comments", &[("since", &since.to_rfc3339_opts(SecondsFormat::Secs, true))], None).await?;
+    let listed: Vec<Comment> =
+        client.paged("issues/comments", &[("since", &since.to_rfc3339_opts(SecondsFormat::Secs, true))], None).await?;
     // Anyone with write access can edit another's comment, and an edit can be made long after a review.
-    for comment in listed.iter().filter(|comment| comment.created_at == comment.updated_at && comment.html_url.contains("/pull/")) {
+    for comment in
+        listed.iter().filter(|comment| comment.created_at == comment.updated_at && comment.html_url.contains("/pull/"))
+    {
         let number = comment.issue_url.rsplit('/').next().and_then(|number| number.parse().ok());
-        let Some((words, number)) = command_in(&comment.body).zip(number).filter(|_| cursor.answered.iter().all(|(id, _)| *id != comment.id)) else { continue };
+        let Some((words, number)) =
+            command_in(&comment.body).zip(number).filter(|_| cursor.answered.iter().all(|(id, _)| *id != comment.id))
+        else {
+            continue;
+        };
         let thread = Thread { repository: repository.into(), number };
         let answer = match obey(app, project, client, comment, &words, &thread).await {
             Ok(answer) => answer,
@@ -120,11 +132,20 @@ fn command_in(body: &str) -> Option<Vec<&str>> {
         is_fenced ^= line.trim_start().starts_with("```") || line.trim_start().starts_with("~~~");
         !is_fenced
     });
-    lines.find_map(|line| line.strip_prefix("/flakescope").filter(|rest| rest.is_empty() || rest.starts_with(' '))).map(|rest| rest.split_whitespace().collect())
+    lines
+        .find_map(|line| line.strip_prefix("/flakescope").filter(|rest| rest.is_empty() || rest.starts_with(' ')))
+        .map(|rest| rest.split_whitespace().collect())
 }
 
 /// The answer to give, if any. Someone without write access gets none, so that they cannot make the bot talk.
-async fn obey(app: &Arc<App>, project: &str, client: &GitHub, comment: &Comment, words: &[&str], thread: &Thread) -> Result<Option<String>> {
+async fn obey(
+    app: &Arc<App>,
+    project: &str,
+    client: &GitHub,
+    comment: &Comment,
+    words: &[&str],
+    thread: &Thread,
+) -> Result<Option<String>> {
     let is_name = |login: &&String| login.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     let Some(login) = comment.user.as_ref().map(|user| &user.login).filter(is_name) else { return Ok(None) };
     match client.get::<Permission>(&format!("collaborators/{login}/permission"), &[]).await {
@@ -149,21 +170,31 @@ async fn obey(app: &Arc<App>, project: &str, client: &GitHub, comment: &Comment,
         }
     };
     if !was_seen {
-        let why = format!("the pull request may have changed since that comment. Review its head, and add commit={head} to the command");
+        let why = format!(
+            "the pull request may have changed since that comment. Review its head, and add commit={head} to the command"
+        );
         return Err(Refusal::Invalid(why).into());
     }
     let short = text::short_commit(&head).to_owned();
-    let order = Order { request: ExecutionRequest { project: Some(project.into()), commit: Some(head), ..request }, thread: Some(thread.clone()) };
+    let order = Order {
+        request: ExecutionRequest { project: Some(project.into()), commit: Some(head), ..request },
+        thread: Some(thread.clone()),
+    };
     let queued = app.enqueue(&format!("comment/{}/{}", thread.repository, comment.id), &order).await?;
     Ok(queued.map(|(summary, _)| format!("On {short}: {summary}")))
 }
 
 fn parse(words: &[&str]) -> Option<ExecutionRequest> {
     let ([verb, subject], pairs) = words.split_first_chunk()?;
-    let set = pairs.iter().map(|pair| pair.split_once('=').map(|(key, value)| (key.into(), value.into()))).collect::<Option<_>>()?;
+    let set = pairs
+        .iter()
+        .map(|pair| pair.split_once('=').map(|(key, value)| (key.into(), value.into())))
+        .collect::<Option<_>>()?;
     match *verb {
         "run" => Some(ExecutionRequest { suite: Some((*subject).into()), set, ..ExecutionRequest::default() }),
-        "verify" => Some(ExecutionRequest { recommendation: Some(subject.parse().ok()?), set, ..ExecutionRequest::default() }),
+        "verify" => {
+            Some(ExecutionRequest { recommendation: Some(subject.parse().ok()?), set, ..ExecutionRequest::default() })
+        }
         _ => None,
     }
 }
@@ -183,8 +214,13 @@ mod tests {
 
     #[test]
     fn only_a_line_of_its_own_is_a_command() {
-        assert_eq!(command_in("Looks good.\r\n/flakescope run e2e mode=managed\r\n"), Some(vec!["run", "e2e", "mode=managed"]));
-        for quoted in ["> /flakescope run e2e", "try /flakescope run e2e", "```\n/flakescope run e2e\n```", "/flakescopes run"] {
+        assert_eq!(
+            command_in("Looks good.\r\n/flakescope run e2e mode=managed\r\n"),
+            Some(vec!["run", "e2e", "mode=managed"])
+        );
+        for quoted in
+            ["> /flakescope run e2e", "try /flakescope run e2e", "```\n/flakescope run e2e\n```", "/flakescopes run"]
+        {
             assert_eq!(command_in(quoted), None, "{quoted}");
         }
         assert_eq!(parse(&["run", "e2e", "; rm"]), None);

@@ -44,7 +44,8 @@ impl store::Document for Stored {
 impl App {
     /// Newest first.
     pub(crate) async fn verifications(&self, project: Option<&str>) -> Result<Vec<Verification>> {
-        let mut all: Vec<_> = self.store().await?.all(project).await?.into_iter().map(|stored: Stored| stored.verification).collect();
+        let mut all: Vec<_> =
+            self.store().await?.all(project).await?.into_iter().map(|stored: Stored| stored.verification).collect();
         all.sort_by_key(|verification| std::cmp::Reverse(verification.created));
         Ok(all)
     }
@@ -61,13 +62,20 @@ impl Progress {
     pub(super) fn new(app: &App, experiment: Experiment, prior: Prior, max_runs: usize) -> Result<Self> {
         if experiment.against_history && prior.failures.count < 2 {
             let seen = prior.failures;
-            return Err(Refusal::Invalid(format!("the stored runs show failures in {seen}, too few to compare with: run a baseline too")).into());
+            return Err(Refusal::Invalid(format!(
+                "the stored runs show failures in {seen}, too few to compare with: run a baseline too"
+            ))
+            .into());
         }
         let normalizer = app.normalizer()?;
         let arm = |side: &Side| {
             // With its name, by which the redaction knows a secret.
             let redacted = |(key, value): (String, String)| {
-                let value = normalizer.redact(&format!("{key}={value}")).strip_prefix(&format!("{key}=")).unwrap_or_default().to_owned();
+                let value = normalizer
+                    .redact(&format!("{key}={value}"))
+                    .strip_prefix(&format!("{key}="))
+                    .unwrap_or_default()
+                    .to_owned();
                 (key, value)
             };
             Arm { settings: side.describe().into_iter().map(redacted).collect(), ..Arm::default() }
@@ -94,13 +102,29 @@ impl Progress {
         if experiment.against_history {
             (verification.baseline.failed, verification.baseline.runs) = (prior.failures.count, prior.failures.total);
         }
-        Ok(Self { stored: Stored { verification, key: Id::default(), trials: Default::default() }, experiment, prior, discards_in_a_row: [0; 2] })
+        Ok(Self {
+            stored: Stored { verification, key: Id::default(), trials: Default::default() },
+            experiment,
+            prior,
+            discards_in_a_row: [0; 2],
+        })
     }
 
     /// Takes up the same experiment where it has no verdict yet, or ran out of runs and is now given more.
-    pub(super) async fn resume_or_start(app: &Arc<App>, experiment: Experiment, commit: Option<&str>, max_runs: usize) -> Result<Self> {
+    pub(super) async fn resume_or_start(
+        app: &Arc<App>,
+        experiment: Experiment,
+        commit: Option<&str>,
+        max_runs: usize,
+    ) -> Result<Self> {
         let key = Id::of([serde_json::to_string(&experiment)?.as_str(), commit.unwrap_or_default()]);
-        let earlier = app.store().await?.all::<Stored>(Some(&experiment.project)).await?.into_iter().filter(|stored| stored.key == key);
+        let earlier = app
+            .store()
+            .await?
+            .all::<Stored>(Some(&experiment.project))
+            .await?
+            .into_iter()
+            .filter(|stored| stored.key == key);
         let can_go_on = |Stored { verification, .. }: &Stored| match verification.verdict {
             None => true,
             Some(verdict) => verdict == VerificationVerdict::Inconclusive && max_runs > verification.max_runs,
@@ -108,7 +132,8 @@ impl Progress {
         let prior = app.prior(&experiment).await?;
         let mut progress = Self::new(app, experiment, prior, max_runs)?;
         if let Some(stored) = earlier.max_by_key(|stored| stored.verification.created).filter(can_go_on) {
-            progress.stored = Stored { verification: Verification { max_runs, verdict: None, ..stored.verification }, ..stored };
+            progress.stored =
+                Stored { verification: Verification { max_runs, verdict: None, ..stored.verification }, ..stored };
         }
         progress.stored.key = key;
         Ok(progress)
@@ -136,12 +161,19 @@ impl Progress {
             seen => format!("It has failed in {seen} stored runs. At that rate"),
         };
         let time = |runs: usize| self.prior.duration_s.map(|seconds| text::duration(seconds * runs as f64));
-        let [likely, most] = [expected_runs, max_runs].map(|runs| time(runs).map_or(String::new(), |time| format!(" ({time} of CI time)")));
-        let mut outlook = format!("{basis}, a full cure takes about {}{likely} to confirm. It stops at {max_runs}{most}.", text::count(expected_runs, "run"));
+        let [likely, most] = [expected_runs, max_runs]
+            .map(|runs| time(runs).map_or(String::new(), |time| format!(" ({time} of CI time)")));
+        let mut outlook = format!(
+            "{basis}, a full cure takes about {}{likely} to confirm. It stops at {max_runs}{most}.",
+            text::count(expected_runs, "run")
+        );
         let more = [
             (self.prior.duration_s.is_none(), " No stored run of its job says how long one takes.".to_owned()),
             (expected_runs > max_runs, " That is likely too few: raise --max-runs.".into()),
-            (against_history, " History is a weaker baseline than fresh runs, since the cloud may have changed.".into()),
+            (
+                against_history,
+                " History is a weaker baseline than fresh runs, since the cloud may have changed.".into(),
+            ),
             (self.spent() > 0, format!(" Resuming after {}.", text::count(self.spent(), "run"))),
         ];
         outlook.extend(more.into_iter().filter_map(|(applies, sentence)| applies.then_some(sentence)));
@@ -150,7 +182,10 @@ impl Progress {
 
     pub(super) fn first_round(&self, suite: &Arc<Suite>, checkout: &Checkout) -> Vec<Execution> {
         let cells = self.experiment.baseline.settings.cells(suite).len();
-        self.schedule(self.arms().len() * cells).into_iter().map(|(arm, nth)| self.execution(suite, arm, nth, checkout)).collect()
+        self.schedule(self.arms().len() * cells)
+            .into_iter()
+            .map(|(arm, nth)| self.execution(suite, arm, nth, checkout))
+            .collect()
     }
 
     fn arms(&self) -> std::ops::Range<usize> {
@@ -182,8 +217,14 @@ impl Progress {
         let settings = &[&self.experiment.baseline, &self.experiment.candidate][arm].settings;
         let mut cells = settings.cells(suite);
         let cell = cells.swap_remove(nth % cells.len());
-        let labels = [("arm".into(), ARMS[arm].into()), (Verification::DIMENSION.into(), self.verification().id.to_string())].into();
-        Execution { labels, tests: self.experiment.tests.clone(), ..Execution::new(&self.experiment.suite, suite.clone(), cell, settings, checkout.clone()) }
+        let labels =
+            [("arm".into(), ARMS[arm].into()), (Verification::DIMENSION.into(), self.verification().id.to_string())]
+                .into();
+        Execution {
+            labels,
+            tests: self.experiment.tests.clone(),
+            ..Execution::new(&self.experiment.suite, suite.clone(), cell, settings, checkout.clone())
+        }
     }
 
     fn finding(&self) -> Finding {
@@ -196,13 +237,19 @@ impl Progress {
 
     /// Why it should go no further without a finding.
     fn dead_end(&self) -> Option<String> {
-        let ([baseline, candidate], left) = (&self.stored.trials, self.verification().max_runs.saturating_sub(self.spent()));
+        let ([baseline, candidate], left) =
+            (&self.stored.trials, self.verification().max_runs.saturating_sub(self.spent()));
         let pairs_left = (left + baseline.len().abs_diff(candidate.len())) / 2;
         let stuck = self.arms().find(|arm| self.discards_in_a_row[*arm] >= MAX_DISCARDS_IN_A_ROW);
         match stuck {
-            Some(arm) => Some(format!("the {} gave no evidence {MAX_DISCARDS_IN_A_ROW} times in a row: its setup fails, or the test does not run", ARMS[arm])),
+            Some(arm) => Some(format!(
+                "the {} gave no evidence {MAX_DISCARDS_IN_A_ROW} times in a row: its setup fails, or the test does not run",
+                ARMS[arm]
+            )),
             None if left == 0 => Some("the runs are used up, and a higher --max-runs resumes".into()),
-            None if !self.experiment.against_history && !sequential::can_still_improve(baseline, candidate, pairs_left) => {
+            None if !self.experiment.against_history
+                && !sequential::can_still_improve(baseline, candidate, pairs_left) =>
+            {
                 Some("the runs that are left could not confirm it, and a higher --max-runs resumes".into())
             }
             None => None,
@@ -228,18 +275,28 @@ impl Progress {
         let present = Checkout::present(&home);
         let present = Checkout { commit: commit.clone().or(present.commit), ..present };
         let scratch = commit.filter(|_| suite.is_local());
-        let worktrees = compute(move || scratch.map(|commit| anyhow::Ok([Worktree::at(&home, &commit, "")?, Worktree::at(&home, &commit, &diff)?])).transpose()).await??;
-        let checkouts = worktrees.as_ref().map_or([&present, &present], |both| both.each_ref().map(|worktree| &worktree.checkout));
+        let worktrees = compute(move || {
+            scratch
+                .map(|commit| anyhow::Ok([Worktree::at(&home, &commit, "")?, Worktree::at(&home, &commit, &diff)?]))
+                .transpose()
+        })
+        .await??;
+        let checkouts =
+            worktrees.as_ref().map_or([&present, &present], |both| both.each_ref().map(|worktree| &worktree.checkout));
 
         self.stored.verification.state = VerificationState::Running;
         while self.finding() == Finding::Open && self.dead_end().is_none() && !session.must_stop() {
             self.stored.verification.summary = format!("Running: {}.", self.counts());
             self.save(&session.app).await?;
             let round = self.schedule(parallel.get().min(self.verification().max_runs - self.spent()));
-            let executions: Vec<_> = round.iter().map(|&(arm, nth)| self.execution(&suite, arm, nth, checkouts[arm])).collect();
+            let executions: Vec<_> =
+                round.iter().map(|&(arm, nth)| self.execution(&suite, arm, nth, checkouts[arm])).collect();
             // In the order that they were started: failures often end sooner or later than passes do.
-            let all = futures_util::future::join_all(executions.iter().map(|execution| session.execute(execution))).await;
-            for ((arm, _), finished) in round.into_iter().zip(&all).filter_map(|(planned, ended)| Some((planned, ended.as_ref().ok()?))) {
+            let all =
+                futures_util::future::join_all(executions.iter().map(|execution| session.execute(execution))).await;
+            for ((arm, _), finished) in
+                round.into_iter().zip(&all).filter_map(|(planned, ended)| Some((planned, ended.as_ref().ok()?)))
+            {
                 self.stored.verification.run_ids.extend(finished.records.iter().map(|record| record.run.id()));
                 match trials::trial(finished, &self.experiment.tests, &self.prior.known) {
                     Some(trial) => {
@@ -264,22 +321,41 @@ impl Progress {
         let Verification { baseline, candidate, against_history, .. } = self.verification();
         let [before, after] = [baseline, candidate].map(|arm| Rate::new(arm.failed, arm.runs));
         let discarded = baseline.discarded + candidate.discarded;
-        let aside = if discarded > 0 { format!("; {} gave no evidence", text::count(discarded, "other run")) } else { String::new() };
-        format!("the candidate failed in {after} runs, and {} in {before}{aside}", if *against_history { "stored history" } else { "the baseline" })
+        let aside = if discarded > 0 {
+            format!("; {} gave no evidence", text::count(discarded, "other run"))
+        } else {
+            String::new()
+        };
+        format!(
+            "the candidate failed in {after} runs, and {} in {before}{aside}",
+            if *against_history { "stored history" } else { "the baseline" }
+        )
     }
 
     fn conclude(&mut self) {
         let counts = self.counts();
         let (verdict, mut summary) = match (self.finding(), self.dead_end()) {
             (Finding::Improved, _) => (Some(VerificationVerdict::Improved), format!("Improved: {counts}.")),
-            (Finding::NoGain, _) => (Some(VerificationVerdict::NotImproved), format!("Not improved: {counts}. A large gain is ruled out.")),
-            (Finding::BringsAnother, _) => (Some(VerificationVerdict::NotImproved), format!("Not improved: other tests fail in a new way with the candidate. In what was verified, {counts}.")),
-            (Finding::Open, Some(why)) => (Some(VerificationVerdict::Inconclusive), format!("Inconclusive, since {why}. So far {counts}.")),
+            (Finding::NoGain, _) => {
+                (Some(VerificationVerdict::NotImproved), format!("Not improved: {counts}. A large gain is ruled out."))
+            }
+            (Finding::BringsAnother, _) => (
+                Some(VerificationVerdict::NotImproved),
+                format!(
+                    "Not improved: other tests fail in a new way with the candidate. In what was verified, {counts}."
+                ),
+            ),
+            (Finding::Open, Some(why)) => {
+                (Some(VerificationVerdict::Inconclusive), format!("Inconclusive, since {why}. So far {counts}."))
+            }
             (Finding::Open, None) => (None, format!("Interrupted, and the same request resumes it. So far {counts}.")),
         };
         let troubled = self.stored.trials[1].iter().filter(|trial| !trial.other_failures.is_empty()).count();
         if troubled > 0 && self.finding() != Finding::BringsAnother {
-            summary += &format!(" In {} of the candidate something else failed that history does not know.", text::count(troubled, "run"));
+            summary += &format!(
+                " In {} of the candidate something else failed that history does not know.",
+                text::count(troubled, "run")
+            );
         }
         if self.experiment.against_history {
             summary += " This is weaker than a comparison with fresh baseline runs.";

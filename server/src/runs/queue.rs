@@ -67,10 +67,17 @@ impl App {
     pub(super) async fn resolve(self: &Arc<Self>, request: &ExecutionRequest) -> Result<Work> {
         let refuse = |why: String| Err(Refusal::Invalid(why).into());
         let (work, name) = match (request.recommendation, &request.suite) {
-            (Some(_), _) if !request.set.is_empty() => return refuse("a verification takes its values from the advice".into()),
+            (Some(_), _) if !request.set.is_empty() => {
+                return refuse("a verification takes its values from the advice".into());
+            }
             (Some(id), suite) => {
-                let snapshot = self.snapshot(&Filter { project: request.project.clone(), ..Filter::default() }, Freshness::Exact).await?;
-                let experiment = Experiment { commit: request.commit.clone(), ..self.experiment_for(&snapshot, id, suite.as_deref()).await? };
+                let snapshot = self
+                    .snapshot(&Filter { project: request.project.clone(), ..Filter::default() }, Freshness::Exact)
+                    .await?;
+                let experiment = Experiment {
+                    commit: request.commit.clone(),
+                    ..self.experiment_for(&snapshot, id, suite.as_deref()).await?
+                };
                 let name = experiment.suite.clone();
                 (Work::Verify(experiment), name)
             }
@@ -79,13 +86,21 @@ impl App {
                 for (key, value) in &request.set {
                     match suite.matrix.get(key) {
                         None => return refuse(format!("{key:?} is not a key of the matrix of {name}")),
-                        Some(listed) if !listed.contains(value) => return refuse(format!("{key} can be {}", text::list(listed).replace(" and ", " or "))),
+                        Some(listed) if !listed.contains(value) => {
+                            return refuse(format!("{key} can be {}", text::list(listed).replace(" and ", " or ")));
+                        }
                         Some(_) => {}
                     }
                 }
-                let settings = Settings { matrix: request.set.iter().map(|(key, value)| (key.clone(), vec![value.clone()])).collect(), ..Settings::default() };
+                let settings = Settings {
+                    matrix: request.set.iter().map(|(key, value)| (key.clone(), vec![value.clone()])).collect(),
+                    ..Settings::default()
+                };
                 if settings.cells(&suite).len() > self.config.runner.max_runs {
-                    return refuse(format!("that is more than the {} runs that one request may cost", self.config.runner.max_runs));
+                    return refuse(format!(
+                        "that is more than the {} runs that one request may cost",
+                        self.config.runner.max_runs
+                    ));
                 }
                 (Work::Run { name: name.clone(), suite, settings }, name.clone())
             }
@@ -93,8 +108,12 @@ impl App {
         };
         let suite = self.suite(&name)?;
         match &request.commit {
-            Some(commit) if commit.len() < 40 || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) => refuse("`commit` must be a commit's full id".into()),
-            Some(_) if !suite.is_local() && !suite.passes_on("commit") => refuse(format!("{name} cannot be pinned to a commit: none of its inputs has {{commit}}")),
+            Some(commit) if commit.len() < 40 || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+                refuse("`commit` must be a commit's full id".into())
+            }
+            Some(_) if !suite.is_local() && !suite.passes_on("commit") => {
+                refuse(format!("{name} cannot be pinned to a commit: none of its inputs has {{commit}}"))
+            }
             _ => Ok(work),
         }
     }
@@ -102,9 +121,12 @@ impl App {
     /// None where an order of that name was taken before.
     pub(super) async fn enqueue(self: &Arc<Self>, name: &str, order: &Order) -> Result<Option<(String, Option<Id>)>> {
         let (summary, verification) = match self.resolve(&order.request).await? {
-            Work::Run { name, suite, settings } => (format!("Queued {} of {name}.", text::count(settings.cells(&suite).len(), "run")), None),
+            Work::Run { name, suite, settings } => {
+                (format!("Queued {} of {name}.", text::count(settings.cells(&suite).len(), "run")), None)
+            }
             Work::Verify(experiment) => {
-                let mut progress = Progress::resume_or_start(self, experiment, None, self.config.runner.max_runs).await?;
+                let mut progress =
+                    Progress::resume_or_start(self, experiment, None, self.config.runner.max_runs).await?;
                 // Before the task, so that the worker finds it; a second save of the same one changes nothing.
                 if progress.verification().run_ids.is_empty() {
                     progress.save(self).await?;
@@ -132,10 +154,21 @@ impl App {
         (status = NOT_FOUND, description = "There is no such suite or advice", body = Problem, content_type = "application/problem+json"),
     ),
 )]
-pub(super) async fn request_execution(_: Writer, app: web::Data<App>, body: web::Payload) -> Result<HttpResponse, Problem> {
-    let body = body.to_bytes_limited(BODY_BYTES).await.ok().and_then(Result::ok).ok_or_else(|| Problem::bad_request("The body is cut off, or over 64 KiB."))?;
-    let request = serde_json::from_slice(&body).map_err(|error| Problem::bad_request(format!("The body is no request: {error}.")))?;
+pub(super) async fn request_execution(
+    _: Writer,
+    app: web::Data<App>,
+    body: web::Payload,
+) -> Result<HttpResponse, Problem> {
+    let body = body
+        .to_bytes_limited(BODY_BYTES)
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .ok_or_else(|| Problem::bad_request("The body is cut off, or over 64 KiB."))?;
+    let request = serde_json::from_slice(&body)
+        .map_err(|error| Problem::bad_request(format!("The body is no request: {error}.")))?;
     let name = format!("api/{:016x}", rand::random::<u64>());
-    let (summary, verification) = app.into_inner().enqueue(&name, &Order { request, thread: None }).await?.unwrap_or_default();
+    let (summary, verification) =
+        app.into_inner().enqueue(&name, &Order { request, thread: None }).await?.unwrap_or_default();
     Ok(HttpResponse::Accepted().json(Queued { summary, verification }))
 }

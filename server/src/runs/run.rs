@@ -92,17 +92,29 @@ pub(super) async fn command(app: &Arc<App>, args: Args) -> Result<Exit> {
 
 pub(super) fn warn_of_turns(suite: &Suite, parallel: NonZeroUsize) {
     if parallel.get() > 1 && suite.shares_reports() {
-        say("warning: the executions write their reports to one place, so they take turns. Write them to $ARTIFACTS to run in parallel.");
+        say(
+            "warning: the executions write their reports to one place, so they take turns. Write them to $ARTIFACTS to run in parallel.",
+        );
     }
 }
 
-pub(super) fn plan(name: &str, suite: &Arc<Suite>, settings: &Settings, repeat: usize, checkout: &Checkout) -> Vec<Execution> {
+pub(super) fn plan(
+    name: &str,
+    suite: &Arc<Suite>,
+    settings: &Settings,
+    repeat: usize,
+    checkout: &Checkout,
+) -> Vec<Execution> {
     let cells = std::iter::repeat_n(settings.cells(suite), repeat).flatten();
     cells.map(|cell| Execution::new(name, suite.clone(), cell, settings, checkout.clone())).collect()
 }
 
 /// After an error nothing more is started, and those that are running still end with their cleanup.
-pub(super) async fn execute_all(session: &Session, plan: Vec<Execution>, parallel: NonZeroUsize) -> Result<Vec<ExecutionRow>> {
+pub(super) async fn execute_all(
+    session: &Session,
+    plan: Vec<Execution>,
+    parallel: NonZeroUsize,
+) -> Result<Vec<ExecutionRow>> {
     let has_failed = std::sync::atomic::AtomicBool::new(false);
     let ordering = std::sync::atomic::Ordering::Relaxed;
     let may_start = |_: &Execution| std::future::ready(!session.must_stop() && !has_failed.load(ordering));
@@ -110,11 +122,20 @@ pub(super) async fn execute_all(session: &Session, plan: Vec<Execution>, paralle
         let finished = session.execute(&execution).await.inspect_err(|_| has_failed.store(true, ordering))?;
         Ok(row(execution, finished))
     };
-    stream::iter(plan).take_while(may_start).map(execute).buffer_unordered(parallel.get()).collect::<Vec<_>>().await.into_iter().collect()
+    stream::iter(plan)
+        .take_while(may_start)
+        .map(execute)
+        .buffer_unordered(parallel.get())
+        .collect::<Vec<_>>()
+        .await
+        .into_iter()
+        .collect()
 }
 
 fn row(execution: Execution, finished: Finished) -> ExecutionRow {
-    let count = |outcomes: &[Outcome]| finished.records.iter().flat_map(|record| &record.results).filter(|r| outcomes.contains(&r.outcome)).count();
+    let count = |outcomes: &[Outcome]| {
+        finished.records.iter().flat_map(|record| &record.results).filter(|r| outcomes.contains(&r.outcome)).count()
+    };
     ExecutionRow {
         name: execution.name,
         matrix: execution.cell,
@@ -130,17 +151,31 @@ fn row(execution: Execution, finished: Finished) -> ExecutionRow {
 }
 
 pub(super) fn pairs(values: &BTreeMap<String, String>) -> Option<String> {
-    Some(values.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
+    Some(values.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" "))
+        .filter(|text| !text.is_empty())
 }
 
 fn table(rows: &[ExecutionRow]) -> Table {
     let cells = |row: &ExecutionRow| {
-        let outcome = Cell::new(row.outcome.replace('_', " "), if row.outcome == PASSED { Tone::Good } else { Tone::Bad });
-        let tests = Cell::optional((row.passed + row.failed > 0).then(|| format!("{} of {}", row.failed, row.passed + row.failed)));
-        [outcome, tests, Cell::optional(row.duration_s.map(text::duration)), Cell::optional(pairs(&row.matrix)), Cell::plain(&row.log)]
+        let outcome =
+            Cell::new(row.outcome.replace('_', " "), if row.outcome == PASSED { Tone::Good } else { Tone::Bad });
+        let tests = Cell::optional(
+            (row.passed + row.failed > 0).then(|| format!("{} of {}", row.failed, row.passed + row.failed)),
+        );
+        [
+            outcome,
+            tests,
+            Cell::optional(row.duration_s.map(text::duration)),
+            Cell::optional(pairs(&row.matrix)),
+            Cell::plain(&row.log),
+        ]
     };
     let passed = text::share(rows.iter().filter(|row| row.outcome == PASSED).count(), rows.len());
-    Table::new([Text("Outcome"), Number("Tests failed"), Number("Took"), Text("Matrix"), Text("Log")], rows.iter().map(cells)).note(format!("{passed} passed."))
+    Table::new(
+        [Text("Outcome"), Number("Tests failed"), Number("Took"), Text("Matrix"), Text("Log")],
+        rows.iter().map(cells),
+    )
+    .note(format!("{passed} passed."))
 }
 
 pub(super) fn print_plan(app: &App, plan: &[Execution], outlook: Option<&str>) -> Result<()> {
@@ -151,18 +186,41 @@ pub(super) fn print_plan(app: &App, plan: &[Execution], outlook: Option<&str>) -
         matrix: &'a BTreeMap<String, String>,
         env: BTreeMap<String, String>,
     }
-    let rows: Vec<_> = plan.iter().map(|each| Planned { name: &each.name, arm: each.labels.get("arm"), matrix: &each.cell, env: each.variables() }).collect();
+    let rows: Vec<_> = plan
+        .iter()
+        .map(|each| Planned {
+            name: &each.name,
+            arm: each.labels.get("arm"),
+            matrix: &each.cell,
+            env: each.variables(),
+        })
+        .collect();
     app.format.print_prose(&rows, &rows, || {
         let mut prose = Prose::default();
         prose.heading(outlook.map_or_else(|| format!("Would execute {}", text::count(plan.len(), "run")), Into::into));
         if let Some(Execution { suite, .. }) = plan.first() {
-            let commands = [("Setup", &suite.setup), ("Command", &suite.command), ("Collect", &suite.collect), ("Cleanup", &suite.cleanup), ("Reports", &suite.reports)];
+            let commands = [
+                ("Setup", &suite.setup),
+                ("Command", &suite.command),
+                ("Collect", &suite.collect),
+                ("Cleanup", &suite.cleanup),
+                ("Reports", &suite.reports),
+            ];
             commands.into_iter().for_each(|(label, command)| prose.field(label, command.as_ref()));
-            prose.field("Workflow", suite.github.as_ref().map(|on| format!("{} of {} at {}", on.workflow, on.repository, on.git_ref)));
+            prose.field(
+                "Workflow",
+                suite.github.as_ref().map(|on| format!("{} of {} at {}", on.workflow, on.repository, on.git_ref)),
+            );
             prose.field("Prow job", suite.prow.as_ref().map(|on| &on.job));
             prose.field("Timeout", Some(text::duration(suite.timeout.as_secs_f64())));
         }
-        let cells = |row: &Planned<'_>| [Cell::plain(row.arm.map_or(row.name, String::as_str)), Cell::optional(pairs(row.matrix)), Cell::optional(pairs(&row.env))];
+        let cells = |row: &Planned<'_>| {
+            [
+                Cell::plain(row.arm.map_or(row.name, String::as_str)),
+                Cell::optional(pairs(row.matrix)),
+                Cell::optional(pairs(&row.env)),
+            ]
+        };
         prose.table(Table::new([Text("Execution"), Text("Matrix"), Text("Variables")], rows.iter().map(cells)));
         prose
     })

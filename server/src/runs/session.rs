@@ -62,7 +62,11 @@ pub(super) fn stop_on_signals() -> Result<CancellationToken> {
         let (mut signals, stop) = (signal(kind)?, stop.clone());
         tokio::spawn(async move {
             while signals.recv().await.is_some() {
-                say(if stop.is_cancelled() { "Still cleaning up. If this is killed, `flakescope cleanup` finishes it." } else { "Stopping, after the cleanup…" });
+                say(if stop.is_cancelled() {
+                    "Still cleaning up. If this is killed, `flakescope cleanup` finishes it."
+                } else {
+                    "Stopping, after the cleanup…"
+                });
                 stop.cancel();
             }
         });
@@ -109,7 +113,11 @@ impl Session {
 
     /// Executes it and stores its runs.
     pub(super) async fn execute(&self, execution: &Execution) -> Result<Finished> {
-        let finished = self.runner.execute(execution, &self.stop).await.inspect_err(|_| self.board.finish(&execution.name, "gave up"))?;
+        let finished = self
+            .runner
+            .execute(execution, &self.stop)
+            .await
+            .inspect_err(|_| self.board.finish(&execution.name, "gave up"))?;
         let cell: String = execution.cell.iter().map(|(key, value)| format!(" {key}={value}")).collect();
         let arm = execution.labels.get("arm").map_or(String::new(), |arm| format!(" {arm}"));
         self.board.finish(&execution.name, &format!("{}{arm}{cell}", super::run::outcome_of(&finished)));
@@ -123,7 +131,9 @@ impl Session {
 
     fn shout(&self, cleanup: &Cleanup) {
         if let Some(error) = &cleanup.error {
-            self.board.bars.suspend(|| say(&format!("CLEANUP FAILED for {}, so its resources may still cost money: {error}", cleanup.name)));
+            self.board.bars.suspend(|| {
+                say(&format!("CLEANUP FAILED for {}, so its resources may still cost money: {error}", cleanup.name))
+            });
         }
     }
 
@@ -158,7 +168,8 @@ impl Board {
         }
         let mut by_name = self.by_name.lock().unwrap_or_else(PoisonError::into_inner);
         let bar = by_name.entry(name.into()).or_insert_with(|| {
-            let style = ProgressStyle::with_template("{spinner} {prefix}: {msg} ({elapsed})").unwrap_or_else(|_| ProgressStyle::default_spinner());
+            let style = ProgressStyle::with_template("{spinner} {prefix}: {msg} ({elapsed})")
+                .unwrap_or_else(|_| ProgressStyle::default_spinner());
             let bar = self.bars.add(ProgressBar::new_spinner().with_style(style).with_prefix(name.to_owned()));
             bar.enable_steady_tick(Duration::from_millis(200));
             bar
@@ -178,9 +189,13 @@ pub(super) async fn cleanup(app: &Arc<App>) -> Result<Exit> {
     let recovered = Session::new(app, app.target_project(), None, stop_on_signals()?)?.recover().await;
     app.format.print_rows(&recovered, || {
         let cells = |cleanup: &Cleanup| {
-            [Cell::plain(&cleanup.name), if cleanup.error.is_none() { Cell::new("done", Tone::Good) } else { Cell::new("failed", Tone::Bad) }]
+            [
+                Cell::plain(&cleanup.name),
+                if cleanup.error.is_none() { Cell::new("done", Tone::Good) } else { Cell::new("failed", Tone::Bad) },
+            ]
         };
-        Table::new([Column::Text("Execution"), Column::Text("Cleanup")], recovered.iter().map(cells)).note(recovered.is_empty().then(|| "No cleanup is owed.".to_owned()))
+        Table::new([Column::Text("Execution"), Column::Text("Cleanup")], recovered.iter().map(cells))
+            .note(recovered.is_empty().then(|| "No cleanup is owed.".to_owned()))
     })?;
     Ok(if recovered.iter().all(|cleanup| cleanup.error.is_none()) { Exit::Yes } else { Exit::Failed })
 }

@@ -25,7 +25,8 @@ pub(super) fn trial(finished: &Finished, targets: &[String], known: &HashSet<Id>
     let has = |outcome| finished.records.iter().any(|record| record.run.outcome == outcome);
     // A retry is a failure that the suite papered over.
     let is_failure = |outcome| matches!(outcome, Outcome::Failed | Outcome::Retried);
-    let listed: Vec<Outcome> = results().filter(|result| is_target(targets, result.test.name())).map(|result| result.outcome).collect();
+    let listed: Vec<Outcome> =
+        results().filter(|result| is_target(targets, result.test.name())).map(|result| result.outcome).collect();
     let is_red = finished.ending == Ending::TimedOut || has(RunOutcome::Failed);
 
     let failed = match listed.iter().any(|outcome| *outcome != Outcome::Skipped) {
@@ -41,8 +42,11 @@ pub(super) fn trial(finished: &Finished, targets: &[String], known: &HashSet<Id>
     if !failed && (has(RunOutcome::Unknown) || has(RunOutcome::Aborted)) {
         return None;
     }
-    let of_tests = results().filter(|result| is_failure(result.outcome) && (targets.is_empty() || !is_target(targets, result.test.name())));
-    let of_tests = of_tests.map(|result| identity(result.test.fingerprint(), result.detail.as_ref().and_then(|detail| detail.failure.as_ref())));
+    let of_tests = results()
+        .filter(|result| is_failure(result.outcome) && (targets.is_empty() || !is_target(targets, result.test.name())));
+    let of_tests = of_tests.map(|result| {
+        identity(result.test.fingerprint(), result.detail.as_ref().and_then(|detail| detail.failure.as_ref()))
+    });
     let beside_target = of_job().filter(|_| !failed).map(|failure| identity(Id::default(), Some(failure)));
     // Over a whole suite every failure counts against its arm already.
     let others = of_tests.chain(beside_target).filter(|identity| !targets.is_empty() && !known.contains(identity));

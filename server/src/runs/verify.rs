@@ -71,18 +71,31 @@ pub(super) async fn command(app: &Arc<App>, args: Args) -> Result<Exit> {
         (None, name) => {
             let name = name.as_deref().unwrap_or_default();
             let suite = app.suite(name)?;
-            let [baseline, candidate] = [&args.baseline, &args.candidate].map(|pairs| Settings::from_pairs(&suite, pairs));
+            let [baseline, candidate] =
+                [&args.baseline, &args.candidate].map(|pairs| Settings::from_pairs(&suite, pairs));
             let [baseline, candidate] = [baseline?, candidate?].map(|settings| Side { settings, ..Side::default() });
             if baseline.settings == candidate.settings && !args.against_history {
                 bail!("the baseline and the candidate are the same");
             }
-            Experiment { project: app.target_project().into(), suite: name.into(), baseline, candidate, tests: args.test, ..Experiment::default() }
+            Experiment {
+                project: app.target_project().into(),
+                suite: name.into(),
+                baseline,
+                candidate,
+                tests: args.test,
+                ..Experiment::default()
+            }
         }
     };
     experiment.against_history = args.against_history;
     let (suite, present) = (app.suite(&experiment.suite)?, Checkout::present(&app.home()?));
     if !experiment.candidate.diff.is_empty() {
-        experiment.commit = Some(present.commit.clone().context("a patch is tested in a worktree, so the config must be in a Git repository with a commit")?);
+        experiment.commit = Some(
+            present
+                .commit
+                .clone()
+                .context("a patch is tested in a worktree, so the config must be in a Git repository with a commit")?,
+        );
     }
 
     if args.dry_run {

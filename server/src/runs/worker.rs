@@ -76,7 +76,9 @@ async fn work_once(app: &Arc<App>, args: &Args, stop: &CancellationToken) -> Res
     }
     let words = outcome.unwrap_or_else(|error| {
         tracing::error!(order = task.name, error = format!("{error:#}"), "an order failed");
-        error.downcast_ref::<Refusal>().map_or("It could not be run. The worker's log says why.".into(), |why| format!("It could not be run: {why}."))
+        error.downcast_ref::<Refusal>().map_or("It could not be run. The worker's log says why.".into(), |why| {
+            format!("It could not be run: {why}.")
+        })
     });
     tracing::info!(order = task.name, outcome = words, "finished an order");
     if let (true, Some(thread)) = (store.finish(&task, Utc::now()).await?, &task.job.thread) {
@@ -87,7 +89,12 @@ async fn work_once(app: &Arc<App>, args: &Args, stop: &CancellationToken) -> Res
 }
 
 /// Stops the work where the lease is lost or cannot be renewed in time, since another worker will then do it too.
-async fn keep_lease(app: &App, task: &Task<Order>, lease: Duration, halt: &CancellationToken) -> std::convert::Infallible {
+async fn keep_lease(
+    app: &App,
+    task: &Task<Order>,
+    lease: Duration,
+    halt: &CancellationToken,
+) -> std::convert::Infallible {
     let mut renewed = tokio::time::Instant::now();
     loop {
         tokio::time::sleep(lease / 4).await;
@@ -101,18 +108,37 @@ async fn keep_lease(app: &App, task: &Task<Order>, lease: Duration, halt: &Cance
 
 async fn carry_out(app: &Arc<App>, order: &Order, parallel: NonZeroUsize, halt: CancellationToken) -> Result<String> {
     let (home, request) = (app.home()?, &order.request);
-    let leak = |session: &Session| if session.must_stop() { " A cleanup failed, so resources may be left: see the worker's log." } else { "" };
+    let leak = |session: &Session| {
+        if session.must_stop() { " A cleanup failed, so resources may be left: see the worker's log." } else { "" }
+    };
     match app.resolve(request).await? {
         Work::Run { name, suite, settings } => {
-            let session = Session::new(app, request.project.as_deref().unwrap_or(app.target_project()), Some(&suite), halt)?;
+            let session =
+                Session::new(app, request.project.as_deref().unwrap_or(app.target_project()), Some(&suite), halt)?;
             session.prepare().await?;
             let (present, pinned) = (Checkout::present(&home), request.commit.clone().filter(|_| suite.is_local()));
             let worktree = compute(move || pinned.map(|commit| Worktree::at(&home, &commit, "")).transpose()).await??;
-            let checkout = worktree.as_ref().map_or(Checkout { commit: request.commit.clone().or(present.commit), ..present }, |tree| tree.checkout.clone());
+            let checkout = worktree
+                .as_ref()
+                .map_or(Checkout { commit: request.commit.clone().or(present.commit), ..present }, |tree| {
+                    tree.checkout.clone()
+                });
             let rows = run::execute_all(&session, run::plan(&name, &suite, &settings, 1, &checkout), parallel).await?;
             let red = rows.iter().filter(|row| row.outcome != PASSED);
-            let red: String = red.map(|row| format!(" {}: {}.", run::pairs(&row.matrix).unwrap_or(row.name.clone()), row.outcome.replace('_', " "))).collect();
-            Ok(format!("{name} passed in {} runs.{red}{}", text::share(rows.iter().filter(|row| row.outcome == PASSED).count(), rows.len()), leak(&session)))
+            let red: String = red
+                .map(|row| {
+                    format!(
+                        " {}: {}.",
+                        run::pairs(&row.matrix).unwrap_or(row.name.clone()),
+                        row.outcome.replace('_', " ")
+                    )
+                })
+                .collect();
+            Ok(format!(
+                "{name} passed in {} runs.{red}{}",
+                text::share(rows.iter().filter(|row| row.outcome == PASSED).count(), rows.len()),
+                leak(&session)
+            ))
         }
         Work::Verify(experiment) => {
             let session = Session::new(app, &experiment.project, Some(&*app.suite(&experiment.suite)?), halt)?;
@@ -120,7 +146,11 @@ async fn carry_out(app: &Arc<App>, order: &Order, parallel: NonZeroUsize, halt: 
             let needs_worktree = experiment.commit.is_none() && !experiment.candidate.diff.is_empty();
             let mut progress = Progress::resume_or_start(app, experiment, None, app.config.runner.max_runs).await?;
             if needs_worktree {
-                progress.pin(Checkout::present(&home).commit.context("a patch needs the worker's config to be in a Git repository")?);
+                progress.pin(
+                    Checkout::present(&home)
+                        .commit
+                        .context("a patch needs the worker's config to be in a Git repository")?,
+                );
             }
             Ok(format!("{}{}", progress.drive(&session, parallel).await?.summary, leak(&session)))
         }

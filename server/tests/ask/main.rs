@@ -13,20 +13,28 @@ const HOSTILE: &str = "=cmd|' /C calc'!A0 <img src=x> @everyone [a](http://b) \u
 /// on both, the test with the hostile name fails every fourth time.
 fn history() -> Flakescope {
     let flakescope = Flakescope::new();
-    for (branch, regions) in [("main", &["eastus", "uksouth", "centralus"][..]), ("release-1", &["eastus", "uksouth"])] {
+    for (branch, regions) in [("main", &["eastus", "uksouth", "centralus"][..]), ("release-1", &["eastus", "uksouth"])]
+    {
         for day in 0..40 {
             let (folder, region) = (format!("bucket/logs/e2e-{branch}/{}", 100 + day), regions[day % regions.len()]);
-            let gpu = (region == "centralus").then(|| format!("SkuNotAvailable: Standard_NV6 is currently not available in location '{region}'"));
+            let gpu = (region == "centralus")
+                .then(|| format!("SkuNotAvailable: Standard_NV6 is currently not available in location '{region}'"));
             let flake = (day % 4 == 1).then(|| "expected 3 pods, got 2".to_owned());
             let case = |name: &str, failure: &Option<String>| {
-                let failure = failure.as_ref().map_or(String::new(), |message| format!("<failure message=\"{message}\"/>"));
+                let failure =
+                    failure.as_ref().map_or(String::new(), |message| format!("<failure message=\"{message}\"/>"));
                 format!("<testcase name=\"{}\" time=\"1\">{failure}</testcase>", name.replace('<', "&lt;"))
             };
             let started = json!({"timestamp": 1_700_000_000 + 86_400 * day, "repos": {"acme/shop": branch}, "repo-commit": format!("{day:040x}")});
             let finished = json!({"timestamp": 1_700_003_600 + 86_400 * day, "passed": gpu.is_none() && flake.is_none(), "metadata": {"region": region}});
             let cases = [case("runs on a GPU", &gpu), case(HOSTILE, &flake), case("always passes", &None)].concat();
-            flakescope.write(&format!("{folder}/started.json"), started.to_string()).write(&format!("{folder}/finished.json"), finished.to_string());
-            flakescope.write(&format!("{folder}/artifacts/junit.xml"), format!("<testsuite name=\"e2e\">{cases}</testsuite>"));
+            flakescope
+                .write(&format!("{folder}/started.json"), started.to_string())
+                .write(&format!("{folder}/finished.json"), finished.to_string());
+            flakescope.write(
+                &format!("{folder}/artifacts/junit.xml"),
+                format!("<testsuite name=\"e2e\">{cases}</testsuite>"),
+            );
         }
     }
     flakescope.ask(&["ingest", "prow", "bucket"]);
@@ -34,7 +42,11 @@ fn history() -> Flakescope {
 }
 
 fn find<'a>(rows: &'a Value, key: &str, value: &str) -> &'a Value {
-    rows.as_array().unwrap().iter().find(|row| row[key] == value).unwrap_or_else(|| panic!("no {key} of {value} in {rows}"))
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row[key] == value)
+        .unwrap_or_else(|| panic!("no {key} of {value} in {rows}"))
 }
 
 #[test]
@@ -49,7 +61,10 @@ fn reports_honour_the_filters_wherever_they_stand() {
     assert_eq!(gpu(&["report", "tests", "--region", "Central US", "--until", "2023-11-19"]), [0, 2]);
     assert_eq!(gpu(&["report", "tests", "--job", "e2e-release-1", "--since", "2023-12-22"]), [2, 0]);
     assert_eq!(find(&flakescope.ask(&["report", "regions"]), "region", "centralus")["flake_rate"], 1.0);
-    assert_eq!(find(&flakescope.ask(&["report", "failures"]), "category", "sku_unavailable")["regions"], json!(["centralus"]));
+    assert_eq!(
+        find(&flakescope.ask(&["report", "failures"]), "category", "sku_unavailable")["regions"],
+        json!(["centralus"])
+    );
     assert_eq!(flakescope.ask(&["report", "suites"])[0]["runs"], 62);
     assert_eq!(flakescope.ask(&["report", "runs", "--limit", "3"]).as_array().unwrap().len(), 3);
     assert!(flakescope.run(&["report", "tests", "--job", "typo"]).stdout.contains("No stored run"));
@@ -64,7 +79,10 @@ fn text_is_short_and_worst_first_and_hostile_names_stay_text_in_every_form() {
     assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
     assert!(print("csv").contains(",'=cmd|"));
     for markdown in [print("markdown"), flakescope.run(&["recommend", "--format", "markdown"]).stdout] {
-        assert!(markdown.contains("cmd\\|") && !["<img", "@everyone", "[a]("].iter().any(|live| markdown.contains(live)), "{markdown}");
+        assert!(
+            markdown.contains("cmd\\|") && !["<img", "@everyone", "[a]("].iter().any(|live| markdown.contains(live)),
+            "{markdown}"
+        );
     }
 }
 
@@ -72,7 +90,10 @@ fn text_is_short_and_worst_first_and_hostile_names_stay_text_in_every_form() {
 fn a_missing_database_and_a_bad_config_say_what_to_do() {
     let flakescope = Flakescope::new();
     let output = flakescope.run(&["report", "tests"]);
-    assert!(output.status == 2 && output.stderr.contains("flakescope ingest") && !flakescope.path("flakescope.db").exists(), "{output:?}");
+    assert!(
+        output.status == 2 && output.stderr.contains("flakescope ingest") && !flakescope.path("flakescope.db").exists(),
+        "{output:?}"
+    );
     let output = flakescope.write("flakescope.toml", "project = 'a'\n\nprojekt = 'hunter2'\n").run(&["recommend"]);
     assert!(output.status == 2 && output.stderr.contains("line 3") && !output.stderr.contains("hunter2"), "{output:?}");
 }
@@ -80,21 +101,38 @@ fn a_missing_database_and_a_bad_config_say_what_to_do() {
 #[test]
 fn advice_comes_as_a_patch_that_git_applies_and_can_be_dismissed() {
     let flakescope = history();
-    let git = |arguments: &[&str]| assert!(std::process::Command::new("git").args(arguments).current_dir(flakescope.path("")).status().unwrap().success());
+    let git = |arguments: &[&str]| {
+        assert!(
+            std::process::Command::new("git")
+                .args(arguments)
+                .current_dir(flakescope.path(""))
+                .status()
+                .unwrap()
+                .success()
+        )
+    };
     flakescope.write("hack/util.sh", "pick() {\n  local REGIONS=(\"eastus\" \"centralus\" \"uksouth\") # weighted\n}");
     git(&["init", "-q"]);
     git(&["add", "hack"]);
     let untied = flakescope.run(&["recommend", "--patch"]);
     assert_eq!((untied.status, untied.stdout.as_str()), (1, ""));
     let suggested: Vec<_> = untied.stderr.lines().skip_while(|line| *line != "[[settings]]").take(4).collect();
-    flakescope.write("flakescope.toml", suggested.join("\n")).write("fix.patch", flakescope.run(&["recommend", "--patch"]).stdout);
+    flakescope
+        .write("flakescope.toml", suggested.join("\n"))
+        .write("fix.patch", flakescope.run(&["recommend", "--patch"]).stdout);
     git(&["apply", "fix.patch"]);
-    assert_eq!(std::fs::read_to_string(flakescope.path("hack/util.sh")).unwrap(), "pick() {\n  local REGIONS=(\"eastus\" \"uksouth\") # weighted\n}");
+    assert_eq!(
+        std::fs::read_to_string(flakescope.path("hack/util.sh")).unwrap(),
+        "pick() {\n  local REGIONS=(\"eastus\" \"uksouth\") # weighted\n}"
+    );
 
     let id = find(&flakescope.ask(&["recommend"]), "kind", "avoid_region")["id"].as_str().unwrap().to_owned();
     flakescope.ask(&["dismiss", &id, "--reason", "the size arrives next week"]);
     assert!(!flakescope.ask(&["recommend"]).to_string().contains(&id));
-    assert_eq!(find(&flakescope.ask(&["recommend", "--all"]), "id", &id)["dismissed_because"], "the size arrives next week");
+    assert_eq!(
+        find(&flakescope.ask(&["recommend", "--all"]), "id", &id)["dismissed_because"],
+        "the size arrives next week"
+    );
     assert_eq!(flakescope.ask(&["dismiss", &id, "--undo"])["state"], "open");
 }
 
@@ -110,7 +148,8 @@ fn a_quarantined_test_is_skipped_until_it_has_earned_its_way_out() {
     let flakescope = history();
     let skipped = || flakescope.run(&["quarantine", "list", "--for", "go"]).stdout;
     assert!(flakescope.run(&["quarantine", "add", "a", "--reason", "r"]).stderr.contains("3 tests match"));
-    let needed = flakescope.ask(&["quarantine", "add", "GPU", "--reason", "no stock"])[0]["passes_to_exit"].as_u64().unwrap();
+    let needed =
+        flakescope.ask(&["quarantine", "add", "GPU", "--reason", "no stock"])[0]["passes_to_exit"].as_u64().unwrap();
     assert_eq!((skipped().as_str(), needed), ("^runs\\s+on\\s+a\\s+GPU$\n", 18));
 
     let passing = "<testsuite name='e2e'><testcase name='runs on a GPU'/></testsuite>";
@@ -118,7 +157,8 @@ fn a_quarantined_test_is_skipped_until_it_has_earned_its_way_out() {
     let started = (chrono::Utc::now() + chrono::TimeDelta::minutes(1)).to_rfc3339();
     for (count, state) in [(files.len() - 1, "active"), (files.len(), "released")] {
         let names = files[..count].iter().inspect(|name| _ = flakescope.write(name, passing)).map(String::as_str);
-        flakescope.ask(&["ingest", "junit", "--each", "--started", &started].into_iter().chain(names).collect::<Vec<_>>());
+        flakescope
+            .ask(&["ingest", "junit", "--each", "--started", &started].into_iter().chain(names).collect::<Vec<_>>());
         assert_eq!(flakescope.ask(&["quarantine", "list"])[0]["state"], state);
     }
     assert_eq!(skipped(), "\\b\\B\n");

@@ -38,8 +38,13 @@ fn actions(behaviour: Behaviour) -> (GitHub, Arc<Mutex<BTreeMap<u64, Value>>>, F
                 if behaviour == Behaviour::Old && body.get("return_run_details").is_some() {
                     return Some(github::error(422, "Invalid request. \"return_run_details\" is not a permitted key."));
                 }
-                let mut run = WorkflowRun { event: "workflow_dispatch", is_complete: behaviour != Behaviour::NeverEnds, ..WorkflowRun::new(Utc::now()) };
-                run.job("e2e", "success").log = Some("=== RUN   TestJoin\n--- PASS: TestJoin (1.00s)\nPASS\nok  \texample.org/e2e\t1.0s".into());
+                let mut run = WorkflowRun {
+                    event: "workflow_dispatch",
+                    is_complete: behaviour != Behaviour::NeverEnds,
+                    ..WorkflowRun::new(Utc::now())
+                };
+                run.job("e2e", "success").log =
+                    Some("=== RUN   TestJoin\n--- PASS: TestJoin (1.00s)\nPASS\nok  \texample.org/e2e\t1.0s".into());
                 inputs.insert(run.id, body["inputs"].clone());
                 let details = json!({"workflow_run_id": run.id});
                 state.runs.push(run);
@@ -48,7 +53,10 @@ fn actions(behaviour: Behaviour) -> (GitHub, Arc<Mutex<BTreeMap<u64, Value>>>, F
             "workflows/e2e.yaml/runs" => {
                 let titled = inputs.iter().map(|(id, inputs)| json!({"id": id, "display_title": format!("e2e {}", inputs["name"]), "html_url": ""}));
                 let someone_elses = json!({"id": 1, "display_title": "e2e by hand", "html_url": ""});
-                Reply::json(200, &json!({"workflow_runs": std::iter::once(someone_elses).chain(titled).collect::<Vec<_>>()}))
+                Reply::json(
+                    200,
+                    &json!({"workflow_runs": std::iter::once(someone_elses).chain(titled).collect::<Vec<_>>()}),
+                )
             }
             route if route.ends_with("/cancel") => Reply::json(202, &json!({})),
             _ => return None,
@@ -65,13 +73,20 @@ fn actions(behaviour: Behaviour) -> (GitHub, Arc<Mutex<BTreeMap<u64, Value>>>, F
 
 #[test]
 fn a_workflow_is_dispatched_once_followed_and_stored_as_an_experiment() {
-    for (behaviour, reply_is_lost) in [(Behaviour::Current, false), (Behaviour::Old, false), (Behaviour::Current, true)] {
+    for (behaviour, reply_is_lost) in [(Behaviour::Current, false), (Behaviour::Old, false), (Behaviour::Current, true)]
+    {
         let (github, dispatched, flakescope) = actions(behaviour);
         github.api.fail("dispatches", Fault::AnswerAfterwards(Reply::html(502)), reply_is_lost.into());
         let row = &flakescope.ask(&["run", "e2e"])[0];
-        assert_eq!(Vec::from_iter(dispatched.lock().unwrap().values()), [&json!({"mode": "managed", "name": row["name"]})]);
+        assert_eq!(
+            Vec::from_iter(dispatched.lock().unwrap().values()),
+            [&json!({"mode": "managed", "name": row["name"]})]
+        );
         let run = &flakescope.ask(&["report", "runs"])[0];
-        assert_eq!((&run["trigger"], &run["dimensions"]["mode"], &run["passed"]), (&json!("experiment"), &json!("managed"), &json!(1)));
+        assert_eq!(
+            (&run["trigger"], &run["dimensions"]["mode"], &run["passed"]),
+            (&json!("experiment"), &json!("managed"), &json!(1))
+        );
     }
 }
 
@@ -87,13 +102,22 @@ fn an_interrupt_cancels_that_very_run() {
 #[test]
 fn a_prow_job_is_started_through_gangway_and_speaks_for_no_branch_even_if_a_sync_saw_it_first() {
     let (bucket, folder) = (Bucket::start(100), "logs/periodic-e2e/17");
-    bucket.put_build(folder, Utc::now().timestamp() - 60, Some("SUCCESS"), Some("<testsuite><testcase name='joins'/></testsuite>"));
+    bucket.put_build(
+        folder,
+        Utc::now().timestamp() - 60,
+        Some("SUCCESS"),
+        Some("<testsuite><testcase name='joins'/></testsuite>"),
+    );
     let polls = Mutex::new(0);
     let gangway = Server::start(move |request| {
         let mut polls = polls.lock().unwrap();
         *polls += 1;
         let url = format!("https://prow.example.org/view/gs/{}/{folder}", bucket::NAME);
-        let status = if *polls > 2 { json!({"id": "j1", "jobStatus": "SUCCESS", "jobUrl": url}) } else { json!({"id": "j1", "job_status": "PENDING"}) };
+        let status = if *polls > 2 {
+            json!({"id": "j1", "jobStatus": "SUCCESS", "jobUrl": url})
+        } else {
+            json!({"id": "j1", "job_status": "PENDING"})
+        };
         (request.bearer() == "secret" && request.path.starts_with("/v1/executions")).then(|| Reply::json(200, &status))
     });
     let flakescope = with_suite(&format!(
@@ -106,7 +130,13 @@ fn a_prow_job_is_started_through_gangway_and_speaks_for_no_branch_even_if_a_sync
     assert_eq!(flakescope.ask(&["run", "e2e"])[0]["passed"], 1);
 
     let posted: Value = serde_json::from_slice(&gangway.take_requests()[0].body).unwrap();
-    assert_eq!(posted, json!({"job_name": "periodic-e2e", "job_execution_type": "PERIODIC", "pod_spec_options": {"envs": {"LOCATION": "eastus"}}}));
+    assert_eq!(
+        posted,
+        json!({"job_name": "periodic-e2e", "job_execution_type": "PERIODIC", "pod_spec_options": {"envs": {"LOCATION": "eastus"}}})
+    );
     let runs = flakescope.ask(&["report", "runs"]);
-    assert_eq!((runs.as_array().unwrap().len(), &runs[0]["trigger"], &runs[0]["region"]), (1, &json!("experiment"), &json!("eastus")));
+    assert_eq!(
+        (runs.as_array().unwrap().len(), &runs[0]["trigger"], &runs[0]["region"]),
+        (1, &json!("experiment"), &json!("eastus"))
+    );
 }

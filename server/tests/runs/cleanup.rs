@@ -9,7 +9,8 @@ use crate::{
 };
 
 /// Leaves a child that ignores SIGTERM and holds the log's pipe.
-const HANG: &str = "command = '''(trap '' TERM; exec sleep 600) & echo $$ $! > pids; wait'''\ncleanup = 'echo cleanup >> done'";
+const HANG: &str =
+    "command = '''(trap '' TERM; exec sleep 600) & echo $$ $! > pids; wait'''\ncleanup = 'echo cleanup >> done'";
 
 fn start_hanging(flakescope: &Flakescope) -> Child {
     let child = flakescope.command(&["run", "e2e"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
@@ -66,7 +67,9 @@ fn logs_are_collected_after_a_failure_and_before_the_cleanup() {
 
 #[test]
 fn what_the_setup_leaves_running_serves_the_tests_and_then_ends() {
-    let flakescope = with_suite("setup = 'sleep 600 & echo $! > pids'\ncommand = 'kill -0 $(cat pids) && { sleep 600 & echo $! >> pids; }'");
+    let flakescope = with_suite(
+        "setup = 'sleep 600 & echo $! > pids'\ncommand = 'kill -0 $(cat pids) && { sleep 600 & echo $! >> pids; }'",
+    );
     flakescope.ask(&["run", "e2e"]);
     assert_eq!((read(&flakescope, "pids").lines().count(), survivors(&flakescope)), (2, 0));
 }

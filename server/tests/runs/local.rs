@@ -29,12 +29,19 @@ fn a_matrix_is_run_and_stored_as_experiments_that_no_branch_answers_for() {
 
 #[test]
 fn a_value_is_never_read_by_the_shell_and_no_secret_is_inherited() {
-    let flakescope = with_suite("command = 'env > seen'\nmatrix = { mode = ['a'] }\nenv = { MODE = '{mode}' }\n[[sources]]\ngithub = 'a/b'\ntoken_env = 'BOT_KEY'");
-    let flakescope = ["GITHUB_TOKEN", "FLAKESCOPE_TOKEN", "BOT_KEY"].iter().fold(flakescope, |flakescope, name| flakescope.env(name, "hunter2"));
+    let flakescope = with_suite(
+        "command = 'env > seen'\nmatrix = { mode = ['a'] }\nenv = { MODE = '{mode}' }\n[[sources]]\ngithub = 'a/b'\ntoken_env = 'BOT_KEY'",
+    );
+    let flakescope = ["GITHUB_TOKEN", "FLAKESCOPE_TOKEN", "BOT_KEY"]
+        .iter()
+        .fold(flakescope, |flakescope, name| flakescope.env(name, "hunter2"));
     let flakescope = flakescope.env("FLAKESCOPE_DB", "hunter2.db").env("CLOUD_KEY", "needed");
     flakescope.ask(&["run", "e2e", "--set", "mode=$(touch pwned); `touch pwned`"]);
     let seen = read(&flakescope, "seen");
-    assert!(seen.contains("MODE=$(touch pwned)") && seen.contains("CLOUD_KEY=needed") && !seen.contains("hunter2"), "{seen}");
+    assert!(
+        seen.contains("MODE=$(touch pwned)") && seen.contains("CLOUD_KEY=needed") && !seen.contains("hunter2"),
+        "{seen}"
+    );
     assert!(!flakescope.path("pwned").exists());
 }
 
@@ -55,7 +62,8 @@ fn reports_of_an_earlier_or_a_parallel_execution_are_never_picked_up() {
 
 #[test]
 fn each_way_to_go_wrong_has_its_own_outcome() {
-    let hidden = r#"command = '''echo "<testsuite><testcase name='t'><failure/></testcase></testsuite>" > $ARTIFACTS/r.xml'''"#;
+    let hidden =
+        r#"command = '''echo "<testsuite><testcase name='t'><failure/></testcase></testsuite>" > $ARTIFACTS/r.xml'''"#;
     for (keys, outcome, status) in [
         ("command = 'true'", "passed", 0),
         ("command = 'exit 3'", "failed", 1),

@@ -26,7 +26,8 @@ fn read(flakescope: &Flakescope, name: &str) -> String {
 /// Commits all that is in the folder, and gives the commit's id.
 fn commit(flakescope: &Flakescope) -> String {
     let script = "git init -q . && git add -A && git -c user.name=test -c user.email=test@example.org commit -qm test && git rev-parse HEAD";
-    let output = std::process::Command::new("sh").args(["-c", script]).current_dir(flakescope.path("")).output().unwrap();
+    let output =
+        std::process::Command::new("sh").args(["-c", script]).current_dir(flakescope.path("")).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap().trim().into()
 }

@@ -44,7 +44,9 @@ fn a_request_can_choose_a_suite_and_listed_values_and_nothing_more() {
 #[test]
 fn the_order_of_a_dead_worker_is_cleaned_up_and_taken_over() {
     for database in Database::both() {
-        let keys = format!("command = 'echo command >> ran; test -e second || exec sleep 600'\ncleanup = 'echo cleanup >> ran'\n{SUITE}");
+        let keys = format!(
+            "command = 'echo command >> ran; test -e second || exec sleep 600'\ncleanup = 'echo cleanup >> ran'\n{SUITE}"
+        );
         let flakescope = with_suite(&keys).env("FLAKESCOPE_TOKEN", "secret").env("FLAKESCOPE_DB", &database.address);
         assert_eq!(post(&flakescope.serve(), &json!({"suite": "e2e", "set": {"mode": "managed"}})), 202);
         let mut first = flakescope.command(&["worker", "--lease", "2s"]).stderr(Stdio::null()).spawn().unwrap();
@@ -52,7 +54,9 @@ fn the_order_of_a_dead_worker_is_cleaned_up_and_taken_over() {
         first.kill().unwrap();
         first.wait().unwrap();
         flakescope.write("second", "");
-        eventually("another has run it", || (flakescope.run(&["worker", "--drain"]).stderr.contains("finished an order")).then_some(()));
+        eventually("another has run it", || {
+            (flakescope.run(&["worker", "--drain"]).stderr.contains("finished an order")).then_some(())
+        });
         assert_eq!(read(&flakescope, "ran"), "command\ncleanup\ncommand\ncleanup\n");
     }
 }
@@ -65,7 +69,8 @@ fn a_comment_is_obeyed_only_from_a_writer_and_only_for_the_commit_that_they_saw(
 
     let (now, replies) = (Utc::now(), Arc::<Mutex<Vec<String>>>::default());
     let comment = |id: u64, pull: u64, login: &str, body: &str, edited_after: i64| {
-        let (issue_url, html_url) = (format!("https://github.example/issues/{pull}"), format!("https://github.example/pull/{pull}"));
+        let (issue_url, html_url) =
+            (format!("https://github.example/issues/{pull}"), format!("https://github.example/pull/{pull}"));
         json!({"id": id, "body": body, "user": {"login": login}, "issue_url": issue_url, "html_url": html_url, "created_at": now, "updated_at": now + TimeDelta::seconds(edited_after)})
     };
     let comments = json!([
@@ -85,7 +90,10 @@ fn a_comment_is_obeyed_only_from_a_writer_and_only_for_the_commit_that_they_saw(
             ("GET", "pulls/7") => pull(0),
             ("GET", "pulls/8") => pull(20),
             ("POST", "issues/7/comments" | "issues/8/comments") => {
-                posted.lock().unwrap().push(serde_json::from_slice::<Value>(&request.body).unwrap()["body"].as_str().unwrap().into());
+                posted
+                    .lock()
+                    .unwrap()
+                    .push(serde_json::from_slice::<Value>(&request.body).unwrap()["body"].as_str().unwrap().into());
                 json!({})
             }
             _ => return None,
@@ -105,6 +113,14 @@ fn a_comment_is_obeyed_only_from_a_writer_and_only_for_the_commit_that_they_saw(
 
     assert_eq!(read(&flakescope, "ran"), "managed reviewed\n");
     let (replies, short) = (replies.lock().unwrap(), &reviewed[..8]);
-    let expected = [&format!("add commit={reviewed}"), "mode can be managed or self-hosted", &format!("On {short}: Queued 1 run"), "e2e passed in 1 of 1"];
-    assert!(replies.len() == 4 && replies.iter().zip(expected).all(|(reply, words)| reply.contains(words)), "{replies:#?}");
+    let expected = [
+        &format!("add commit={reviewed}"),
+        "mode can be managed or self-hosted",
+        &format!("On {short}: Queued 1 run"),
+        "e2e passed in 1 of 1",
+    ];
+    assert!(
+        replies.len() == 4 && replies.iter().zip(expected).all(|(reply, words)| reply.contains(words)),
+        "{replies:#?}"
+    );
 }

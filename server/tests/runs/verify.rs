@@ -23,7 +23,9 @@ fn scripted(baseline: &str, candidate: &str) -> Flakescope {
 }
 
 fn verify(flakescope: &Flakescope, more: &[&str]) -> (i32, Value, String) {
-    let output = flakescope.run(&[&["verify", "e2e", "--baseline", "ARM=old", "--candidate", "ARM=new", "--format", "json"], more].concat());
+    let output = flakescope.run(
+        &[&["verify", "e2e", "--baseline", "ARM=old", "--candidate", "ARM=new", "--format", "json"], more].concat(),
+    );
     (output.status, output.json(), output.stderr)
 }
 

@@ -122,8 +122,7 @@ fn drafts<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit
         if let Some(kept) = last_one.filter(|kept| named.contains(kept)) {
             evidence.push(format!("{kept} is its last region, so it stays until you add another."));
         }
-        let left =
-            innocent().filter(|(_, there)| !spread.has_lost(there)).count();
+        let left = innocent().filter(|(_, there)| !spread.has_lost(there)).count();
         let mut draft = Draft {
             summary: summary(reason, sku, &regions, &named),
             sku,
@@ -132,7 +131,9 @@ fn drafts<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit
             effect: Effect::like(there + elsewhere, elsewhere).filter(|_| there.total > 0 && !regions.is_empty()),
             tradeoff: (left > 0 && !regions.is_empty() && !is_applied).then(|| {
                 format!(
-                    "It no longer covers {}, and keeps {}.", text::list(&regions), text::count(left, "sound region")
+                    "It no longer covers {}, and keeps {}.",
+                    text::list(&regions),
+                    text::count(left, "sound region")
                 )
             }),
             regions,

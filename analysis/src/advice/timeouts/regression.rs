@@ -74,7 +74,8 @@ fn at_a_commit<'a>(analysis: &Analysis, samples: &[Sample<'a>], cutoff: f64) -> 
     let (earlier, later) = slower.as_ref().map_or((unseen_runs(since), 0), |found| (found.doubt, found.doubt));
     let good = (start - 1).saturating_sub(earlier);
     let (good, bad) = (analysis.run(samples[good].observation), analysis.run(samples[start].observation));
-    let commits = Commits::between(good, analysis.run(samples[start + later].observation)).filter(|_| bad.pull.is_none());
+    let commits =
+        Commits::between(good, analysis.run(samples[start + later].observation)).filter(|_| bad.pull.is_none());
     let (branch, blame) =
         (samples[start].branch, commits.as_ref().map_or(String::new(), |commits| format!(", {}", commits.blame())));
     let mut evidence =

@@ -207,7 +207,11 @@ impl<'a> Case<'a> {
         let (first, rate) = (self.timeouts().next()?.0, self.rate());
         // A source without durations has no passes among the samples.
         let is_untimed = rate.rest() == 0;
-        let rate = if is_untimed { Rate::new(rate.count, self.analysis.flakes(first.track).total.max(rate.count)) } else { rate };
+        let rate = if is_untimed {
+            Rate::new(rate.count, self.analysis.flakes(first.track).total.max(rate.count))
+        } else {
+            rate
+        };
         if is_untimed && rate.count < MIN_TIMEOUTS {
             return None;
         }

@@ -77,7 +77,8 @@ pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
             failed,
             cost(row.cost),
             trend(row.trend),
-            cause(row), Cell::plain(name(row)),
+            cause(row),
+            Cell::plain(name(row)),
         ]
     };
     let count = |status| format!("{} {status}", all.iter().filter(|row| row.status == status).count());
