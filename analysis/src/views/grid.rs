@@ -31,6 +31,35 @@ pub struct GridCell {
     pub kind: Option<FailureKind>,
 }
 
+/// One result of a grid, as a row of a table.
+#[derive(Serialize)]
+pub struct GridResult {
+    test_id: Id,
+    test: String,
+    run_id: Id,
+    job: String,
+    build: String,
+    started: model::Time,
+    #[serde(flatten)]
+    cell: GridCell,
+}
+
+impl Grid {
+    pub fn results(&self) -> Vec<GridResult> {
+        let cells = self.tests.iter().flat_map(|test| test.cells.iter().zip(&self.runs).map(move |both| (test, both)));
+        let result = |(test, (cell, run)): (&GridRow, (&GridCell, &RunLink))| GridResult {
+            test_id: test.id,
+            test: test.name.clone(),
+            run_id: run.id,
+            job: run.job.clone(),
+            build: run.build.clone(),
+            started: run.started,
+            cell: *cell,
+        };
+        cells.filter(|(_, (cell, _))| cell.outcome.is_some()).map(result).collect()
+    }
+}
+
 impl Analysis {
     /// Over the newest runs of the jobs that run these tests, so that a run which died before its tests shows too.
     pub fn grid(&self, index: &Index, tests: &[&TestRow], columns: usize) -> Grid {

@@ -15,7 +15,7 @@ mod test;
 pub use catalog::{TestCatalog, TestOrder, TestQuery};
 pub use clusters::{ClusterDetail, ClusterFailure, Clusters, Tallied};
 pub use durations::{Bin, Durations};
-pub use grid::{Grid, GridCell, GridRow};
+pub use grid::{Grid, GridCell, GridResult, GridRow};
 pub use index::{Index, Mark};
 pub use run::{RunDetail, RunFailure, RunQuery, SlowTest};
 pub use skus::SkuRow;

@@ -149,3 +149,31 @@ impl Service {
         self.within_limits(&question, list).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::{join_all, pending};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_few_different_slow_questions_are_waited_for() {
+        let address = store::Address::Sqlite("never opened".into());
+        let service = Service::new(Arc::new(App::new(Default::default(), address, None, Default::default())));
+        let slow = async || {
+            tokio::time::sleep(SLOW + SLOW / 4).await;
+            Ok(())
+        };
+        let stuck = join_all(["a", "b", "c", "d"].map(|name| service.within_limits::<()>(name, pending())));
+        let others = async {
+            while service.slow_questions.lock().unwrap().len() < MAX_SLOW_QUESTIONS {
+                tokio::task::yield_now().await;
+            }
+            assert!(service.within_limits::<()>("e", pending()).await.unwrap_err().is::<Busy>());
+            service.within_limits("a", slow()).await.unwrap();
+            service.within_limits("quick", async { Ok(()) }).await.unwrap();
+        };
+        tokio::select! { _ = stuck => unreachable!(), () = others => {} }
+        service.within_limits("e", slow()).await.unwrap();
+    }
+}

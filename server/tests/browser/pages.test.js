@@ -128,8 +128,6 @@ test("hostile names and messages stay text on every page", () =>
       assert.equal(await page.locator(".planted, body script, [onerror]").count(), 0, path);
       assert.equal(await page.evaluate("window.broken"), undefined, path);
       assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= 375, `${path} is too wide`);
-      if (!["/sources", "/verifications"].includes(path)) {
-        assert.match((await page.locator("main").textContent()) ?? "", /<\/script>/, path);
-      }
+      assert.match((await page.locator("main").textContent()) ?? "", /<\/script>/, path);
     }
   }));

@@ -76,6 +76,7 @@ fn the_views_count_what_happened() {
         [&json!({"outcome": "failed", "kind": "breakage"}), &json!({"outcome": "passed", "kind": null})]
     );
     assert_eq!(get(&format!("/runs/{}", grid["runs"][0]["id"].as_str().unwrap()))["failures"][0]["test"], "login");
+    assert_eq!(server.get("/api/v1/grid?q=login&format=csv").body.matches(",failed,breakage\n").count(), 5);
     assert_eq!(rows(&server, "/tests?sort=name")[0]["name"], "=search");
 }
 

@@ -110,7 +110,12 @@ impl Bars {
         let summary = format!("{passes} passed, in {} in the median, and {timeouts} timed out", median_s.duration());
         let counts: Vec<_> = bins.iter().map(|bin| (bin.passed, bin.timed_out)).collect();
         let x = |seconds: f64| scaled(seconds, bin_s * bins.len() as f64, 100.0);
-        let every = [1, 2, 5, 10].into_iter().find(|every| bins.len() <= 5 * every).unwrap_or(10);
+        let is_round =
+            |seconds: f64| [1.0, 5.0, 60.0, 300.0].into_iter().all(|unit| seconds < unit || seconds % unit == 0.0);
+        let every = [1, 2, 4, 5, 6, 10, 12]
+            .into_iter()
+            .find(|every| bins.len() <= 5 * every && is_round(*every as f64 * bin_s));
+        let every = every.unwrap_or(10);
         let tick = |at: usize| (x(at as f64 * bin_s), anchor(x(at as f64 * bin_s)), (at as f64 * bin_s).duration());
         let limit = |(class, y, seconds): (&'static str, f64, &Option<f64>)| {
             let x = x((*seconds)?);

@@ -57,9 +57,18 @@ impl Answer {
         })
     }
 
-    /// What is made of one page of the rows.
-    pub(super) fn made_of<R, T: Serialize>(rows: &[R], params: &Params, make: impl FnOnce(&[R]) -> T) -> Result<Self> {
-        Self::paged(rows, params, DEFAULT_LIMIT, Form::Json, |shown| Ok(serde_json::to_string(&make(shown))?))
+    /// What is made of one page of the rows: as it is in JSON, and laid `flat` in CSV.
+    pub(super) fn made_of<R, T: Serialize, F: Serialize>(
+        rows: &[R],
+        params: &Params,
+        make: impl FnOnce(&[R]) -> T,
+        flat: fn(&T) -> Vec<F>,
+    ) -> Result<Self> {
+        let form = params.choice("format")?.unwrap_or_default();
+        Self::paged(rows, params, DEFAULT_LIMIT, form, |shown| match form {
+            Form::Csv => output::csv(&flat(&make(shown))),
+            _ => Ok(serde_json::to_string(&make(shown))?),
+        })
     }
 
     fn paged<R>(

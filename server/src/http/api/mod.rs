@@ -16,6 +16,8 @@ use super::{Params, Problem, Service};
 use crate::{runs, sources};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
+    // First, since they may take other methods on a question's path.
+    config.configure(sources::routes).configure(runs::routes);
     for question in questions() {
         let handler = move |service: Data<Service>, request: HttpRequest| async move {
             let answer = question.ask(service.clone().into_inner(), Params::of(&request)).await?;
@@ -27,7 +29,5 @@ pub(super) fn routes(config: &mut ServiceConfig) {
         |service: Data<Service>| async move { HttpResponse::Ok().json(openapi::document(&service.app.config.serve)) };
     config
         .service(web::resource("/openapi.json").route(super::serve::reads().to(document)))
-        .service(web::resource("/recommendations/{id}/dismissal").put(decisions::dismiss).delete(decisions::reopen))
-        .configure(sources::routes)
-        .configure(runs::routes);
+        .service(web::resource("/recommendations/{id}/dismissal").put(decisions::dismiss).delete(decisions::reopen));
 }

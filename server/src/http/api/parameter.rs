@@ -40,7 +40,7 @@ const OF_PROJECT: Parameter = optional("project", Kind::Text, "Only this project
 const LIMIT: Parameter = optional("limit", Kind::Number(1, MAX_LIMIT), "At most this many rows.");
 const OFFSET: Parameter = optional("offset", Kind::Number(0, ANY), "Skip this many rows.");
 const FORM: Parameter =
-    optional("format", Kind::Choice(&["json", "csv"]), "CSV has every row, unless `limit` is given.");
+    optional("format", Kind::Choice(&["json", "csv"]), "A list in CSV has every row, unless `limit` is given.");
 const SUITE: Parameter = optional("suite", Kind::Text, "Only this suite.");
 
 pub(super) const PROJECT: &[Parameter] = &[OF_PROJECT];
@@ -54,7 +54,6 @@ pub(super) const FILTERS: &[Parameter] = &[
     optional("since", Kind::Time, "The start of the window, in place of `days`."),
     optional("until", Kind::Time, "The end of the window. A date includes that whole day."),
 ];
-pub(super) const PAGE: &[Parameter] = &[LIMIT, OFFSET];
 pub(super) const LIST: &[Parameter] = &[LIMIT, OFFSET, FORM];
 pub(super) const FORMAT: &[Parameter] = &[FORM];
 pub(super) const ID: &[Parameter] = &[required("id", Kind::Id, "As the lists give it.")];

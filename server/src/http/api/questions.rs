@@ -117,11 +117,11 @@ fn about_tests() -> Vec<Question> {
         Question::new(
             ("grid", "/grid", "The results of a page of tests in the newest 50 runs of their jobs"),
             reference_to::<Grid>,
-            &[TESTS, FILTERS, PAGE],
+            &[TESTS, FILTERS, LIST],
             |asked| {
                 asked.look(|snapshot, params| {
                     let grid = |tests: &[&TestRow]| snapshot.analysis.grid(&snapshot.index(), tests, GRID_COLUMNS);
-                    Answer::made_of(&snapshot.catalog().select(&params.test_query()?), params, grid)
+                    Answer::made_of(&snapshot.catalog().select(&params.test_query()?), params, grid, Grid::results)
                 })
             },
         ),
