@@ -3,6 +3,7 @@
 use std::{fmt::Display, sync::Arc};
 
 use analysis::views::Facets;
+use chrono::Datelike;
 use model::{Time, text};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -208,6 +209,14 @@ impl Ui {
     /// An old window must not be taken for the present.
     pub(crate) fn is_old(&self) -> bool {
         !self.has("until") && self.scope.is_some_and(|scope| (self.now - scope.last).num_days() >= 7)
+    }
+}
+
+impl Scope {
+    /// "27 Nov to 25 Dec 2026".
+    pub(crate) fn dates(&self) -> String {
+        let first = self.first.format(if self.first.year() == self.last.year() { "%-d %b" } else { "%-d %b %Y" });
+        format!("{first} to {}", self.last.format("%-d %b %Y"))
     }
 }
 

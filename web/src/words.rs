@@ -6,7 +6,7 @@ use analysis::{Advice, AdviceKind, Cost, FailureKind, Reason, views::Mark};
 use model::{Outcome, Time, text};
 
 const UNKNOWN: &str = "–";
-const NAME_LENGTH: usize = 170;
+const NAME_LENGTH: usize = 200;
 
 pub(crate) trait Measure {
     fn known(&self) -> Option<f64>;

@@ -7,9 +7,6 @@ use std::{
     process::Command,
 };
 
-use serde_json::json;
-use store::{Access, Address, Store};
-
 use crate::{history, support::Flakescope};
 
 const HOSTILE: &str =
@@ -23,34 +20,20 @@ fn program(names: &[&str]) -> Option<PathBuf> {
         .find(|file| file.is_file())
 }
 
-#[derive(serde::Serialize, serde::Deserialize)]
-#[serde(transparent)]
-struct Verification(serde_json::Value);
-
-impl store::Document for Verification {
-    const KIND: &'static str = "verification";
-}
-
 /// Everything that a page can show has hostile text in it.
-async fn hostile() -> Flakescope {
+fn hostile() -> Flakescope {
     let flakescope = history::stored(Flakescope::new(), HOSTILE);
     flakescope.ask(&["quarantine", "add", "gpu", "--reason", HOSTILE]);
-    flakescope.write("flakescope.toml", format!("[[sources]]\nname = {HOSTILE:?}\nprow = 'no-such-folder'"));
-    let (id, now) = ("0123456789abcdef", chrono::Utc::now());
-    let arm = json!({"settings": {HOSTILE: HOSTILE}, "runs": 4, "failed": 1});
-    let running = json!({
-        "id": id, "project": "default", "suite": HOSTILE, "state": "running", "baseline": arm, "candidate": arm,
-        "against_history": false, "tests": [HOSTILE], "expected_runs": 14, "max_runs": 40, "run_ids": [id],
-        "summary": HOSTILE, "created": now, "updated": now,
-    });
-    let store = Store::open(&Address::Sqlite(flakescope.path("flakescope.db")), Access::Existing).await.unwrap();
-    store.put("default", id, &Verification(running)).await.unwrap();
-    store.close().await;
+    let source = format!("[[sources]]\nname = {HOSTILE:?}\nprow = 'no-such-folder'");
+    flakescope.write("flakescope.toml", format!("{source}\n[suites.smoke]\ncommand = 'true'"));
+    let candidate = format!("--candidate=WAIT={HOSTILE}");
+    let verified = flakescope.run(&["verify", "smoke", "--baseline=WAIT=1", &candidate, "--max-runs=4"]);
+    assert_ne!(verified.status, 2, "{verified:?}");
     flakescope
 }
 
-#[tokio::test]
-async fn the_pages_work_in_chromium() {
+#[test]
+fn the_pages_work_in_chromium() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/browser");
     let chromium =
         env::var_os("CHROMIUM").map(Into::into).or_else(|| program(&["chromium", "chromium-browser", "google-chrome"]));
@@ -61,7 +44,7 @@ async fn the_pages_work_in_chromium() {
         // Not eprintln, which the test harness would hide.
         return writeln!(io::stderr(), "skipped: {why}").unwrap();
     };
-    let (demo, hostile) = (Flakescope::new(), hostile().await);
+    let (demo, hostile) = (Flakescope::new(), hostile());
     let (demo_server, hostile_server) = (demo.listen("demo"), hostile.serve());
     let output = Command::new(node)
         .args(["--test-reporter=spec", "pages.test.js"])

@@ -38,7 +38,7 @@ pub(crate) fn stored(flakescope: Flakescope, tail: &str) -> Flakescope {
             format!("--dim=mode={}{tail}", run % 2),
             format!(
                 "--started={}",
-                (Utc::now() - TimeDelta::hours(6 * (20 - run) as i64)).to_rfc3339_opts(SecondsFormat::Secs, true)
+                (Utc::now() - TimeDelta::hours(6 * (20 - run) as i64)).to_rfc3339_opts(SecondsFormat::Nanos, true)
             ),
         ];
         flakescope.ask(&[&["ingest", "junit", "report.xml"], &flags.each_ref().map(String::as_str)[..]].concat());
