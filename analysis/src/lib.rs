@@ -7,6 +7,7 @@ mod advice;
 mod changes;
 mod compare;
 mod explain;
+mod export;
 mod health;
 mod judge;
 mod links;
@@ -23,6 +24,7 @@ pub use advice::{Advice, AdviceKind, AdviceState, Effect, OpenQuestion, Reason, 
 pub use changes::{Change, ChangeKind};
 pub use compare::{BranchSummary, Comparison, TestDifference};
 pub use explain::{ExplainedFailure, Explanation, FailureVerdict};
+pub use export::Export;
 pub use health::{BranchPolicy, BranchVerdict, Health, JobHealth, Policy};
 pub use judge::{Analysis, Cost, FailureKind, Status};
 pub use links::{Commits, RunLink};

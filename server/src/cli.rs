@@ -6,7 +6,7 @@ use store::Address;
 use tracing_subscriber::EnvFilter;
 
 use crate::{
-    app::App, ask, bots, config::Config, demo, failures, filter::FilterArgs, http, output::Format, runs, sources,
+    admin, app::App, ask, bots, config::Config, demo, failures, filter::FilterArgs, http, output::Format, runs, sources,
 };
 
 /// The exit statuses, the same for every command.
@@ -79,6 +79,8 @@ enum Command {
     Runs(runs::Command),
     #[command(flatten)]
     Bots(bots::Command),
+    #[command(flatten)]
+    Admin(admin::Command),
     /// Serve the pages and the API, and keep the configured sources current
     Serve(http::ServeArgs),
     /// Serve a simulated history, to see what flakescope does
@@ -106,6 +108,7 @@ impl Cli {
             Command::Demo(args) => demo::run(args).await,
             Command::Runs(command) => command.run(&app).await,
             Command::Bots(command) => command.run(&app).await,
+            Command::Admin(command) => command.run(&app).await,
             Command::Serve(args) => http::serve(&app, args).await,
             Command::Mcp => crate::mcp::run(&app).await,
             Command::Completions { shell } => {

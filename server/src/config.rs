@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use model::Secret;
 use serde::Deserialize;
 
-use crate::{bots, failures, http, runs, sources};
+use crate::{admin, bots, failures, http, runs, sources};
 
 const DEFAULT_FILE: &str = "flakescope.toml";
 
@@ -38,6 +38,7 @@ pub(crate) struct Config {
     pub(crate) notifications: Vec<bots::NotificationConfig>,
     pub(crate) suites: BTreeMap<String, Arc<runner::Suite>>,
     pub(crate) runner: runs::Config,
+    pub(crate) retention: admin::Retention,
     pub(crate) serve: http::Config,
 }
 

@@ -1,5 +1,6 @@
 //! The `flakescope` binary: command line, config, routes and background work. It wires; the rules are in the libraries.
 
+mod admin;
 mod app;
 mod ask;
 mod bots;

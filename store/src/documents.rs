@@ -1,4 +1,5 @@
 use serde::{Serialize, de::DeserializeOwned};
+use sqlx::AnyConnection;
 
 use crate::{Result, Store, sql};
 
@@ -10,18 +11,11 @@ pub trait Document: Serialize + DeserializeOwned {
 
 impl Store {
     pub async fn put<D: Document>(&self, project: &str, name: &str, document: &D) -> Result<()> {
-        let sql = "INSERT INTO documents (kind, project, name, body) VALUES ($1, $2, $3, $4)
-                   ON CONFLICT (kind, project, name) DO UPDATE SET body = excluded.body";
-        let query = sqlx::query(sql).bind(D::KIND).bind(sql::text(project)).bind(sql::text(name));
-        query.bind(serde_json::to_string(document)?).execute(&self.writers).await?;
-        Ok(())
+        put(&mut *self.writers.acquire().await?, project, name, document).await
     }
 
     pub async fn get<D: Document>(&self, project: &str, name: &str) -> Result<Option<D>> {
-        let query = sqlx::query_scalar("SELECT body FROM documents WHERE kind = $1 AND project = $2 AND name = $3");
-        let query = query.bind(D::KIND).bind(sql::text(project)).bind(sql::text(name));
-        let body: Option<String> = query.fetch_optional(&self.readers).await?;
-        Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
+        get(&mut *self.readers.acquire().await?, project, name).await
     }
 
     /// All of one kind, in one project or in every one, ordered by project and name.
@@ -38,4 +32,19 @@ impl Store {
         query.bind(D::KIND).bind(sql::text(project)).bind(sql::text(name)).execute(&self.writers).await?;
         Ok(())
     }
+}
+
+pub(crate) async fn put<D: Document>(db: &mut AnyConnection, project: &str, name: &str, document: &D) -> Result<()> {
+    let sql = "INSERT INTO documents (kind, project, name, body) VALUES ($1, $2, $3, $4)
+               ON CONFLICT (kind, project, name) DO UPDATE SET body = excluded.body";
+    let query = sqlx::query(sql).bind(D::KIND).bind(sql::text(project)).bind(sql::text(name));
+    query.bind(serde_json::to_string(document)?).execute(db).await?;
+    Ok(())
+}
+
+pub(crate) async fn get<D: Document>(db: &mut AnyConnection, project: &str, name: &str) -> Result<Option<D>> {
+    let query = sqlx::query_scalar("SELECT body FROM documents WHERE kind = $1 AND project = $2 AND name = $3");
+    let query = query.bind(D::KIND).bind(sql::text(project)).bind(sql::text(name));
+    let body: Option<String> = query.fetch_optional(db).await?;
+    Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
 }

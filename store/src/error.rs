@@ -24,6 +24,9 @@ pub enum Error {
     )]
     Damaged { run: Id, what: String },
 
+    #[error("it is not empty (the table `{table}` has rows): name a new database. Nothing was copied")]
+    NotEmpty { table: String },
+
     #[error("the database failed: {0}")]
     Query(sqlx::Error),
 

@@ -1,5 +1,6 @@
 //! Stores runs in SQLite or PostgreSQL. This is the only crate with SQL, and each query serves both engines.
 
+pub mod admin;
 pub mod clusters;
 mod columns;
 mod connect;
@@ -44,6 +45,15 @@ impl Store {
     pub async fn close(&self) {
         self.readers.close().await;
         self.writers.close().await;
+    }
+
+    /// For a SQLite file that is about to be moved: it fails where anything would be left behind in the log.
+    pub async fn close_as_one_file(self) -> Result<()> {
+        self.readers.close().await;
+        let folded = sqlx::query_as::<_, (i64, i64, i64)>("PRAGMA wal_checkpoint(TRUNCATE)");
+        let (busy, ..) = folded.fetch_one(&self.writers).await?;
+        self.writers.close().await;
+        if busy == 0 { Ok(()) } else { Err(sqlx::Error::Protocol("another process has it open".into()).into()) }
     }
 
     async fn begin_write(&self) -> Result<Transaction<'static, Any>> {

@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// Only these sources [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Look at each source's whole window again, and not only past its cursor
+    /// Look at each source's whole window again, and not only past its cursor; deleted and pruned runs come back
     #[arg(long)]
     full: bool,
 }
@@ -60,10 +60,12 @@ async fn sync(app: &App, source: &SourceConfig, full: bool, progress: bool) -> R
     let cursor = saved.filter(|saved| saved.settings == source.fingerprint && !full).map(|saved| saved.cursor);
     let cursor = cursor.unwrap_or_default();
 
+    let removals = if full { Default::default() } else { store.removals(project).await? };
+    let since = days_ago(source.days).max(removals.before.unwrap_or_default());
+
     let (cursors, mut reached) = watch::channel(cursor.clone());
     let reading = async move {
-        let intake =
-            Intake { app, labels: source.labels(app), since: days_ago(source.days), progress, cursors: Some(&cursors) };
+        let intake = Intake { app, labels: source.labels(app), since, progress, cursors: Some(&cursors), removals };
         intake.run(|feed| read(app, source, feed, cursor)).await
     };
     let saving = async {

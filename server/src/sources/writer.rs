@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use ingest::sources::{Cursor, Feed, Labels, Message};
 use model::{Id, Origin, Problem, RunRecord, Time, text};
 use serde::{Deserialize, Serialize};
-use store::Reading;
+use store::{Reading, admin::Removals};
 use tokio::{
     sync::mpsc::Receiver,
     time::{Instant, timeout_at},
@@ -87,11 +87,13 @@ pub(crate) struct Intake<'a> {
     pub(crate) progress: bool,
     /// Is told each cursor once all the runs before it are stored.
     pub(crate) cursors: Option<&'a tokio::sync::watch::Sender<Cursor>>,
+    /// The runs to leave out.
+    pub(crate) removals: Removals,
 }
 
 impl<'a> Intake<'a> {
     pub(crate) fn new(app: &'a App, labels: Labels) -> Self {
-        Self { app, labels, since: Time::UNIX_EPOCH, progress: false, cursors: None }
+        Self { app, labels, since: Time::UNIX_EPOCH, progress: false, cursors: None, removals: Removals::default() }
     }
 
     /// Runs `source`, and stores what it sends. An error is the database's; the source's own is in its output.
@@ -139,6 +141,7 @@ impl Writer<'_> {
 
     async fn take(&mut self, message: Message) -> Result<()> {
         match message {
+            Message::Run(record) if self.intake.removals.covers(&record.run) => self.bar.inc(1),
             Message::Run(record) => {
                 self.bar.inc(1);
                 self.summary.problems.extend(record.run.problems.iter().cloned());
@@ -176,7 +179,8 @@ impl Writer<'_> {
             Err(error) => return Err(error),
         };
         let best = if origin == Origin::TestGrid { Reading::Grid } else { Reading::Final };
-        Ok(runs.iter().map(|id| stored.get(id).is_some_and(|reading| *reading >= best)).collect())
+        let is_stored = |id| stored.get(id).is_some_and(|reading| *reading >= best);
+        Ok(runs.iter().map(|id| is_stored(id) || self.intake.removals.names(*id)).collect())
     }
 
     /// A source's lag counts its known runs too. Sources list runs in order of time, so an end has the newest.

@@ -1,0 +1,111 @@
+//! Fuzz targets. Each reads any bytes, and panics only where a reader does, or breaks one of its promises.
+
+use std::{
+    fs,
+    sync::{Arc, LazyLock},
+};
+
+use ingest::{
+    Case, CaseDetail, formats,
+    normalize::{Artifact, Normalizer, RunBuilder},
+    sources::{Cursor, Feed, Labels, Message, testgrid},
+};
+use model::{Outcome, Run, RunOutcome, RunRecord, Time};
+use remote::{Http, Policy};
+use tokio::runtime::{Builder, Runtime};
+
+static NORMALIZER: LazyLock<Arc<Normalizer>> = LazyLock::new(Arc::default);
+
+/// JUnit, and every other format that is told from it by content.
+pub fn junit(bytes: &[u8]) {
+    let mut cases = Vec::new();
+    let _ = formats::read(bytes, &mut cases);
+    cases.iter().for_each(check_case);
+}
+
+/// A job's log: as test output, and as the place to look for a root cause.
+pub fn log(bytes: &[u8]) {
+    let mut cases = Vec::new();
+    let _ = formats::read_log(bytes, &mut cases);
+    cases.iter().for_each(check_case);
+    let mut builder = failed_run(cases);
+    for (path, _) in builder.wanted(["build-log.txt"]) {
+        builder.artifact(Artifact { path, url: None, from_start: true, bytes });
+    }
+    check_record(&builder.finish());
+}
+
+/// What a Ginkgo spec printed, after a first line that is its failure's message.
+pub fn timeline(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let (message, output) = text.split_once('\n').unwrap_or(("", &text));
+    let case = |outcome| {
+        let message = (outcome == Outcome::Failed).then(|| message.into());
+        let detail = Some(Box::new(CaseDetail { message, output: output.into(), ..CaseDetail::default() }));
+        Case { suite: "e2e".into(), classname: "".into(), name: "spec".into(), outcome, duration_s: None, detail }
+    };
+    check_record(&failed_run([case(Outcome::Passed), case(Outcome::Failed)]).finish());
+}
+
+/// A saved table, all the way to its runs.
+pub fn testgrid(bytes: &[u8]) {
+    static SHARED: LazyLock<(Runtime, Http, tempfile::NamedTempFile)> = LazyLock::new(|| {
+        let runtime = Builder::new_current_thread().enable_all().build().expect("a runtime");
+        (runtime, Http::new(Policy::default()).expect("a client"), tempfile::NamedTempFile::new().expect("a file"))
+    });
+    let (runtime, http, file) = &*SHARED;
+    fs::write(file, bytes).expect("room for a file");
+    let (feed, mut messages) = Feed::new(NORMALIZER.clone(), Labels::default(), Time::UNIX_EPOCH, Time::UNIX_EPOCH);
+    let reading = async move {
+        let (location, options) =
+            (testgrid::Location::File(file.path().into()), testgrid::Options { api: None, follow: None });
+        let _ = testgrid::ingest(&feed, http, &location, &options, &mut Cursor::default()).await;
+    };
+    let checking = async {
+        while let Some(message) = messages.recv().await {
+            match message {
+                Message::Sift { runs, known, .. } => drop(known.send(vec![false; runs.len()])),
+                Message::Run(record) => check_record(&record),
+                _ => {}
+            }
+        }
+    };
+    runtime.block_on(async { tokio::join!(reading, checking) });
+}
+
+/// A stored column: as it is, and inside a sound frame, which a mutation would hardly ever make.
+#[cfg(fuzzing)]
+pub fn columns(bytes: &[u8]) {
+    let Some((&[size, version], content)) = bytes.split_first_chunk() else { return };
+    store::read_as_every_column(&bytes[1..], size.into());
+    let framed = [vec![version], zstd::bulk::compress(content, 1).expect("memory")].concat();
+    for size in [size.into(), content.len(), content.len() / 4] {
+        store::read_as_every_column(&framed, size);
+    }
+}
+
+fn failed_run(cases: impl IntoIterator<Item = Case>) -> RunBuilder {
+    let mut builder = NORMALIZER.begin(Run { outcome: RunOutcome::Failed, ..Run::default() });
+    cases.into_iter().for_each(|case| builder.case(case));
+    builder
+}
+
+fn is_time(seconds: Option<f64>) -> bool {
+    seconds.is_none_or(|seconds| seconds.is_finite() && seconds >= 0.0)
+}
+
+fn check_case(case: &Case) {
+    assert!(is_time(case.duration_s), "{case:?}");
+    let message = case.detail.as_ref().and_then(|detail| detail.message.as_deref());
+    assert!([&case.name, message.unwrap_or_default()].iter().all(|text| !text.contains(['\x1b', '\0'])), "{case:?}");
+}
+
+fn check_record(record: &RunRecord) {
+    for result in &record.results {
+        let detail = result.detail.as_deref();
+        assert!(result.outcome != Outcome::Failed || detail.is_some_and(|it| it.failure.is_some()), "{result:?}");
+        let mut steps = detail.into_iter().flat_map(|detail| &detail.steps);
+        assert!(is_time(result.duration_s), "{result:?}");
+        assert!(steps.all(|step| is_time(step.duration_s) && is_time(step.limit_s)), "{result:?}");
+    }
+}

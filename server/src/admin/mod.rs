@@ -1,0 +1,73 @@
+//! Looking after the database: export, copy, backup, deletion and retention.
+
+mod db;
+mod export;
+mod prune;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use tempfile::TempDir;
+
+pub(crate) use self::prune::{Retention, on_schedule as prune_on_schedule};
+use crate::{
+    app::App,
+    cli::Exit,
+    output::{self, Format},
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Write results as Parquet, one row each
+    #[command(after_help = export::EXAMPLES)]
+    Export(export::Args),
+    /// Copy or back up the database, or delete from it
+    #[command(subcommand, after_help = db::EXAMPLES)]
+    Db(db::Command),
+    /// Remove the runs that are older than the retention, and what only they used
+    #[command(after_help = prune::EXAMPLES)]
+    Prune(prune::Args),
+}
+
+impl Command {
+    pub(crate) async fn run(self, app: &App) -> Result<Exit> {
+        match self {
+            Self::Export(args) => export::run(app, args).await,
+            Self::Db(command) => command.run(app).await,
+            Self::Prune(args) => prune::run(app, &args).await,
+        }?;
+        Ok(Exit::Yes)
+    }
+}
+
+fn print(app: &App, done: &impl Serialize, sentence: &str) -> Result<()> {
+    match app.format {
+        Format::Json => output::print_json(done),
+        _ => output::print(&output::printable(&format!("{sentence}\n"))),
+    }
+}
+
+/// A file or a folder that is written beside its place, and takes that place only once it is whole.
+struct Staged<'a> {
+    folder: TempDir,
+    place: &'a Path,
+}
+
+impl<'a> Staged<'a> {
+    fn beside(place: &'a Path) -> Result<Self> {
+        let folder = TempDir::with_prefix_in(".flakescope-", place.parent().unwrap_or(place));
+        Ok(Self { folder: folder.with_context(|| format!("cannot write {}", place.display()))?, place })
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.path().join("partial")
+    }
+
+    fn finish(self) -> Result<()> {
+        fs::rename(self.path(), self.place).with_context(|| format!("cannot write {}", self.place.display()))
+    }
+}

@@ -1,0 +1,100 @@
+//! The promise that a released database opens in every later release.
+
+use std::fs;
+
+use fakes::postgres::Database;
+use serde_json::{Value, json};
+use store::{Access, Store};
+
+use crate::{block_on, on, runs, sql, support::Flakescope, words, write_builds};
+
+#[test]
+fn both_engines_have_the_same_tables_and_columns() {
+    let schemas = Database::both().into_iter().map(|database| {
+        block_on(async {
+            let store = Store::open(&database.address.parse().unwrap(), Access::Create).await.unwrap();
+            let schema = store.schema().await.unwrap();
+            store.close().await;
+            schema
+        })
+    });
+    let schemas: Vec<_> = schemas.collect();
+    assert!(schemas[0].contains_key("runs"));
+    assert_eq!(schemas.first(), schemas.last());
+}
+
+#[test]
+fn a_database_from_a_newer_release_is_refused_untouched() {
+    for database in Database::both() {
+        let flakescope = on(&database);
+        write_builds(&flakescope, "old", [2]);
+        write_builds(&flakescope, "new", [1]);
+        flakescope.ask(&words("ingest prow old"));
+        let future = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+                      SELECT 9999, 'future', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1";
+        sql(&database, future);
+        let state = || (sql(&database, "SELECT number FROM revision"), fs::read(&database.address).ok());
+        let before = state();
+        for line in ["ingest prow new", "report tests", "prune --keep-days 1", "serve --listen 127.0.0.1:0"] {
+            let output = flakescope.run(&words(line));
+            assert!(output.status == 2 && output.stderr.contains("upgrade flakescope"), "{line}: {output:?}");
+        }
+        assert!(before == state());
+    }
+}
+
+/// The start of each released migration's SHA-384. Add to these lists; never change an entry.
+const SQLITE_MIGRATIONS: [&str; 2] = ["57ca081b9c05b854", "2775b6c51a8d9459"];
+const POSTGRES_MIGRATIONS: [&str; 2] = ["6b9b34c944c50a62", "3b5e955978c64930"];
+
+#[test]
+fn no_released_migration_was_edited() {
+    let engines = [(&SQLITE_MIGRATIONS, "lower(hex(checksum))"), (&POSTGRES_MIGRATIONS, "encode(checksum, 'hex')")];
+    for (database, (released, checksum)) in Database::both().iter().zip(engines) {
+        let flakescope = on(database);
+        write_builds(&flakescope, "logs", [1]);
+        flakescope.ask(&words("ingest prow logs"));
+        for (start, version) in released.iter().zip(1..) {
+            let found =
+                sql(database, &format!("SELECT version FROM _sqlx_migrations WHERE {checksum} LIKE '{start}%'"));
+            assert_eq!(found, [version], "put the change into a new migration");
+        }
+    }
+}
+
+/// Written by the first release's own commands. It is never made again: a later format gets a file of its own.
+const FORMAT_2: &[u8] = include_bytes!("fixtures/format-2.db");
+
+#[test]
+fn a_database_of_the_first_release_answers_and_takes_new_runs_on_either_engine() {
+    for database in Database::both() {
+        let flakescope = on(&database);
+        flakescope.write("old.db", FORMAT_2).ask(&["db", "copy", &database.address, "--db", "old.db"]);
+        assert_answers_as_format_2(&flakescope);
+    }
+    assert_answers_as_format_2(Flakescope::new().write("flakescope.db", FORMAT_2));
+}
+
+fn assert_answers_as_format_2(flakescope: &Flakescope) {
+    let find = |line: &str, key: &str, value: &str| -> Value {
+        let rows = flakescope.ask(&words(line));
+        rows.as_array().unwrap().iter().find(|row| row[key] == value).unwrap_or_else(|| panic!("{rows}")).clone()
+    };
+    assert_eq!(runs(flakescope).len(), 51);
+    let refunds = find("report tests --project shop", "id", "c0f07cffea2e4c7f");
+    assert_eq!(json!([refunds["name"], refunds["passed"], refunds["failed"]]), json!(["refunds", 33, 6]));
+    assert_eq!(find("report tests --project shop", "name", "lists")["retried"], 1);
+    assert_eq!(find("report tests --project shop --region westus3", "name", "ships")["passed"], 39);
+    assert_eq!(find("report runs", "build", "5")["category"], "quota");
+    assert_eq!(find("report runs", "build", "77")["pr"], 4);
+    assert_eq!(find("report runs", "build", "2")["dimensions"]["mode"], "managed");
+    assert_eq!(find("quarantine list", "name", "pays")["reason"], "a race in the till");
+    assert_eq!(find("recommend --all --project shop", "kind", "fix_breakage")["dismissed_because"], "being fixed");
+    assert_eq!(flakescope.ask(&words("export all.parquet"))["results"], 210);
+    let server = flakescope.serve();
+    assert_eq!(server.get("/api/v1/verifications?project=shop").json()[0]["verdict"], "improved");
+
+    // New tests and a new signature, whose numbers must follow the old ones.
+    write_builds(flakescope, "logs", [1001]);
+    assert_eq!(flakescope.ask(&words("ingest prow logs"))["runs_added"], 1);
+}
