@@ -2,15 +2,13 @@
 
 use model::{History, Outcome, StoredRun, Test, TestIndex};
 
-/// As kubetest and OpenShift's ci-operator name them.
+/// As OpenShift's ci-operator names them. They also fail by themselves, so they stay rows of their own.
 fn is_wrapper(test: &Test) -> bool {
     let name = test.name();
-    let of_kubetest = name == "Test"
-        && [test.suite(), test.classname()].iter().any(|of| of.starts_with("kubetest") || *of == "e2e.go");
     let of_template = name.starts_with("Run template ") && name.ends_with(" container test");
     let is_test_stage = name.ends_with("-test container test")
         || !(name.contains(" - ") || name.ends_with("pre phase") || name.ends_with("post phase"));
-    of_kubetest || of_template || (name.starts_with("Run multi-stage test ") && is_test_stage)
+    of_template || (name.starts_with("Run multi-stage test ") && is_test_stage)
 }
 
 pub(super) fn is_wrapper_at(history: &History, test: TestIndex) -> bool {

@@ -1,0 +1,43 @@
+"""A Prow bucket the size of Kubernetes' own: 5,000 tests in every build, a few of them flaky."""
+
+import json
+import random
+from pathlib import Path
+
+TESTS = 5_000
+JOBS = 4
+DAY = 86_400
+NEWEST = 1_780_000_000
+GROUPS = ("apps", "auth", "autoscaling", "network", "node", "scheduling", "storage", "windows")
+REGIONS = ("us-east-1", "us-west-2", "eu-west-1", "eu-central-1", "ap-south-1")
+
+
+def case(number: int, rng: random.Random) -> str:
+    group = GROUPS[number % len(GROUPS)]
+    name = f"[It] [sig-{group}] Controller {number // 25} should reconcile &#34;object {number}&#34; after a restart [Slow]"
+    start = f'<testcase name="{name}" classname="{group}"'
+    if number % 8 == 5:
+        return f'{start} time="0"><skipped message="not supported by this provider"/></testcase>'
+    if number % 60 == 0 and rng.random() < 0.06:
+        text = f"deployment web-{rng.getrandbits(28):07x} has 1 of 2 replicas: timed out waiting for the condition"
+        return f'{start} time="600.2"><failure message="{text}">{text}</failure></testcase>'
+    return f'{start} time="{(1 + number % 45) * rng.uniform(0.9, 1.15):.3f}"></testcase>'
+
+
+def write(root: Path, builds: int, ends_days_ago: int = 0) -> None:
+    """Spreads the builds over the 28 days that end then."""
+    rng = random.Random(ends_days_ago)
+    for index in range(builds):
+        started = NEWEST - ends_days_ago * DAY - (builds - 1 - index) * 28 * DAY // builds
+        folder = root / "logs" / f"e2e-{index % JOBS}" / str(started)
+        (folder / "artifacts").mkdir(parents=True)
+        cases = "\n".join(case(number, rng) for number in range(TESTS))
+        (folder / "artifacts" / "junit.xml").write_text(f'<testsuite name="e2e-{index % JOBS}">\n{cases}\n</testsuite>')
+        start = {"timestamp": started, "repos": {"acme/platform": "main"}, "repo-commit": f"{started // 9000:040x}"}
+        end = {
+            "timestamp": started + 2700,
+            "passed": "<failure" not in cases,
+            "metadata": {"region": rng.choice(REGIONS)},
+        }
+        (folder / "started.json").write_text(json.dumps(start))
+        (folder / "finished.json").write_text(json.dumps(end))

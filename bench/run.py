@@ -1,0 +1,122 @@
+"""Measures a flakescope binary beside the peer, and prints the figures of docs/performance.md."""
+
+import argparse
+import http.client
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import corpus
+
+CLIENTS = 32
+PAGES = ("/", "/tests", "/suites", "/regions", "/failures", "/runs", "/advice")
+ROUTES = ("tests", "suites", "regions", "failures", "runs", "recommendations", "health?branch=main")
+
+
+def seconds(work: Callable[[], object], repeat: int = 1) -> float:
+    """The best of so many."""
+    times = []
+    for _ in range(repeat):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+@dataclass
+class Flakescope:
+    binary: Path
+    database: Path
+
+    def start(self, *arguments: str | Path) -> subprocess.Popen[str]:
+        command = [self.binary, "--db", self.database, *arguments]
+        return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+
+    def run(self, *arguments: str | Path) -> tuple[float, float]:
+        """Its seconds, and its peak memory in MB."""
+        began, process = time.perf_counter(), self.start(*arguments)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"{arguments} failed: {process.communicate()[1]}")
+        return time.perf_counter() - began, usage.ru_maxrss / 1024
+
+    def ask(self, *arguments: str) -> float:
+        return min(self.run(*arguments, "--format", "json")[0] for _ in range(3))
+
+
+def get(connection: http.client.HTTPConnection, path: str) -> bytes:
+    connection.request("GET", path)
+    reply = connection.getresponse()
+    if reply.status != 200:
+        raise SystemExit(f"{path} answered {reply.status}")
+    return reply.read()
+
+
+def serve_while_ingesting(flakescope: Flakescope, more: Path) -> None:
+    """Clients that never pause ask for every page and route in turn, for as long as the ingest lasts."""
+    server = flakescope.start("serve", "--listen", "127.0.0.1:0")
+    try:
+        address = next(line for line in server.stderr or () if "Serving on" in line).split("//")[1].strip()
+        first = http.client.HTTPConnection(address)
+        test, run = (json.loads(get(first, f"/api/v1/{rows}?limit=1"))[0]["id"] for rows in ("tests", "runs"))
+        paths = [*PAGES, f"/tests/{test}", f"/runs/{run}", *(f"/api/v1/{route}" for route in ROUTES)]
+        for path in paths:
+            get(first, path)
+        ingest = flakescope.start("ingest", "prow", more)
+
+        def client(offset: int) -> list[float]:
+            connection, times = http.client.HTTPConnection(address), list[float]()
+            while ingest.poll() is None:
+                times.append(seconds(lambda: get(connection, paths[(offset + len(times)) % len(paths)])))
+            return times
+
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            times = [each for own in pool.map(client, range(CLIENTS)) for each in own]
+        cuts = [1000 * cut for cut in statistics.quantiles(times, n=100)]
+        print(f"serving: {len(times)} requests, median {cuts[49]:.0f} ms, p95 {cuts[94]:.0f} ms, p99 {cuts[98]:.0f} ms")
+    finally:
+        server.kill()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("--builds", type=int, default=2000, help=f"of {corpus.TESTS} tests each")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        root, builds = Path(name), options.builds
+        for part, count, days_ago in (("whole", builds, 0), ("tenth", builds // 10, 0), ("older", builds // 2, 60)):
+            corpus.write(root / part, count, days_ago)
+        corpus.write(root / "newer", builds // 2, -1)
+        os.sync()
+
+        whole, tenth = (Flakescope(options.binary, root / f"{part}.db") for part in ("whole", "tenth"))
+        for part, flakescope in (("tenth", tenth), ("whole", whole)):
+            took, memory = flakescope.run("ingest", "prow", root / part)
+            asked = (
+                f"report tests {flakescope.ask('report', 'tests'):.2f} s, recommend {flakescope.ask('recommend'):.2f} s"
+            )
+            print(f"{part}: ingest {took:.2f} s in {memory:.0f} MB, {asked}")
+        print(f"size: {whole.database.stat().st_size / builds / corpus.TESTS:.1f} bytes a result")
+        whole.run("ingest", "prow", root / "older")
+        print(f"with older history: report tests {whole.ask('report', 'tests'):.2f} s")
+        serve_while_ingesting(whole, root / "newer")
+
+        # Last, because a child's peak memory starts at its parent's, which the peer's libraries would raise.
+        import peer
+
+        database = root / "peer.duckdb"
+        took, flips = seconds(lambda: peer.ingest(root / "whole", database)), seconds(lambda: peer.report(database), 3)
+        size = database.stat().st_size / builds / corpus.TESTS
+        print(f"peer: ingest {took:.2f} s, flips {flips:.2f} s, {size:.1f} bytes a result")
+
+
+if __name__ == "__main__":
+    main()
