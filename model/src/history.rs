@@ -52,7 +52,9 @@ impl StoredRun {
     }
 
     pub fn count(&self, outcome: Outcome) -> usize {
-        self.outcomes.iter().filter(|each| **each == outcome).count()
+        // Summing in bytes lets the compiler compare a whole vector of outcomes at a time.
+        let in_block = |block: &[Outcome]| block.iter().map(|each| u8::from(*each == outcome)).sum::<u8>();
+        self.outcomes.chunks(128).map(|block| usize::from(in_block(block))).sum()
     }
 
     /// The same run with only some of its results.

@@ -3,7 +3,10 @@
 //! Numbers are 32 bits wide and laid out by byte: all the lowest bytes, then all the next. The high bytes are nearly
 //! all zero and vanish, and zstd's entropy coder gets one distribution at a time.
 
-use std::io::{self, Read};
+use std::{
+    cell::RefCell,
+    io::{self, Read},
+};
 
 use foldhash::HashMap;
 use model::{Detail, Dimension, Outcome, Step};
@@ -14,6 +17,11 @@ const ZSTD_LEVEL: i32 = 1;
 /// Bounds on what a damaged value can make a reader allocate.
 const MAX_RESULTS: usize = 50_000_000;
 const MAX_DETAIL_BYTES: u64 = 1 << 30;
+
+thread_local! {
+    /// Setting one up takes as long as reading a column does.
+    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
 
 fn damaged(what: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, what)
@@ -31,7 +39,7 @@ fn unpack(column: &[u8], size: usize, width: usize) -> io::Result<Vec<u8>> {
     if size > MAX_RESULTS {
         return Err(damaged("it claims too many results"));
     }
-    let bytes = zstd::bulk::decompress(frame(column)?, size * width)?;
+    let bytes = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(frame(column)?, size * width))?;
     if bytes.len() == size * width { Ok(bytes) } else { Err(damaged("a column has the wrong length")) }
 }
 

@@ -2,14 +2,15 @@ use std::{io, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 use model::{Failure, History, Id, StoredRun, StoredTest, Test, TestIndex, Window};
-use rayon::prelude::*;
 use serde::Deserialize;
 use sqlx::AnyConnection;
 
 use crate::{
-    Error, Result, Store, columns, compute,
-    sql::{self, ROWS_PER_STATEMENT},
+    Error, Result, Store, columns,
+    sql::{self, Engine, ROWS_PER_STATEMENT},
 };
+
+const RUNS_PER_BATCH: usize = 200;
 
 /// Which runs to load.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,6 +59,8 @@ struct Row {
     tests: Vec<u8>,
     outcomes: Vec<u8>,
     details: Vec<u8>,
+    /// `[[place, failure], …]`.
+    failures: String,
     #[sqlx(default)]
     durations: Option<Vec<u8>>,
 }
@@ -93,44 +96,48 @@ impl HistoryLoader {
         self.runs.retain(|id, (revision, _)| current.contains(&(*id, *revision)));
         self.test_lists.retain(|_, list| Arc::strong_count(list) > 1);
         let missing: Vec<i64> = selected.iter().map(|(id, _)| *id).filter(|id| !self.runs.contains_key(id)).collect();
-        for ids in missing.chunks(ROWS_PER_STATEMENT) {
-            self.load_runs(&mut tx, ids).await?;
+        // Each batch is unpacked while the next is fetched.
+        let mut unpacking = Vec::new();
+        for ids in missing.chunks(RUNS_PER_BATCH) {
+            let batch = self.fetch(store.engine, &mut tx, ids).await?;
+            unpacking.push(tokio::task::spawn_blocking(|| batch.into_iter().map(unpack).collect::<Result<Vec<_>>>()));
         }
         tx.commit().await?;
+        for batch in unpacking {
+            self.runs.extend(batch.await.map_err(Error::Interrupted)??);
+        }
         Ok(History::new(self.tests.clone(), self.runs.values().map(|(_, run)| run.clone()).collect()))
     }
 
-    async fn load_runs(&mut self, db: &mut AnyConnection, ids: &[i64]) -> Result<()> {
-        let of_runs = |statement| sql::listing(statement, ids.iter().copied());
-        let statement = if self.skip_durations {
-            "SELECT id, revision, record, size, tests, outcomes, details
-             FROM runs JOIN results ON run_id = id WHERE id IN ({list})"
-        } else {
-            "SELECT id, revision, record, size, tests, outcomes, details, durations
-             FROM runs JOIN results ON run_id = id WHERE id IN ({list})"
-        };
-        let rows: Vec<Row> = sqlx::query_as(of_runs(statement)).persistent(false).fetch_all(&mut *db).await?;
-        let query = sqlx::query_as(of_runs("SELECT run_id, place, record FROM failures WHERE run_id IN ({list})"));
-        let mut failures: HashMap<i64, Vec<(i64, String)>> = HashMap::default();
-        for (run, place, record) in query.persistent(false).fetch_all(&mut *db).await? {
-            failures.entry(run).or_default().push((place, record));
+    /// The driver hands rows over one at a time, which costs more than reading them. So the database gathers a
+    /// run's failures, and a list's tests, into one JSON value.
+    async fn fetch(
+        &mut self,
+        engine: Engine,
+        db: &mut AnyConnection,
+        ids: &[i64],
+    ) -> Result<Vec<(Row, Arc<[TestIndex]>)>> {
+        macro_rules! selecting {
+            ($more:literal) => {
+                concat!(
+                    "SELECT id, revision, record, size, tests, outcomes, details", $more, ",
+                     (SELECT '[' || coalesce(string_agg('[' || place || ',' || failures.record || ']', ','), '') || ']'
+                      FROM failures WHERE failures.run_id = id) AS failures
+                     FROM runs JOIN results ON results.run_id = id WHERE id IN ({list})"
+                )
+            };
         }
-        let mut parts = Vec::new();
-        for row in rows {
-            parts.push((self.test_list(db, &row).await?, failures.remove(&row.id).unwrap_or_default(), row));
+        let statement = if self.skip_durations { selecting!("") } else { selecting!(", durations") };
+        let query = sqlx::query_as::<_, Row>(sql::listing(statement, ids.iter().copied())).persistent(false);
+        let mut batch = Vec::new();
+        for row in query.fetch_all(&mut *db).await? {
+            let tests = self.test_list(engine, db, &row).await?;
+            batch.push((row, tests));
         }
-        let unpack_all = || {
-            let each = parts.into_par_iter().map(|(tests, failures, row)| match unpack(&row, tests, failures) {
-                Ok(run) => Ok((row.id, (row.revision, Arc::new(run)))),
-                Err(error) => Err(row.damaged(error)),
-            });
-            each.collect::<Result<Vec<_>>>()
-        };
-        self.runs.extend(compute(unpack_all).await?);
-        Ok(())
+        Ok(batch)
     }
 
-    async fn test_list(&mut self, db: &mut AnyConnection, row: &Row) -> Result<Arc<[TestIndex]>> {
+    async fn test_list(&mut self, engine: Engine, db: &mut AnyConnection, row: &Row) -> Result<Arc<[TestIndex]>> {
         if let Some(list) = self.test_lists.get(&row.tests).filter(|list| list.len() == row.size()) {
             return Ok(list.clone());
         }
@@ -138,14 +145,20 @@ impl HistoryLoader {
         let unknown: Vec<i64> =
             numbers.iter().filter(|number| !self.index_by_number.contains_key(number)).map(|n| i64::from(*n)).collect();
         for chunk in unknown.chunks(10 * ROWS_PER_STATEMENT) {
-            let statement = "SELECT number, project, suite, classname, name FROM tests WHERE number IN ({list})";
-            let query = sqlx::query_as::<_, (i64, String, String, String, String)>(sql::listing(
-                statement,
-                chunk.iter().copied(),
-            ));
-            for (number, project, suite, classname, name) in query.persistent(false).fetch_all(&mut *db).await? {
+            let statement = match engine {
+                Engine::Sqlite => "SELECT json_group_array(json_array(number, project, suite, classname, name)) FROM tests WHERE number IN ({list})",
+                Engine::Postgres => {
+                    "SELECT coalesce(json_agg(json_build_array(number, project, suite, classname, name) ORDER BY number), '[]')::text
+                     FROM tests WHERE number IN ({list})"
+                }
+            };
+            let query = sqlx::query_scalar(sql::listing(statement, chunk.iter().copied())).persistent(false);
+            let json: String = query.fetch_one(&mut *db).await?;
+            for (number, project, suite, classname, name) in
+                serde_json::from_str::<Vec<(u32, String, String, String, _)>>(&json)?
+            {
                 let test = Test::new(suite, classname, self.present_name(name));
-                self.add_test(number as u32, project, test);
+                self.add_test(number, project, test);
             }
         }
         let list: Option<Arc<[TestIndex]>> =
@@ -186,12 +199,17 @@ async fn select(db: &mut AnyConnection, selection: &Selection) -> Result<Vec<(i6
     Ok(names.into_iter().fold(query, |query, name| query.bind(name)).fetch_all(db).await?)
 }
 
-fn unpack(row: &Row, tests: Arc<[TestIndex]>, mut failure_rows: Vec<(i64, String)>) -> io::Result<StoredRun> {
+fn unpack((row, tests): (Row, Arc<[TestIndex]>)) -> Result<(i64, (i64, Arc<StoredRun>))> {
+    let run = stored_run(&row, tests).map_err(|error| row.damaged(error))?;
+    Ok((row.id, (row.revision, Arc::new(run))))
+}
+
+fn stored_run(row: &Row, tests: Arc<[TestIndex]>) -> io::Result<StoredRun> {
     let mut details = columns::unpack_details(&row.details, row.size())?;
     let mut failures = Vec::new();
+    let mut failure_rows: Vec<(i64, Failure)> = serde_json::from_str(&row.failures)?;
     failure_rows.sort_by_key(|(place, _)| std::cmp::Reverse(*place));
-    for (place, record) in failure_rows {
-        let failure: Failure = serde_json::from_str(&record)?;
+    for (place, failure) in failure_rows {
         match u32::try_from(place).ok().filter(|_| place < row.size) {
             Some(at) => details.entry(at).or_default().failure = Some(failure),
             None => failures.push(failure),

@@ -11,8 +11,14 @@ use super::limits;
 pub(crate) fn clean(text: &str) -> Cow<'_, str> {
     // Written without an early exit, so that it is vectorised. 0xef starts U+FFFD.
     let suspect = |byte: u8| (byte < 0x20) & (byte != b'\n') & (byte != b'\t') | (byte == 0x7f) | (byte == 0xef);
-    let found =
-        text.as_bytes().iter().fold(0u8, |found, &byte| found | u8::from(suspect(byte)) | u8::from(byte == b'#') << 1);
+    let flags = |bytes: &[u8]| {
+        bytes.iter().fold(0u8, |found, &byte| found | u8::from(suspect(byte)) | u8::from(byte == b'#') << 1)
+    };
+    // The last block overlaps the one before it, so that no bytes are left to be looked at singly.
+    let found = match text.as_bytes().last_chunk::<16>() {
+        Some(last) => text.as_bytes().as_chunks::<16>().0.iter().fold(flags(last), |found, block| found | flags(block)),
+        None => flags(text.as_bytes()),
+    };
     if found == 0 || found == 2 && !text.contains("#x1B[") {
         return text.into();
     }

@@ -279,8 +279,7 @@ pub(super) fn unescape<'a>(text: &'a str, stray: &mut bool) -> Cow<'a, str> {
     loop {
         plain.push_str(&rest[..index]);
         rest = &rest[index + 1..];
-        let end = rest.bytes().take(REFERENCE_BYTES).position(|byte| byte == b';');
-        if let Some((c, end)) = end.and_then(|end| Some((resolve(&rest[..end])?, end))) {
+        if let Some((c, end)) = reference_at(rest) {
             plain.push(c);
             rest = &rest[end + 1..];
         } else {
@@ -294,7 +293,21 @@ pub(super) fn unescape<'a>(text: &'a str, stray: &mut bool) -> Cow<'a, str> {
     }
 }
 
+/// The character that `text` starts with a reference to, less its `&`, and the place of the `;`.
 #[inline]
+fn reference_at(text: &str) -> Option<(char, usize)> {
+    // Test names are full of quotes, and Go's reports of these newlines.
+    match text.as_bytes() {
+        [b'q', b'u', b'o', b't', b';', ..] => Some(('"', 4)),
+        [b'#', b'3', b'4', b';', ..] => Some(('"', 3)),
+        [b'#', b'x', b'A', b';', ..] => Some(('\n', 3)),
+        bytes => {
+            let end = bytes.iter().take(REFERENCE_BYTES).position(|byte| *byte == b';')?;
+            Some((resolve(&text[..end])?, end))
+        }
+    }
+}
+
 fn resolve(reference: &str) -> Option<char> {
     let code = match reference.as_bytes() {
         [b'#', b'x' | b'X', ..] => u32::from_str_radix(&reference[2..], 16).ok()?,

@@ -117,7 +117,7 @@ async fn ingest_runs(feed: &Feed, runs: Vec<(String, Vec<Source>)>, description:
         draft.run().started = started.or(draft.earliest).or_else(|| written().map(Time::from)).unwrap_or(feed.now);
         feed.blocking_send(finish(draft, trees, outcome).into())
     };
-    blocking(move || runs.into_par_iter().try_for_each(read)).await?
+    blocking(move || super::read_each(runs.into_iter(), read)).await?
 }
 
 /// A glob such as `out/**/*` matches a folder, and again all that is in it.

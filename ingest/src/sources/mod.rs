@@ -11,6 +11,8 @@ pub mod prow;
 pub mod testgrid;
 mod tree;
 
+use rayon::prelude::*;
+
 pub use feed::{Cursor, Feed, Labels, Message};
 pub use pack::pack;
 
@@ -45,6 +47,17 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
         Ok(panic) => std::panic::resume_unwind(panic),
         Err(_) => Error::Stopped,
     })
+}
+
+/// Reads on every core, in threads of its own. Readers wait for the store, and in rayon's shared pool they would hold
+/// up all other work there, which the store itself may be waiting for.
+fn read_each<T: Send>(
+    items: impl Iterator<Item = T> + Send,
+    read: impl Fn(T) -> Result<(), Error> + Send + Sync,
+) -> Result<(), Error> {
+    let pool = rayon::ThreadPoolBuilder::new().build().map_err(|error| Error::at("flakescope", error))?;
+    // Bridged, so that runs are taken in order and reach the store nearly so.
+    pool.install(|| items.par_bridge().try_for_each(read))
 }
 
 /// A commit, and not the branch name or the version that CI systems also put where one belongs.

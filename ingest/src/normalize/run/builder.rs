@@ -48,11 +48,12 @@ pub struct RunBuilder {
 
 impl RunBuilder {
     pub(in crate::normalize) fn new(normalizer: Arc<Normalizer>, run: Run) -> Self {
+        let roster = normalizer.rosters.borrow();
         Self {
-            roster: normalizer.rosters.borrow(),
+            record: RunRecord { run, results: Vec::with_capacity(roster.usual_size), failures: Vec::new() },
+            places: Vec::with_capacity(roster.usual_size),
+            roster,
             normalizer,
-            record: RunRecord { run, ..RunRecord::default() },
-            places: Vec::new(),
             has_failed_case: false,
             sightings: Sightings::default(),
             causes: Causes::default(),
@@ -253,7 +254,7 @@ impl RunBuilder {
     pub fn finish(mut self) -> RunRecord {
         self.settle_job_failures();
         self.settle_run();
-        let Self { normalizer, mut record, roster, places, causes, suite_limit_s, .. } = self;
+        let Self { normalizer, mut record, mut roster, places, causes, suite_limit_s, .. } = self;
         for (owner, cause) in causes.found() {
             let failure = match owner {
                 Owner::Result(index) => {
@@ -270,6 +271,7 @@ impl RunBuilder {
         for (index, test) in roster.told_apart(&places) {
             record.results[index].test = test;
         }
+        roster.usual_size = places.len();
         normalizer.rosters.give_back(roster);
         fold_parents(&mut record.results);
         settle_failed_regions(&mut record);

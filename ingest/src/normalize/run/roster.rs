@@ -21,6 +21,7 @@ const NAME_BYTES: usize = 2000;
 /// What is remembered between runs: about 100 MB at the very most.
 const MOST_ROSTERS: usize = 8;
 const MOST_ROWS: usize = 30_000;
+const READ_AHEAD: usize = 32;
 
 #[derive(Clone, Debug)]
 pub(super) enum Row {
@@ -33,6 +34,7 @@ pub(super) enum Row {
 
 #[derive(Debug)]
 struct Entry {
+    key: Id,
     row: Row,
     /// The name as reported, where the stable one left something out.
     full_name: Option<Box<str>>,
@@ -43,6 +45,10 @@ struct Entry {
 pub(super) struct Roster {
     places: HashMap<Id, usize>,
     entries: Vec<Entry>,
+    /// Where the next case is, if the report keeps the order of the first one.
+    expected: usize,
+    /// How many results the last run had.
+    pub(super) usual_size: usize,
     tests: HashSet<Id>,
     /// Tests that more than one reported name has led to.
     shared: HashSet<Id>,
@@ -69,8 +75,29 @@ impl Roster {
     /// The row of a case, and its place in the roster.
     pub(super) fn find(&mut self, case: &Case, redactor: &Redactor) -> (Row, usize) {
         let key = Id::of([&*case.suite, &*case.classname, &case.name]);
-        let place = *self.places.entry(key).or_insert_with(|| {
-            let entry = Entry::of(case, redactor);
+        let place = match self.entries.get(self.expected) {
+            Some(entry) if entry.key == key => self.expected,
+            _ => self.place_of(key, case, redactor),
+        };
+        if place == self.expected && place.is_multiple_of(READ_AHEAD) {
+            self.read_ahead(place);
+        }
+        self.expected = place + 1;
+        (self.entries[place].row.clone(), place)
+    }
+
+    /// Cloning a test waits for its count to arrive in the cache. Reading several first lets them arrive together.
+    fn read_ahead(&self, from: usize) {
+        for entry in self.entries[from..].iter().take(READ_AHEAD) {
+            if let Row::Test(test) = &entry.row {
+                std::hint::black_box(Arc::strong_count(test));
+            }
+        }
+    }
+
+    fn place_of(&mut self, key: Id, case: &Case, redactor: &Redactor) -> usize {
+        *self.places.entry(key).or_insert_with(|| {
+            let entry = Entry::of(key, case, redactor);
             if let Row::Test(test) = &entry.row
                 && !self.tests.insert(test.fingerprint())
             {
@@ -78,8 +105,7 @@ impl Roster {
             }
             self.entries.push(entry);
             self.entries.len() - 1
-        });
-        (self.entries[place].row.clone(), place)
+        })
     }
 
     /// Where names of one run differ only in what was left out, that was a parameter. Returns the results, by
@@ -90,7 +116,7 @@ impl Roster {
         }
         let suspects = || {
             places.iter().enumerate().filter_map(|(at, place)| match &self.entries[*place] {
-                Entry { row: Row::Test(test), full_name } if self.shared.contains(&test.fingerprint()) => {
+                Entry { row: Row::Test(test), full_name, .. } if self.shared.contains(&test.fingerprint()) => {
                     Some((at, test, full_name.as_deref()))
                 }
                 _ => None,
@@ -109,9 +135,9 @@ impl Roster {
 }
 
 impl Entry {
-    fn of(case: &Case, redactor: &Redactor) -> Self {
+    fn of(key: Id, case: &Case, redactor: &Redactor) -> Self {
         if let Some(row) = other_than_test(case) {
-            return Self { row, full_name: None };
+            return Self { key, row, full_name: None };
         }
         let clean = |text: &str| {
             let text = redactor.name(&printable(&bounded(text, NAME_BYTES * 4))).into_owned();
@@ -121,7 +147,7 @@ impl Entry {
         let (full, is_ginkgo) = name.strip_prefix("[It] ").map_or((name.as_str(), false), |rest| (rest, true));
         let stable: Cow<'_, str> = without_random_parts(without_labels(full, is_ginkgo));
         let full_name = (stable != full).then(|| full.into());
-        Self { row: Row::Test(Arc::new(Test::new(clean(&case.suite), clean(&case.classname), stable))), full_name }
+        Self { key, row: Row::Test(Arc::new(Test::new(clean(&case.suite), clean(&case.classname), stable))), full_name }
     }
 }
 

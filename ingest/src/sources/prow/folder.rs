@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use model::{Origin, Problem, RunRecord, Time};
-use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::{
     build,
     metadata::{self, Metadata},
 };
-use crate::sources::{Error, Feed, Message, blocking, tree::Tree};
+use crate::sources::{Error, Feed, Message, blocking, read_each, tree::Tree};
 
 /// Reads every build at or below `root`, whatever its age.
 pub async fn ingest_folder(feed: &Feed, root: &Path) -> Result<(), Error> {
@@ -25,9 +24,7 @@ pub async fn ingest_folder(feed: &Feed, root: &Path) -> Result<(), Error> {
     }
     let builds = feed.sift(Origin::Prow, builds, |folder| build::key(feed, &slashed(folder)).id()).await?;
     let feed = feed.clone();
-    // Bridged, so that builds are taken in order and reach the store nearly so.
-    blocking(move || builds.iter().par_bridge().try_for_each(|folder| feed.blocking_send(read(&feed, folder).into())))
-        .await?
+    blocking(move || read_each(builds.iter(), |folder| feed.blocking_send(read(&feed, folder).into()))).await?
 }
 
 fn slashed(path: &Path) -> String {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use model::{Origin, Outcome, Run, RunKey, RunOutcome, RunRecord, Time, Trigger};
-use rayon::prelude::*;
 
 use crate::{
     Case, CaseDetail,
@@ -128,7 +127,7 @@ impl Grid {
     }
 
     pub(super) fn send_runs(&self, feed: &Feed, columns: &[usize]) -> Result<(), Error> {
-        columns.iter().par_bridge().try_for_each(|column| feed.blocking_send(self.run(feed, *column).into()))
+        crate::sources::read_each(columns.iter(), |column| feed.blocking_send(self.run(feed, *column).into()))
     }
 
     fn run(&self, feed: &Feed, column: usize) -> RunRecord {
