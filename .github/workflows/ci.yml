@@ -22,7 +22,6 @@ jobs:
         with:
           path: |
             ~/.cargo/registry
-            target
+            ~/.cache/flakescope
           key: cargo-${{ runner.os }}-${{ hashFiles('Cargo.lock', 'rust-toolchain.toml') }}
-      # The runner's image has PostgreSQL's binaries, from which the tests start their own server.
       - run: bash .ci/run
