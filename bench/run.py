@@ -16,8 +16,8 @@ from pathlib import Path
 import corpus
 
 CLIENTS = 32
-PAGES = ("/", "/tests", "/suites", "/regions", "/failures", "/runs", "/advice")
-ROUTES = ("tests", "suites", "regions", "failures", "runs", "recommendations", "health?branch=main")
+PAGES = ("/", "/tests", "/suites", "/regions", "/failures", "/runs", "/advice", "/health?branch=main")
+ROUTES = ("tests", "suites", "regions", "failures", "runs", "recommendations")
 
 
 def seconds(work: Callable[[], object], repeat: int = 1) -> float:

@@ -126,11 +126,13 @@ pub(super) fn merge(analysis: &Analysis, drafts: Vec<Draft<'_>>) -> Vec<Advice> 
             each.id = Id::of([each.id.to_string(), each.tests.concat(), each.regions.concat()]);
         }
     }
+    // A young breakage has cost little so far, and will cost every run from now on.
+    let blocks_every_run = |advice: &Advice| advice.kind == AdviceKind::FixBreakage && advice.cost.weight() > 0.0;
     advice.sort_by(|a, b| {
         // A fix that can be made comes before the warning that shares its failures.
         let by_value = b.cost.weight().total_cmp(&a.cost.weight()).then(a.kind.cmp(&b.kind));
         let rank = |advice: &Advice| {
-            (advice.state, advice.kind == AdviceKind::Quarantine, advice.reason == Reason::MaskedCause)
+            (advice.state, !blocks_every_run(advice), advice.kind == AdviceKind::Quarantine, advice.reason == Reason::MaskedCause)
         };
         rank(a).cmp(&rank(b)).then(by_value).then(a.id.cmp(&b.id))
     });

@@ -55,9 +55,15 @@ fn read_each<T: Send>(
     items: impl Iterator<Item = T> + Send,
     read: impl Fn(T) -> Result<(), Error> + Send + Sync,
 ) -> Result<(), Error> {
-    let pool = rayon::ThreadPoolBuilder::new().build().map_err(|error| Error::at("flakescope", error))?;
+    let pool = rayon::ThreadPoolBuilder::new().start_handler(|_| give_way()).build().map_err(|error| Error::at("flakescope", error))?;
     // Bridged, so that runs are taken in order and reach the store nearly so.
     pool.install(|| items.par_bridge().try_for_each(read))
+}
+
+/// A reader takes every idle core, but a server on the same machine goes first. Only Linux has this for one thread.
+fn give_way() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(10);
 }
 
 /// A commit, and not the branch name or the version that CI systems also put where one belongs.

@@ -25,7 +25,7 @@ const KEPT_FILTERS: usize = 24;
 /// Above this many results, analysing again takes long enough that a reader is given the last answer meanwhile.
 const LARGE_HISTORY: usize = 500_000;
 /// How soon a large history is analysed again while runs keep arriving, and how old an answer a reader may get.
-const REFRESH_AFTER: Duration = Duration::from_secs(5);
+const REFRESH_AFTER: Duration = Duration::from_secs(10);
 const MAX_LAG: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,7 +159,8 @@ impl App {
         let store = self.store().await?;
         failures::before_reading(self).await?;
         let selection = self.selection(filter).await?;
-        analyse(loader.load(store, &selection).await?, filter, selection.window).await
+        let (history, filter) = (loader.load(store, &selection).await?, filter.clone());
+        compute(move || analyse(&history, &filter, selection.window)).await
     }
 
     async fn rebuild(&self, filter: &Filter, slot: &Slot, older: Option<Arc<Snapshot>>) -> Result<Arc<Snapshot>> {
@@ -171,11 +172,16 @@ impl App {
             false => self.loader().load(store, &selection).await?,
         };
         let is_large = history.runs.iter().map(|stored| stored.outcomes.len()).sum::<usize>() > LARGE_HISTORY;
-        let snapshot = analyse(history, filter, selection.window).await?;
-        if let Some(older) = older {
-            let snapshot = snapshot.clone();
-            compute(move || snapshot.catch_up_with(&older)).await?;
-        }
+        let (filter, window) = (filter.clone(), selection.window);
+        let snapshot = compute(move || match older {
+            None => Ok(analyse(&history, &filter, window)),
+            Some(older) => in_the_background(|| {
+                let snapshot = analyse(&history, &filter, window);
+                snapshot.catch_up_with(&older);
+                snapshot
+            }),
+        });
+        let snapshot = snapshot.await??;
         let built = Built { snapshot: snapshot.clone(), revision, is_large, current_at: Instant::now() };
         *slot.built.lock().unwrap_or_else(PoisonError::into_inner) = Some(built);
         Ok(snapshot)
@@ -198,7 +204,11 @@ impl App {
     }
 }
 
-async fn analyse(history: History, filter: &Filter, window: Window) -> Result<Arc<Snapshot>> {
-    let filter = filter.clone();
-    compute(move || Arc::new(Snapshot::new(Analysis::new(filter.apply(&history)), window))).await
+fn analyse(history: &History, filter: &Filter, window: Window) -> Arc<Snapshot> {
+    Arc::new(Snapshot::new(Analysis::new(filter.apply(history)), window))
+}
+
+/// On one thread, for work that nobody waits for: the other cores stay free for requests.
+fn in_the_background<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(1).build()?.install(work))
 }
