@@ -289,12 +289,13 @@ impl Analysis {
     /// Why the job's green runs cannot be believed, if they cannot. `finished` is newest first.
     fn missing_results(&self, lane: &Lane, finished: &[&StoredRun], must_report: bool) -> Option<String> {
         let ran = |stored: &StoredRun| stored.outcomes.len() - stored.count(Outcome::Skipped);
-        let unfinished = self
-            .runs_in(lane)
-            .rev()
-            .filter(|stored| !stored.run.provisional && stored.run.outcome != RunOutcome::Aborted);
-        if unfinished.take_while(|stored| stored.run.outcome == RunOutcome::Unknown).count() >= MIN_SEGMENT {
-            return Some("has no outcome for its newest runs".into());
+        let ended = || self.runs_in(lane).rev().filter(|stored| !stored.run.provisional).map(|stored| stored.run.outcome);
+        if ended().find(|outcome| *outcome != RunOutcome::Aborted) == Some(RunOutcome::Unknown) {
+            return Some("has no outcome for its newest run".into());
+        }
+        // A newer push aborts a run now and then. Several in a row leave the newest code untested.
+        if ended().take_while(|outcome| *outcome == RunOutcome::Aborted).count() >= MIN_SEGMENT {
+            return Some("was aborted in its newest runs".into());
         }
         if finished.iter().all(|stored| ran(stored) == 0) {
             return must_report.then(|| "has no test reports".into());

@@ -17,7 +17,7 @@ const PROOF: f64 = 20.0;
 const BETS: [(f64, f64); 3] = [(0.5, 1.0), (0.3, 0.85), (0.2, 0.7)];
 /// The least gain worth the name: four telling pairs won of five, which is a quarter of the odds of failing.
 const WORTHWHILE: f64 = 0.8;
-/// A failure that only the candidate has shown so often holds a confirmation back.
+/// Another failure that the candidate has shown so much more often holds a confirmation back.
 const SUSPICIOUS: usize = 2;
 
 /// One execution that is evidence.
@@ -25,7 +25,7 @@ const SUSPICIOUS: usize = 2;
 pub struct Trial {
     /// In what is being verified.
     pub failed: bool,
-    /// The signatures of its other failures, leaving out those that history already knows.
+    /// The signatures of its other failures.
     pub other_failures: BTreeSet<Id>,
 }
 
@@ -75,12 +75,14 @@ pub fn against_history(history: Rate, candidate: &[Trial]) -> Finding {
 }
 
 fn settle(gain: f64, no_gain: f64, baseline: &[Trial], candidate: &[Trial]) -> Finding {
+    let with = |trials: &[Trial], is_meant: &dyn Fn(&Id) -> bool| trials.iter().filter(|trial| trial.other_failures.iter().any(is_meant)).count();
     let is_novel = |signature: &Id| baseline.iter().all(|trial| !trial.other_failures.contains(signature));
-    let novel = candidate.iter().filter(|trial| trial.other_failures.iter().any(is_novel)).count();
-    let baseline_own = baseline.iter().filter(|trial| !trial.other_failures.is_empty()).count();
+    // How often each arm showed each of the candidate's other failures, and the new ones taken together.
+    let each = candidate.iter().flat_map(|trial| &trial.other_failures).map(|one| [candidate, baseline].map(|arm| with(arm, &|other| other == one)));
+    let counts: Vec<[usize; 2]> = each.chain([[with(candidate, &is_novel), with(baseline, &|_| true)]]).collect();
     match () {
-        () if wealth(novel, baseline_own) >= PROOF => Finding::BringsAnother,
-        () if gain >= PROOF && novel < baseline_own + SUSPICIOUS => Finding::Improved,
+        () if counts.iter().any(|[more, fewer]| wealth(*more, *fewer) >= PROOF) => Finding::BringsAnother,
+        () if gain >= PROOF && counts.iter().all(|[more, fewer]| *more < 2 * fewer + SUSPICIOUS) => Finding::Improved,
         () if no_gain >= PROOF => Finding::NoGain,
         () => Finding::Open,
     }

@@ -99,7 +99,14 @@ impl Cli {
     pub(crate) async fn run(self) -> Result<Exit> {
         let Global { db, config, project, format, log_format } = self.global;
         start_logging(log_format);
-        let config = if self.command.reads_config() { Config::load(config.as_deref())? } else { Config::default() };
+        let config = match self.command.reads_config().then(|| Config::load(config.as_deref())) {
+            // What is owed was written down with its command, and must not wait for a typo to be mended.
+            Some(Err(error)) if matches!(self.command, Command::Runs(runs::Command::Cleanup)) => {
+                tracing::warn!("{error:#}");
+                Config::only_at(config)
+            }
+            loaded => loaded.transpose()?.unwrap_or_default(),
+        };
         let app = Arc::new(App::new(config, db, project, format));
         let exit = match self.command {
             Command::Sources(command) => command.run(&app).await,

@@ -60,6 +60,11 @@ impl Config {
         Ok(Self { path: Some(path.to_owned()), secret_variables, ..config })
     }
 
+    /// Stands in for a file that cannot be read.
+    pub(crate) fn only_at(path: Option<PathBuf>) -> Self {
+        Self { path, secret_variables: SECRET_VARIABLES.map(String::from).into(), ..Self::default() }
+    }
+
     /// What relative paths in the config start from.
     pub(crate) fn folder(&self) -> &Path {
         let parent = self.path.as_deref().and_then(Path::parent);

@@ -44,9 +44,9 @@ fn unpack(column: &[u8], size: usize, width: usize) -> io::Result<Vec<u8>> {
 }
 
 fn pack_numbers(numbers: &[u32]) -> io::Result<Vec<u8>> {
-    let mut planes = Vec::with_capacity(numbers.len() * 4);
-    for shift in [0, 8, 16, 24] {
-        planes.extend(numbers.iter().map(|number| (number >> shift) as u8));
+    let mut planes = vec![0; numbers.len() * 4];
+    for (plane, shift) in planes.chunks_mut(numbers.len().max(1)).zip([0, 8, 16, 24]) {
+        plane.iter_mut().zip(numbers).for_each(|(byte, number)| *byte = (number >> shift) as u8);
     }
     pack(&planes)
 }

@@ -71,7 +71,8 @@ fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segme
             .filter(|failure| !failure.text().is_empty())
             .map(|failure| format!("The newest failure says {}.", quote(failure))),
     );
-    if newest.is_some_and(|failure| failure.symptom.category.is_timeout()) {
+    let timeout = newest.filter(|failure| failure.symptom.category.is_timeout());
+    if timeout.is_some() {
         evidence.push("It ends in a timeout, but a longer one would hide the breakage.".into());
     }
     let always = if failed.rest() == 0 { "every time" } else { "nearly every time" };
@@ -83,6 +84,8 @@ fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segme
             (_, None) => newest.map(|failure| failure.cluster_id().to_string()).unwrap_or_default(),
         },
         branch: lane.branch.as_deref(),
+        step: timeout.and_then(|failure| failure.step.as_deref()),
+        current_s: timeout.and_then(|failure| failure.symptom.timeout_s).map(f64::round),
         summary: format!("Fix {WHO}{}: {what} fails {always}. {since}", on_branch(lane.branch.as_deref())),
         commits,
         evidence,

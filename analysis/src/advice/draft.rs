@@ -101,7 +101,9 @@ impl Analysis {
         summary: String,
         runs_needed: Option<usize>,
     ) -> OpenQuestion {
+        let failures: Vec<&Observation> = failures.into_iter().collect();
         OpenQuestion {
+            failed_runs: failures.iter().map(|observation| self.run(observation).id()).collect(),
             project: self.project(track).into(),
             test_id: track.test().map(|test| self.history.test(test).id),
             subject: self.name_of(track).into(),
@@ -213,6 +215,7 @@ fn finish(analysis: &Analysis, mut group: Vec<Draft<'_>>) -> Option<Advice> {
         tradeoff: lead.tradeoff.clone(),
         cost,
         runs: failures.iter().take(LINKED_RUNS).map(|observation| analysis.run(observation).into()).collect(),
+        failed_runs: failures.iter().map(|observation| analysis.run(observation).id()).collect(),
         dismissed_because: None,
         verification: None,
     })

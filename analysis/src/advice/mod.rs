@@ -7,6 +7,8 @@ mod quarantine;
 mod regions;
 mod timeouts;
 
+use std::sync::Arc;
+
 use model::{Category, Id, text};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -134,6 +136,9 @@ pub struct Advice {
     pub cost: Cost,
     /// The newest of the runs that show it.
     pub runs: Vec<RunLink>,
+    /// All of them.
+    #[serde(skip)]
+    pub failed_runs: Arc<[Id]>,
     /// The reason that was given for dismissing it.
     pub dismissed_because: Option<String>,
     /// What the newest `verify --recommendation` found.
@@ -150,6 +155,8 @@ pub struct OpenQuestion {
     pub summary: String,
     /// About how many more runs would settle it, where more runs can.
     pub runs_needed: Option<usize>,
+    #[serde(skip)]
+    pub failed_runs: Arc<[Id]>,
     #[serde(flatten)]
     pub cost: Cost,
 }

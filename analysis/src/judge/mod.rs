@@ -140,6 +140,7 @@ pub(crate) fn observe(history: &History, lanes: &Lanes, tests: Vec<TestIndex>) -
         slots[*test as usize] = Some(slot);
     }
     let mut observed: Vec<_> = tests.into_iter().map(|test| (test, Vec::new())).collect();
+    let (mut mixed, mut has_twin) = (Vec::new(), vec![false; observed.len()]);
     // Runs share their list of tests, so each list is searched once.
     let mut places: HashMap<*const TestIndex, Vec<(u32, usize)>> = HashMap::default();
     for (run, stored) in history.runs.iter().enumerate() {
@@ -149,9 +150,18 @@ pub(crate) fn observe(history: &History, lanes: &Lanes, tests: Vec<TestIndex>) -
             let outcome = stored.outcomes[position as usize];
             if outcome != Outcome::Skipped {
                 let observation = Observation { run, position: Some(position), outcome, kind: None };
-                Series::in_lane(&mut observed[slot].1, lanes.of_run[run]).observe(observation);
+                match (Series::in_lane(&mut observed[slot].1, lanes.of_run[run]).observe(observation), outcome) {
+                    (None, _) | (Some(Outcome::Failed), Outcome::Failed) => {}
+                    (Some(Outcome::Failed), _) | (_, Outcome::Failed) => mixed.push((slot, run)),
+                    _ => has_twin[slot] = true,
+                }
             }
         }
+    }
+    // A pass beside a failure is a retry, unless the name is also there twice when all is well: then it is two
+    // tests, and one of them failed.
+    for (slot, run) in mixed.into_iter().filter(|(slot, _)| !has_twin[*slot]) {
+        Series::in_lane(&mut observed[slot].1, lanes.of_run[run]).mark_retried(run);
     }
     observed
 }

@@ -86,15 +86,24 @@ impl Series {
         &mut all[at]
     }
 
-    /// A test that ran twice in one run is one observation: a pass beside a failure makes it a retried pass.
-    pub(super) fn observe(&mut self, next: Observation) {
-        match self.observations.last_mut().filter(|last| last.run == next.run) {
-            Some(last) if last.outcome == Outcome::Passed && next.outcome != Outcome::Passed => {
-                *last = Observation { outcome: Outcome::Retried, ..next };
-            }
-            Some(last) if last.outcome != next.outcome => last.outcome = Outcome::Retried,
-            Some(_) => {}
-            None => self.observations.push(next),
+    /// A test that ran twice in one run is one observation, with the worse outcome. Returns the outcome that it had
+    /// in this run already.
+    pub(super) fn observe(&mut self, next: Observation) -> Option<Outcome> {
+        let Some(last) = self.observations.last_mut().filter(|last| last.run == next.run) else {
+            self.observations.push(next);
+            return None;
+        };
+        let earlier = last.outcome;
+        if earlier == Outcome::Passed || (next.failed() && !last.failed()) {
+            *last = next;
+        }
+        Some(earlier)
+    }
+
+    /// Its failure in this run was followed or preceded by a pass.
+    pub(super) fn mark_retried(&mut self, run: usize) {
+        if let Ok(at) = self.observations.binary_search_by_key(&run, |observation| observation.run) {
+            self.observations[at].outcome = Outcome::Retried;
         }
     }
 

@@ -97,14 +97,15 @@ impl Setting {
         }
         let sort = match advice.kind {
             AdviceKind::AvoidRegion | AdviceKind::AlignRegions => self.holds_regions(),
-            AdviceKind::RaiseTimeout | AdviceKind::LowerTimeout | AdviceKind::KeepTimeout => {
+            AdviceKind::FixBreakage if advice.current_s.is_none() => false,
+            AdviceKind::RaiseTimeout | AdviceKind::LowerTimeout | AdviceKind::KeepTimeout | AdviceKind::FixBreakage => {
                 // A limit that is tied to no step and no test is the job's own.
                 let is_of_job = self.steps.is_empty() && self.tests.is_empty();
                 !self.holds_regions()
                     && admits(&self.steps, advice.step.iter())
                     && (!is_of_job || advice.tests.is_empty())
             }
-            AdviceKind::FixBreakage | AdviceKind::Quarantine => false,
+            AdviceKind::Quarantine => false,
         };
         sort && admits(&self.tests, advice.tests.iter()) && admits(&self.jobs, advice.jobs.iter())
     }
@@ -183,7 +184,7 @@ fn must_stay(setting: &Setting, standing: &[Advice], settings: &[Setting], file:
     let is_same_place =
         |other: &&Setting| other.file == setting.file && locate::value(other, file).is_ok_and(|other| other == place);
     let mut keeps =
-        standing.iter().filter(|advice| advice.kind == AdviceKind::KeepTimeout && advice.state == AdviceState::Open);
+        standing.iter().filter(|advice| matches!(advice.kind, AdviceKind::KeepTimeout | AdviceKind::FixBreakage) && advice.state == AdviceState::Open);
     let keep = keeps.find(|keep| settings_for(keep, settings).iter().any(is_same_place))?;
     let what = keep
         .step

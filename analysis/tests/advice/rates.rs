@@ -69,6 +69,7 @@ fn an_outage_is_one_incident_until_it_fails_to_end() {
     let past = row(&with_outage(20..22), "test 0");
     assert_eq!((past.status, past.outage_failures, past.flakiness.flakes), (Status::Healthy, 2, 0));
     assert_eq!(with_outage(20..22).analysis().rates_by("job").unwrap()[0].rates.outages, 2);
+    assert_eq!(row(&with_outage(58..60), "test 0").status, Status::Unknown);
     let lasting = with_outage(56..60);
     assert_eq!(row(&lasting, "test 0").status, Status::Broken);
     assert_eq!(lasting.advice().iter().map(|advice| advice.tests.len()).collect::<Vec<_>>(), [8]);
@@ -180,4 +181,13 @@ fn an_empty_history_has_empty_answers() {
             && analysis.changes().is_empty()
             && analysis.compare("a", "b").tests.is_empty()
     );
+}
+
+#[test]
+fn two_tests_of_one_name_are_not_a_retry() {
+    let world = World::new(1).runs("main", 30, |run| {
+        run.fails_if("login", run.n >= 20);
+        run.fails_if("login", false);
+    });
+    assert_eq!(row(&world, "login").status, Status::Broken);
 }

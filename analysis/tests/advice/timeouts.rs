@@ -142,3 +142,24 @@ fn without_step_timings_the_tests_duration_stands_in_and_it_says_so() {
     let advice = &world.advice()[0];
     assert!(advice.proposed_s == Some(1800.0) && advice.evidence.concat().contains("no step timings"), "{advice:#?}");
 }
+
+#[test]
+fn a_steady_wait_that_ends_near_the_limit_and_sometimes_hangs_is_no_slow_tail() {
+    let world = World::new(1).runs("main", 40, |run| {
+        let seconds = if run.n % 5 == 2 { 1e9 } else { 910.0 + 40.0 * run.uniform() };
+        run.waits("test", seconds, 1200.0);
+    });
+    assert_eq!(world.open(), [(KeepTimeout, Reason::Hang)]);
+}
+
+#[test]
+fn a_test_that_is_broken_by_timing_out_gets_no_raise() {
+    let world = World::new(1).runs("main", 110, |run| run.waits_about("test", if run.n < 100 { 930.0 } else { 1e9 }, 1200.0));
+    assert_eq!(world.open(), [(flakescope_analysis::AdviceKind::FixBreakage, Reason::Broken)]);
+}
+
+#[test]
+fn a_few_runs_of_a_much_faster_branch_are_enough_to_withhold_a_raise() {
+    let world = World::new(1).runs("release", 4, |run| run.waits_about("test", 350.0, 1200.0));
+    assert_eq!(world.runs("main", 28, |run| run.waits_about("test", 1000.0, 1200.0)).open(), [(KeepTimeout, Reason::Regression)]);
+}

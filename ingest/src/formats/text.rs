@@ -9,17 +9,12 @@ use super::limits;
 
 /// Text without colour codes and control bytes, and with `\n` for every line ending.
 pub(crate) fn clean(text: &str) -> Cow<'_, str> {
-    // Written without an early exit, so that it is vectorised. 0xef starts U+FFFD.
+    if is_plainly_clean(text.as_bytes()) {
+        return text.into();
+    }
+    // 0xef starts U+FFFD.
     let suspect = |byte: u8| (byte < 0x20) & (byte != b'\n') & (byte != b'\t') | (byte == 0x7f) | (byte == 0xef);
-    let flags = |bytes: &[u8]| {
-        bytes.iter().fold(0u8, |found, &byte| found | u8::from(suspect(byte)) | u8::from(byte == b'#') << 1)
-    };
-    // The last block overlaps the one before it, so that no bytes are left to be looked at singly.
-    let found = match text.as_bytes().last_chunk::<16>() {
-        Some(last) => text.as_bytes().as_chunks::<16>().0.iter().fold(flags(last), |found, block| found | flags(block)),
-        None => flags(text.as_bytes()),
-    };
-    if found == 0 || found == 2 && !text.contains("#x1B[") {
+    if !text.bytes().fold(false, |found, byte| found | suspect(byte)) && !text.contains("#x1B[") {
         return text.into();
     }
     let mut cleaned = String::with_capacity(text.len());
@@ -38,6 +33,22 @@ pub(crate) fn clean(text: &str) -> Cow<'_, str> {
         }
     }
     cleaned.into()
+}
+
+/// Printable ASCII with no `#`, as nearly every name is. It works on whole blocks, of which the last overlaps the one
+/// before it, so that it compiles to vector instructions alone.
+#[inline]
+fn is_plainly_clean(bytes: &[u8]) -> bool {
+    let Some(last) = bytes.last_chunk::<16>() else { return false };
+    let mut found = [0u8; 16];
+    let mut check = |block: &[u8; 16]| {
+        for (found, byte) in found.iter_mut().zip(block) {
+            *found |= u8::from(byte.wrapping_sub(b' ') > b'~' - b' ') | u8::from(*byte == b'#');
+        }
+    };
+    bytes.as_chunks().0.iter().for_each(&mut check);
+    check(last);
+    u128::from_ne_bytes(found) == 0
 }
 
 /// XML cannot hold the escape byte, so Go writes U+FFFD in its place and pytest writes `#x1B`.

@@ -87,7 +87,7 @@ impl<'a> Tag<'a> {
 
 /// The key and value of the ` key="value"` that `text` starts with, and its length.
 #[inline]
-fn plain_attribute(text: &str) -> Option<(&str, &str, usize)> {
+pub(super) fn plain_attribute(text: &str) -> Option<(&str, &str, usize)> {
     let text = text.strip_prefix(' ')?;
     let (key, rest) = text.split_at(text.bytes().position(|byte| !byte.is_ascii_alphabetic()).filter(|&end| end > 0)?);
     let rest = rest.strip_prefix("=\"")?;
@@ -123,6 +123,14 @@ impl<'i, 'a> Scanner<'i, 'a> {
 
     pub(super) fn line(&self) -> u64 {
         self.input.line()
+    }
+
+    /// Lets `read` take markup off the front for as long as it can. It gives the length of what it has read.
+    #[inline]
+    pub(super) fn skip_while(&mut self, mut read: impl FnMut(&str) -> Option<usize>) {
+        while !self.in_cdata && let Some(length) = read(self.input.rest()) {
+            self.input.take(length);
+        }
     }
 
     /// White space before the next token is skipped unless `keep_space` is set.

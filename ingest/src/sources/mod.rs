@@ -66,6 +66,12 @@ fn give_way() {
     let _ = rustix::process::nice(10);
 }
 
+/// In seconds or in milliseconds. Read as the other, any time from 1974 on would be before it or after the year 5000.
+fn unix_time(number: f64) -> Option<model::Time> {
+    let milliseconds = if number < 1e11 { number * 1000.0 } else { number };
+    model::Time::from_timestamp_millis(milliseconds as i64).filter(|_| (1e3..1e14).contains(&milliseconds))
+}
+
 /// A commit, and not the branch name or the version that CI systems also put where one belongs.
 fn full_commit(text: &str) -> Option<String> {
     (matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| text.to_lowercase())

@@ -31,8 +31,15 @@ impl store::Document for Decision {
 }
 
 impl App {
-    /// In every state, open advice first.
+    /// About the failures that the snapshot's filter selects: in every state, open advice first.
     pub(crate) async fn advice(&self, snapshot: &Arc<Snapshot>) -> Result<Recommendations> {
+        let mut found = self.standing_advice(snapshot).await?;
+        snapshot.narrow(&mut found);
+        Ok(found)
+    }
+
+    /// Of the whole project. A patch must respect all of it.
+    pub(crate) async fn standing_advice(&self, snapshot: &Arc<Snapshot>) -> Result<Recommendations> {
         let snapshot = snapshot.clone();
         let mut found = compute(move || Recommendations::clone(&snapshot.recommendations())).await?;
         for decision in self.store().await?.all::<Decision>(None).await? {

@@ -10,7 +10,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use analysis::Analysis;
 use anyhow::Result;
 use model::{Filter, History, Time, Window};
 use store::{HistoryLoader, Selection};
@@ -106,7 +105,7 @@ impl App {
     /// The analysis of the runs that a filter selects.
     pub(crate) async fn snapshot(self: &Arc<Self>, filter: &Filter, freshness: Freshness) -> Result<Arc<Snapshot>> {
         if !self.memory.is_resident.load(Ordering::Relaxed) {
-            return self.analyse_once(filter, self.loader()).await;
+            return self.analyse_once(filter, self.loader(), false).await;
         }
         let (slot, revision) = (self.memory.slot(filter), self.store().await?.revision().await?);
         match slot.at(revision) {
@@ -135,9 +134,9 @@ impl App {
         }
     }
 
-    /// As [`Self::snapshot`], for a single question that needs no durations.
+    /// As [`Self::snapshot`], for a single question that needs no durations and no advice.
     pub(super) async fn snapshot_of_outcomes(&self, filter: &Filter) -> Result<Arc<Snapshot>> {
-        self.analyse_once(filter, self.loader().without_durations()).await
+        self.analyse_once(filter, self.loader().without_durations(), true).await
     }
 
     pub(crate) fn loader(&self) -> HistoryLoader {
@@ -146,7 +145,7 @@ impl App {
 
     pub(crate) async fn selection(&self, filter: &Filter) -> Result<Selection> {
         let newest = self.store().await?.newest_start(filter.project.as_deref()).await?;
-        let window = filter.window(newest.unwrap_or_else(chrono::Utc::now));
+        let window = filter.window(believable(newest));
         Ok(Selection {
             window,
             project: filter.project.clone(),
@@ -155,17 +154,18 @@ impl App {
         })
     }
 
-    async fn analyse_once(&self, filter: &Filter, mut loader: HistoryLoader) -> Result<Arc<Snapshot>> {
+    async fn analyse_once(&self, filter: &Filter, mut loader: HistoryLoader, is_narrow: bool) -> Result<Arc<Snapshot>> {
         let store = self.store().await?;
         failures::before_reading(self).await?;
         let selection = self.selection(filter).await?;
+        let selection = if is_narrow { selection } else { of_whole_project(selection) };
         let (history, filter) = (loader.load(store, &selection).await?, filter.clone());
         compute(move || analyse(&history, &filter, selection.window)).await
     }
 
     async fn rebuild(&self, filter: &Filter, slot: &Slot, older: Option<Arc<Snapshot>>) -> Result<Arc<Snapshot>> {
         let _permit = self.memory.builders.acquire().await?;
-        let (store, selection) = (self.store().await?, self.selection(filter).await?);
+        let (store, selection) = (self.store().await?, of_whole_project(self.selection(filter).await?));
         let (revision, resident, history) = self.resident_history().await?;
         let history = match selection.window.since >= resident.since {
             true => history.retaining(|run| selection.window.contains(run.started)),
@@ -197,15 +197,25 @@ impl App {
         if let Some(loaded) = resident.loaded.clone().filter(|(loaded, ..)| *loaded == revision) {
             return Ok(loaded);
         }
-        let newest = store.newest_start(None).await?.unwrap_or(Time::UNIX_EPOCH);
+        let newest = believable(store.newest_start(None).await?);
         let window = Window { until: Time::MAX_UTC, ..Window::ending(newest, RESIDENT_DAYS) };
         let history = resident.loader.get_or_insert_with(|| self.loader()).load(store, &window.into()).await?;
         Ok(resident.loaded.insert((revision, window, history)).clone())
     }
 }
 
+/// One run from a machine with a wrong clock must not move the window away from all the others.
+fn believable(newest: Option<Time>) -> Time {
+    let now = chrono::Utc::now();
+    newest.filter(|newest| *newest <= now + chrono::TimeDelta::days(1)).unwrap_or(now)
+}
+
+fn of_whole_project(selection: Selection) -> Selection {
+    Selection { job: None, branch: None, ..selection }
+}
+
 fn analyse(history: &History, filter: &Filter, window: Window) -> Arc<Snapshot> {
-    Arc::new(Snapshot::new(Analysis::new(filter.apply(history)), window))
+    Arc::new(Snapshot::new(history, filter, window))
 }
 
 /// On one thread, for work that nobody waits for: the other cores stay free for requests.

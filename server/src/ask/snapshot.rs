@@ -1,11 +1,11 @@
 use std::{
     any::{Any, TypeId},
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use analysis::{Analysis, Change, Recommendations, TestRow};
-use model::Window;
+use model::{Filter, History, Id, Window};
 
 type Answer = Arc<OnceLock<Arc<dyn Any + Send + Sync>>>;
 type Work = Arc<dyn Fn(&Snapshot) + Send + Sync>;
@@ -14,6 +14,8 @@ type Work = Arc<dyn Fn(&Snapshot) + Send + Sync>;
 pub(crate) struct Snapshot {
     pub(crate) analysis: Analysis,
     pub(crate) window: Window,
+    /// Where the filter narrows the project down: all of its runs in the window.
+    whole: Option<History>,
     answers: Mutex<HashMap<(TypeId, String), (Answer, Work)>>,
 }
 
@@ -21,8 +23,11 @@ impl Snapshot {
     /// Past this many, answers are worked out and not kept, so that a crawler cannot fill the memory.
     const MAX_ANSWERS: usize = 64;
 
-    pub(super) fn new(analysis: Analysis, window: Window) -> Self {
-        Self { analysis, window, answers: Mutex::default() }
+    pub(super) fn new(history: &History, filter: &Filter, window: Window) -> Self {
+        let of_project = Filter { project: filter.project.clone(), ..Filter::default() };
+        let is_narrowed = Filter { days: None, since: None, until: None, ..filter.clone() } != of_project;
+        let whole = is_narrowed.then(|| of_project.apply(history));
+        Self { analysis: Analysis::new(filter.apply(history)), window, whole, answers: Mutex::default() }
     }
 
     /// Works an answer out once, for all who ask for the same type under the same key. It blocks: see
@@ -70,8 +75,22 @@ impl Snapshot {
         self.remember("", |snapshot| snapshot.analysis.changes())
     }
 
-    /// As the runs have it. [`App::advice`](crate::app::App::advice) adds what people have decided.
+    /// As the runs have it, and always from all of the project's: seen alone, a branch with a regression would be
+    /// told to raise its timeout. [`App::advice`](crate::app::App::advice) adds what people have decided.
     pub(super) fn recommendations(&self) -> Arc<Recommendations> {
-        self.remember("", |snapshot| snapshot.analysis.recommend())
+        self.remember("", |snapshot| match &snapshot.whole {
+            Some(whole) => Analysis::new(whole.clone()).recommend(),
+            None => snapshot.analysis.recommend(),
+        })
+    }
+
+    /// Keeps what is about failures that the filter selects.
+    pub(super) fn narrow(&self, found: &mut Recommendations) {
+        if self.whole.is_none() {
+            return;
+        }
+        let selected = self.remember("runs", |snapshot| -> HashSet<Id> { snapshot.analysis.history().runs.iter().map(|stored| stored.run.id()).collect() });
+        found.advice.retain(|advice| advice.failed_runs.iter().any(|run| selected.contains(run)));
+        found.questions.retain(|question| question.failed_runs.iter().any(|run| selected.contains(run)));
     }
 }

@@ -113,7 +113,7 @@ impl Asked {
 
     pub(super) async fn advice_with_patch(&self) -> Result<(Advice, Patch)> {
         let (id, snapshot, app) = (self.params.subject()?, self.snapshot().await?, self.app().clone());
-        let standing = app.advice(&snapshot).await?.advice;
+        let standing = app.standing_advice(&snapshot).await?.advice;
         let advice = standing.iter().find(|advice| advice.id == id).ok_or_else(|| not_in_window("advice", id))?.clone();
         compute(move || {
             let patch = app.patch(&[&advice], &standing);

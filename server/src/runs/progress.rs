@@ -1,6 +1,6 @@
 //! A verification under way. It is stored after every round, so that an interrupted one resumes.
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::{collections::{BTreeMap, BTreeSet}, num::NonZeroUsize, sync::Arc};
 
 use analysis::{
     Rate,
@@ -8,8 +8,8 @@ use analysis::{
 };
 use anyhow::{Context, Result};
 use chrono::Utc;
-use model::{Arm, Id, Verification, VerificationState, VerificationVerdict, text};
-use runner::{Checkout, Ending, Execution, Suite, Worktree};
+use model::{Arm, Id, Outcome, Verification, VerificationState, VerificationVerdict, text};
+use runner::{Checkout, Ending, Execution, Finished, Suite, Worktree};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -35,6 +35,9 @@ struct Stored {
     key: Id,
     /// Of the baseline, and of the candidate.
     trials: [Vec<Trial>; 2],
+    /// The targets that have failed, by the matrix values that both arms share. A pass must have run them.
+    #[serde(default)]
+    suspects: BTreeMap<String, BTreeSet<Id>>,
 }
 
 impl store::Document for Stored {
@@ -103,7 +106,7 @@ impl Progress {
             (verification.baseline.failed, verification.baseline.runs) = (prior.failures.count, prior.failures.total);
         }
         Ok(Self {
-            stored: Stored { verification, key: Id::default(), trials: Default::default() },
+            stored: Stored { verification, key: Id::default(), trials: Default::default(), suspects: BTreeMap::new() },
             experiment,
             prior,
             discards_in_a_row: [0; 2],
@@ -294,27 +297,40 @@ impl Progress {
             // In the order that they were started: failures often end sooner or later than passes do.
             let all =
                 futures_util::future::join_all(executions.iter().map(|execution| session.execute(execution))).await;
-            for ((arm, _), finished) in
-                round.into_iter().zip(&all).filter_map(|(planned, ended)| Some((planned, ended.as_ref().ok()?)))
-            {
-                self.stored.verification.run_ids.extend(finished.records.iter().map(|record| record.run.id()));
-                match trials::trial(finished, &self.experiment.tests, &self.prior.known) {
-                    Some(trial) => {
-                        self.arm(arm).runs += 1;
-                        self.arm(arm).failed += usize::from(trial.failed);
-                        self.stored.trials[arm].push(trial);
-                        self.discards_in_a_row[arm] = 0;
-                    }
-                    None if finished.ending == Ending::Interrupted => {}
-                    None => {
-                        self.arm(arm).discarded += 1;
-                        self.discards_in_a_row[arm] += 1;
-                    }
+            for (((arm, _), execution), ended) in round.into_iter().zip(&executions).zip(&all) {
+                if let Ok(finished) = ended {
+                    self.count(arm, execution, finished);
                 }
             }
             all.into_iter().try_for_each(|ended| ended.map(drop))?;
         }
         Ok(())
+    }
+
+    fn count(&mut self, arm: usize, execution: &Execution, finished: &Finished) {
+        self.stored.verification.run_ids.extend(finished.records.iter().map(|record| record.run.id()));
+        let Experiment { tests, baseline, candidate, against_history, .. } = &self.experiment;
+        let is_shared = |key: &String| key != "region" && [baseline, candidate].iter().all(|side| !side.settings.matrix.contains_key(key));
+        let cell: Vec<_> = execution.cell.iter().filter(|(key, _)| is_shared(key)).collect();
+        let suspects = self.stored.suspects.entry(format!("{cell:?}")).or_default();
+        suspects.extend(trials::targets_that(finished, tests, &[Outcome::Failed, Outcome::Retried]));
+        // Skipping the one test that fails cures nothing.
+        let ran_them = suspects.is_subset(&trials::targets_that(finished, tests, &[Outcome::Passed]));
+        // Beside a baseline, other failures are compared with its own. Without one, only history can excuse them.
+        let known = if *against_history { &self.prior.known } else { &Default::default() };
+        match trials::trial(finished, tests, known).filter(|trial| trial.failed || ran_them) {
+            Some(trial) => {
+                self.arm(arm).runs += 1;
+                self.arm(arm).failed += usize::from(trial.failed);
+                self.stored.trials[arm].push(trial);
+                self.discards_in_a_row[arm] = 0;
+            }
+            None if finished.ending == Ending::Interrupted => {}
+            None => {
+                self.arm(arm).discarded += 1;
+                self.discards_in_a_row[arm] += 1;
+            }
+        }
     }
 
     fn counts(&self) -> String {
@@ -342,7 +358,7 @@ impl Progress {
             (Finding::BringsAnother, _) => (
                 Some(VerificationVerdict::NotImproved),
                 format!(
-                    "Not improved: other tests fail in a new way with the candidate. In what was verified, {counts}."
+                    "Not improved: other tests fail more with the candidate. In what was verified, {counts}."
                 ),
             ),
             (Finding::Open, Some(why)) => {
@@ -353,7 +369,7 @@ impl Progress {
         let troubled = self.stored.trials[1].iter().filter(|trial| !trial.other_failures.is_empty()).count();
         if troubled > 0 && self.finding() != Finding::BringsAnother {
             summary += &format!(
-                " In {} of the candidate something else failed that history does not know.",
+                " In {} of the candidate something else failed too.",
                 text::count(troubled, "run")
             );
         }

@@ -62,6 +62,7 @@ pub(super) const PASSED: &str = "passed";
 
 pub(super) fn outcome_of(finished: &Finished) -> &'static str {
     let has = |outcome| finished.records.iter().any(|record| record.run.outcome == outcome);
+    let results = || finished.records.iter().flat_map(|record| &record.results);
     match finished.ending {
         Ending::SetupFailed => "setup_failed",
         Ending::NotStarted => "not_started",
@@ -70,6 +71,7 @@ pub(super) fn outcome_of(finished: &Finished) -> &'static str {
         Ending::Completed if has(RunOutcome::Failed) => "failed",
         Ending::Completed if has(RunOutcome::Aborted) => "interrupted",
         Ending::Completed if has(RunOutcome::Unknown) || finished.records.is_empty() => "no_report",
+        Ending::Completed if results().next().is_some() && results().all(|result| result.outcome == Outcome::Skipped) => "all_skipped",
         Ending::Completed => PASSED,
     }
 }

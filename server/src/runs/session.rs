@@ -55,10 +55,10 @@ impl App {
     }
 }
 
-/// Is cancelled by Ctrl-C, SIGTERM or the loss of the terminal. None of them ends the process any more.
+/// Is cancelled by Ctrl-C, SIGTERM, SIGQUIT or the loss of the terminal. None of them ends the process any more.
 pub(super) fn stop_on_signals() -> Result<CancellationToken> {
     let stop = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()] {
         let (mut signals, stop) = (signal(kind)?, stop.clone());
         tokio::spawn(async move {
             while signals.recv().await.is_some() {
@@ -122,7 +122,6 @@ impl Session {
         let arm = execution.labels.get("arm").map_or(String::new(), |arm| format!(" {arm}"));
         self.board.finish(&execution.name, &format!("{}{arm}{cell}", super::run::outcome_of(&finished)));
         if let Some(cleanup) = &finished.cleanup {
-            self.has_leaked.fetch_or(cleanup.error.is_some(), Ordering::Relaxed);
             self.shout(cleanup);
         }
         self.app.record(finished.records.clone()).await?;
@@ -131,6 +130,7 @@ impl Session {
 
     fn shout(&self, cleanup: &Cleanup) {
         if let Some(error) = &cleanup.error {
+            self.has_leaked.store(true, Ordering::Relaxed);
             self.board.bars.suspend(|| {
                 say(&format!("CLEANUP FAILED for {}, so its resources may still cost money: {error}", cleanup.name))
             });

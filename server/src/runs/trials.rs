@@ -1,5 +1,7 @@
 //! What an execution is evidence of.
 
+use std::collections::BTreeSet;
+
 use analysis::sequential::Trial;
 use foldhash::HashSet;
 use model::{Failure, Id, Outcome, Phase, RunOutcome};
@@ -13,6 +15,13 @@ pub(super) fn is_target(names: &[String], test: &str) -> bool {
 /// Equal for the same failure of the same test.
 pub(super) fn identity(test: Id, failure: Option<&Failure>) -> Id {
     Id::of([test, failure.map(Failure::signature).unwrap_or_default()].map(|id| id.to_bits().to_le_bytes()))
+}
+
+/// The targets that had one of these outcomes.
+pub(super) fn targets_that(finished: &Finished, targets: &[String], outcomes: &[Outcome]) -> BTreeSet<Id> {
+    let results = finished.records.iter().flat_map(|record| &record.results);
+    let meant = results.filter(|result| outcomes.contains(&result.outcome) && is_target(targets, result.test.name()));
+    meant.map(|result| result.test.fingerprint()).collect()
 }
 
 /// None where it says nothing for or against its arm: the setup failed, or what is being verified did not run.

@@ -163,3 +163,19 @@ fn a_quarantined_test_is_skipped_until_it_has_earned_its_way_out() {
     }
     assert_eq!(skipped(), "\\b\\B\n");
 }
+
+#[test]
+fn a_filter_chooses_among_the_advice_and_never_changes_it() {
+    let flakescope = history();
+    let (all, main) = (flakescope.ask(&["recommend"]), flakescope.ask(&["recommend", "--branch", "main"]));
+    assert_eq!(find(&main, "kind", "align_regions"), find(&all, "kind", "align_regions"));
+    assert!(!flakescope.ask(&["recommend", "--branch", "release-1"]).to_string().contains("centralus"));
+}
+
+#[test]
+fn a_run_from_the_future_does_not_move_the_window() {
+    let flakescope = Flakescope::new();
+    flakescope.write("a.xml", "<testsuite><testcase name='today'/></testsuite>").ask(&["ingest", "junit", "a.xml"]);
+    flakescope.write("b.xml", "<testsuite><testcase name='later'/></testsuite>").ask(&["ingest", "junit", "b.xml", "--started", "2999-01-01"]);
+    assert_eq!(flakescope.ask(&["report", "tests"])[0]["name"], "today");
+}

@@ -28,7 +28,7 @@ fn survivors(flakescope: &Flakescope) -> usize {
 
 #[test]
 fn a_signal_ends_every_process_and_the_cleanup_still_runs() {
-    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT] {
         let flakescope = with_suite(HANG);
         let mut child = start_hanging(&flakescope);
         kill_process(Pid::from_child(&child), signal).unwrap();
@@ -45,6 +45,7 @@ fn after_a_crash_the_debt_is_paid_once_and_a_live_execution_is_left_alone() {
     assert_eq!((flakescope.ask(&["cleanup"]), survivors(&flakescope)), (serde_json::json!([]), 2));
     child.kill().unwrap();
     child.wait().unwrap();
+    flakescope.write("flakescope.toml", "a mistake");
     assert_eq!(flakescope.ask(&["cleanup"]).as_array().unwrap().len(), 1);
     flakescope.ask(&["cleanup"]);
     assert_eq!((read(&flakescope, "done").as_str(), survivors(&flakescope)), ("cleanup\n", 0));
@@ -80,6 +81,8 @@ fn a_cleanup_that_keeps_failing_is_loud_stops_the_rest_and_stays_owed() {
     let output = flakescope.run(&["run", "e2e", "--repeat", "3"]);
     assert!(output.status == 2 && output.stderr.contains("CLEANUP FAILED"), "{output:?}");
     assert_eq!(read(&flakescope, "done"), "command\ncleanup\ncleanup\ncleanup\n");
+    assert_eq!(flakescope.write("done", "").run(&["run", "e2e"]).status, 2);
+    assert!(!read(&flakescope, "done").contains("command"));
     flakescope.write("mended", "").write("done", "");
     flakescope.ask(&["run", "e2e"]);
     assert_eq!(read(&flakescope, "done"), "cleanup\ncommand\ncleanup\n");

@@ -62,7 +62,18 @@ fn a_failed_setup_and_a_skipped_target_are_no_evidence() {
 fn a_candidate_that_brings_another_failure_has_not_improved() {
     let (status, answer, _) = verify(&scripted("f", "o"), &["--test", "joins"]);
     assert_eq!((status, counts(&answer)[1]), (1, [5, 0, 0]));
-    assert!(answer["summary"].as_str().unwrap().contains("other tests fail in a new way"));
+    assert!(answer["summary"].as_str().unwrap().contains("other tests fail more"));
+
+    // It is no better for having been seen once before.
+    let flakescope = scripted("f", "o");
+    flakescope.run(&["run", "e2e", "--set", "ARM=new"]);
+    assert_eq!(verify(&flakescope, &["--test", "joins"]).0, 1);
+}
+
+#[test]
+fn skipping_the_test_that_fails_is_no_cure() {
+    let (status, answer, _) = verify(&scripted("f", "k"), &[]);
+    assert_eq!((status, counts(&answer)[1]), (3, [0, 0, 4]));
 }
 
 #[test]

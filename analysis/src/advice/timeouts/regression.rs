@@ -18,7 +18,10 @@ use crate::{
 const SHIFT_Z: f64 = 3.6;
 const SHIFT_RATIO: f64 = 1.12;
 const BRANCH_LEVEL: f64 = 0.005;
-const MIN_SAMPLES: usize = 8;
+/// A weekly job has few runs, which can never reach that bar. A far larger gap makes up for it.
+const STARK_Z: f64 = 2.3;
+const STARK_RATIO: f64 = 1.5;
+const MIN_SAMPLES: usize = 3;
 
 pub(super) struct Regression<'a> {
     pub(super) branch: Option<&'a str>,
@@ -101,7 +104,7 @@ fn against_branch<'a>(
     }
     let (these, others) = (lengths(slow, cutoff), lengths(fine, cutoff));
     let medians = [&these, &others].map(|lengths| median(lengths.iter().copied()));
-    let is_slower = rank_sum_z(&these, &others) >= SHIFT_Z && medians[0] >= SHIFT_RATIO * medians[1];
+    let is_slower = [(SHIFT_Z, SHIFT_RATIO), (STARK_Z, STARK_RATIO)].iter().any(|(z, ratio)| rank_sum_z(&these, &others) >= *z && medians[0] >= ratio * medians[1]);
     let hangs_more = excess_p_value([Table { group: here, others: there }]) < BRANCH_LEVEL
         && here.or_zero() >= 2.0 * there.or_zero();
     if !(is_slower || hangs_more) {

@@ -12,6 +12,11 @@ const MIN_PASSES: usize = 8;
 const MIN_NEAR: usize = 3;
 /// Of the waits that got near the limit, this share must then have finished for the rest to be merely slow.
 const MIN_FINISHING: f64 = 0.25;
+/// And of those that got this far, this share.
+const AT_LIMIT: f64 = 0.9;
+const MIN_AT_LIMIT: f64 = 0.07;
+/// With so many passes near the limit and none at it, the gap is real.
+const GAP_PASSES: usize = 20;
 const QUANTILE: f64 = 0.99;
 const HEADROOM: f64 = 1.1;
 /// A raise is worth making from here, and credible up to there.
@@ -40,9 +45,14 @@ pub(super) fn finishing(wait: &Wait<'_>, cutoff: f64) -> Rate {
 pub(super) fn judge(wait: &Wait<'_>, limit_s: f64) -> Tail {
     let (cutoff, passes) = (wait.cutoff(limit_s), wait.passes());
     let finishing = finishing(wait, cutoff);
+    // A steady wait can end well into the last quarter and still leave a gap before the limit.
+    let at_limit = passes.iter().filter(|seconds| **seconds >= AT_LIMIT * cutoff).count();
+    let is_gapless = at_limit as f64 >= MIN_AT_LIMIT * (at_limit + finishing.rest()) as f64;
     if passes.len() < MIN_PASSES {
         Tail::Unclear
-    } else if finishing.count >= MIN_NEAR && finishing.or_zero() >= MIN_FINISHING {
+    } else if at_limit == 0 && finishing.count >= GAP_PASSES {
+        Tail::Hang
+    } else if is_gapless && finishing.count >= MIN_NEAR && finishing.or_zero() >= MIN_FINISHING {
         propose(wait, &passes, limit_s, finishing).map_or(Tail::Unclear, Tail::Slow)
     } else if finishing.high() < 2.0 * MIN_FINISHING && finishing.or_zero() < MIN_FINISHING / 2.0
         || quantile(passes, 1.0) < 0.6 * cutoff

@@ -11,7 +11,7 @@ use super::{
     wait::{SLACK, Sample, Timeout, Wait, same_limit, timeout_rate},
 };
 use crate::{
-    Analysis, OpenQuestion, Rate,
+    Analysis, FailureKind, OpenQuestion, Rate,
     advice::{
         AdviceKind, Effect, Reason,
         draft::{Draft, WHO},
@@ -51,6 +51,15 @@ impl<'a> Case<'a> {
 
     pub(super) fn cutoff(&self) -> f64 {
         self.wait.cutoff(self.limit.seconds)
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.timeouts().any(|(sample, _)| self.analysis.live(sample.track).any(|series| series.breakage().is_some()))
+    }
+
+    /// Its only timeouts are its newest runs.
+    pub(super) fn may_be_broken(&self) -> bool {
+        self.timeouts().all(|(sample, _)| sample.observation.kind == Some(FailureKind::Undecided))
     }
 
     /// False where passes often outlast the timeouts: then what is timed is mostly something else.

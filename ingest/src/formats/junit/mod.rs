@@ -1,9 +1,13 @@
 //! JUnit XML, in all the dialects that real tools write. A suite's own counts are never read.
 
 mod case;
+mod plain;
 
 use std::sync::Arc;
 
+use model::Outcome;
+
+use crate::Case;
 use self::case::{Field, OpenCase};
 use super::{
     Format, ReadError, Reading, Sink,
@@ -88,6 +92,9 @@ pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading
         flaw: None,
     };
     let cut = loop {
+        if parser.case.is_none() && parser.open.last().is_some_and(|open| open.element == Element::Suite) {
+            scanner.skip_while(|text| parser.plain_case(text));
+        }
         match scanner.next(parser.in_text()) {
             Token::Start(tag) => parser.start(&tag),
             Token::End(name) => parser.end(name),
@@ -168,6 +175,24 @@ impl Parser<'_> {
         if tag.is_empty {
             self.close();
         }
+    }
+
+    #[inline]
+    fn plain_case(&mut self, text: &str) -> Option<usize> {
+        let ((case, length), mut stray) = (plain::plain_case(text)?, false);
+        let name = unescape(case.name, &mut stray);
+        if stray {
+            return None;
+        }
+        self.sink.case(Case {
+            suite: self.suites.last().cloned().unwrap_or_default(),
+            classname: self.classnames.get(case.classname),
+            name: text::name(name),
+            outcome: Outcome::Passed,
+            duration_s: if case.time.is_empty() { None } else { self.seconds.parse(case.time) },
+            detail: None,
+        });
+        Some(length)
     }
 
     fn start_foreign(&mut self, tag: &Tag<'_>) {

@@ -212,7 +212,7 @@ fn repository_name(name: &str) -> String {
 
 fn unix_time(value: &Value) -> Option<Time> {
     let seconds = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
-    Time::from_timestamp(seconds as i64, 0).filter(|_| (1.0..1e11).contains(&seconds))
+    crate::sources::unix_time(seconds.trunc())
 }
 
 /// When a build's id was drawn, if it is one of the snowflakes that most Prow instances use.

@@ -2,7 +2,6 @@
 
 use std::io::Read;
 
-use model::Time;
 use serde::Deserialize;
 
 use super::grid::{Column, Grid, Row, commit_in};
@@ -97,7 +96,7 @@ impl Table {
             });
             Column {
                 build: build.clone(),
-                started: milliseconds.and_then(|time| Time::from_timestamp_millis(*time as i64)),
+                started: milliseconds.and_then(|time| crate::sources::unix_time(*time)),
                 commit: self.commit_header(index).and_then(commit_in),
                 url: url.filter(|url| model::text::web_link(url).is_some()),
             }

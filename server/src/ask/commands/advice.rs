@@ -77,7 +77,7 @@ pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exi
     let shown =
         &wanted[..args.limit.or(is_short.then_some(SHORT)).map_or(wanted.len(), |limit| limit.min(wanted.len()))];
     if args.patch {
-        return print_patch(app, shown, &standing);
+        return print_patch(app, shown, &app.standing_advice(&snapshot).await?.advice);
     }
     app.format.print_prose(&shown, shown, || {
         let mut prose = Prose::default();
