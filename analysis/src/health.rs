@@ -289,7 +289,8 @@ impl Analysis {
     /// Why the job's green runs cannot be believed, if they cannot. `finished` is newest first.
     fn missing_results(&self, lane: &Lane, finished: &[&StoredRun], must_report: bool) -> Option<String> {
         let ran = |stored: &StoredRun| stored.outcomes.len() - stored.count(Outcome::Skipped);
-        let ended = || self.runs_in(lane).rev().filter(|stored| !stored.run.provisional).map(|stored| stored.run.outcome);
+        let ended =
+            || self.runs_in(lane).rev().filter(|stored| !stored.run.provisional).map(|stored| stored.run.outcome);
         if ended().find(|outcome| *outcome != RunOutcome::Aborted) == Some(RunOutcome::Unknown) {
             return Some("has no outcome for its newest run".into());
         }

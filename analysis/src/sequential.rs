@@ -75,10 +75,15 @@ pub fn against_history(history: Rate, candidate: &[Trial]) -> Finding {
 }
 
 fn settle(gain: f64, no_gain: f64, baseline: &[Trial], candidate: &[Trial]) -> Finding {
-    let with = |trials: &[Trial], is_meant: &dyn Fn(&Id) -> bool| trials.iter().filter(|trial| trial.other_failures.iter().any(is_meant)).count();
+    let with = |trials: &[Trial], is_meant: &dyn Fn(&Id) -> bool| {
+        trials.iter().filter(|trial| trial.other_failures.iter().any(is_meant)).count()
+    };
     let is_novel = |signature: &Id| baseline.iter().all(|trial| !trial.other_failures.contains(signature));
     // How often each arm showed each of the candidate's other failures, and the new ones taken together.
-    let each = candidate.iter().flat_map(|trial| &trial.other_failures).map(|one| [candidate, baseline].map(|arm| with(arm, &|other| other == one)));
+    let each = candidate
+        .iter()
+        .flat_map(|trial| &trial.other_failures)
+        .map(|one| [candidate, baseline].map(|arm| with(arm, &|other| other == one)));
     let counts: Vec<[usize; 2]> = each.chain([[with(candidate, &is_novel), with(baseline, &|_| true)]]).collect();
     match () {
         () if counts.iter().any(|[more, fewer]| wealth(*more, *fewer) >= PROOF) => Finding::BringsAnother,

@@ -120,7 +120,14 @@ impl Suite {
 
     pub fn check(&self, name: &str) -> Result<(), Error> {
         let invalid = |what: String| Err(Error::Invalid(format!("[suites.{name}] {what}")));
-        if [self.command.as_ref().is_some_and(|command| !command.trim().is_empty()), self.github.is_some(), self.prow.is_some()].iter().filter(|is_set| **is_set).count()
+        if [
+            self.command.as_ref().is_some_and(|command| !command.trim().is_empty()),
+            self.github.is_some(),
+            self.prow.is_some(),
+        ]
+        .iter()
+        .filter(|is_set| **is_set)
+        .count()
             != 1
         {
             return invalid("needs exactly one of `command`, `github` and `prow`".into());

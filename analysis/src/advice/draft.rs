@@ -134,7 +134,12 @@ pub(super) fn merge(analysis: &Analysis, drafts: Vec<Draft<'_>>) -> Vec<Advice> 
         // A fix that can be made comes before the warning that shares its failures.
         let by_value = b.cost.weight().total_cmp(&a.cost.weight()).then(a.kind.cmp(&b.kind));
         let rank = |advice: &Advice| {
-            (advice.state, !blocks_every_run(advice), advice.kind == AdviceKind::Quarantine, advice.reason == Reason::MaskedCause)
+            (
+                advice.state,
+                !blocks_every_run(advice),
+                advice.kind == AdviceKind::Quarantine,
+                advice.reason == Reason::MaskedCause,
+            )
         };
         rank(a).cmp(&rank(b)).then(by_value).then(a.id.cmp(&b.id))
     });

@@ -146,8 +146,10 @@ impl Analysis {
             Role::Branch | Role::Experiment | Role::Trial => series.is_flaky(&self.history),
         };
         let in_doubt = |series: &Series| {
-// Until an outage has ended, it may be a commit that broke everything.
-series.observations.last().is_some_and(|last| last.kind == Some(FailureKind::Outage)) || series.present().iter().any(|o| o.is_flake() || o.kind == Some(FailureKind::Undecided))};
+            // Until an outage has ended, it may be a commit that broke everything.
+            series.observations.last().is_some_and(|last| last.kind == Some(FailureKind::Outage))
+                || series.present().iter().any(|o| o.is_flake() || o.kind == Some(FailureKind::Undecided))
+        };
         if self.live(track).any(is_flaky) {
             Status::Flaky
         } else if self.flakes(track).total < MIN_RUNS

@@ -183,8 +183,9 @@ fn must_stay(setting: &Setting, standing: &[Advice], settings: &[Setting], file:
     let place = locate::value(setting, file).ok()?;
     let is_same_place =
         |other: &&Setting| other.file == setting.file && locate::value(other, file).is_ok_and(|other| other == place);
-    let mut keeps =
-        standing.iter().filter(|advice| matches!(advice.kind, AdviceKind::KeepTimeout | AdviceKind::FixBreakage) && advice.state == AdviceState::Open);
+    let mut keeps = standing.iter().filter(|advice| {
+        matches!(advice.kind, AdviceKind::KeepTimeout | AdviceKind::FixBreakage) && advice.state == AdviceState::Open
+    });
     let keep = keeps.find(|keep| settings_for(keep, settings).iter().any(is_same_place))?;
     let what = keep
         .step

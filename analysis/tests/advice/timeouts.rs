@@ -154,12 +154,16 @@ fn a_steady_wait_that_ends_near_the_limit_and_sometimes_hangs_is_no_slow_tail() 
 
 #[test]
 fn a_test_that_is_broken_by_timing_out_gets_no_raise() {
-    let world = World::new(1).runs("main", 110, |run| run.waits_about("test", if run.n < 100 { 930.0 } else { 1e9 }, 1200.0));
+    let world =
+        World::new(1).runs("main", 110, |run| run.waits_about("test", if run.n < 100 { 930.0 } else { 1e9 }, 1200.0));
     assert_eq!(world.open(), [(flakescope_analysis::AdviceKind::FixBreakage, Reason::Broken)]);
 }
 
 #[test]
 fn a_few_runs_of_a_much_faster_branch_are_enough_to_withhold_a_raise() {
     let world = World::new(1).runs("release", 4, |run| run.waits_about("test", 350.0, 1200.0));
-    assert_eq!(world.runs("main", 28, |run| run.waits_about("test", 1000.0, 1200.0)).open(), [(KeepTimeout, Reason::Regression)]);
+    assert_eq!(
+        world.runs("main", 28, |run| run.waits_about("test", 1000.0, 1200.0)).open(),
+        [(KeepTimeout, Reason::Regression)]
+    );
 }

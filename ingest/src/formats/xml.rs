@@ -128,7 +128,9 @@ impl<'i, 'a> Scanner<'i, 'a> {
     /// Lets `read` take markup off the front for as long as it can. It gives the length of what it has read.
     #[inline]
     pub(super) fn skip_while(&mut self, mut read: impl FnMut(&str) -> Option<usize>) {
-        while !self.in_cdata && let Some(length) = read(self.input.rest()) {
+        while !self.in_cdata
+            && let Some(length) = read(self.input.rest())
+        {
             self.input.take(length);
         }
     }

@@ -55,7 +55,10 @@ fn read_each<T: Send>(
     items: impl Iterator<Item = T> + Send,
     read: impl Fn(T) -> Result<(), Error> + Send + Sync,
 ) -> Result<(), Error> {
-    let pool = rayon::ThreadPoolBuilder::new().start_handler(|_| give_way()).build().map_err(|error| Error::at("flakescope", error))?;
+    let pool = rayon::ThreadPoolBuilder::new()
+        .start_handler(|_| give_way())
+        .build()
+        .map_err(|error| Error::at("flakescope", error))?;
     // Bridged, so that runs are taken in order and reach the store nearly so.
     pool.install(|| items.par_bridge().try_for_each(read))
 }

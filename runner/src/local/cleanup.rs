@@ -96,7 +96,9 @@ impl Debt {
         shell.end_all().await;
         shell.flush().await;
         if error.is_none() {
-            error = fs::remove_file(&self.path).err().filter(|error| error.kind() != io::ErrorKind::NotFound)
+            error = fs::remove_file(&self.path)
+                .err()
+                .filter(|error| error.kind() != io::ErrorKind::NotFound)
                 .map(|error| format!("{} cannot be removed: {error}", self.path.display()));
         }
         let error = error.map(|error| {

@@ -52,7 +52,11 @@ impl App {
             .into());
         }
         if test.flakiness.flakes == 0 {
-            return Err(Refusal::Invalid(format!("\"{}\" is not known to flake, so its failures may be a bug", test.name)).into());
+            return Err(Refusal::Invalid(format!(
+                "\"{}\" is not known to flake, so its failures may be a bug",
+                test.name
+            ))
+            .into());
         }
         let since = Utc::now();
         let entry = Entry {

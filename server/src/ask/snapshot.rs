@@ -89,7 +89,9 @@ impl Snapshot {
         if self.whole.is_none() {
             return;
         }
-        let selected = self.remember("runs", |snapshot| -> HashSet<Id> { snapshot.analysis.history().runs.iter().map(|stored| stored.run.id()).collect() });
+        let selected = self.remember("runs", |snapshot| -> HashSet<Id> {
+            snapshot.analysis.history().runs.iter().map(|stored| stored.run.id()).collect()
+        });
         found.advice.retain(|advice| advice.failed_runs.iter().any(|run| selected.contains(run)));
         found.questions.retain(|question| question.failed_runs.iter().any(|run| selected.contains(run)));
     }

@@ -101,7 +101,8 @@ impl App {
                 ));
             }
             None => {
-                let (app, standing, advice) = (self.clone(), self.standing_advice(snapshot).await?.advice, advice.clone());
+                let (app, standing, advice) =
+                    (self.clone(), self.standing_advice(snapshot).await?.advice, advice.clone());
                 let patch = compute(move || app.patch(&[&advice], &standing)).await?;
                 if patch.diff.is_empty() {
                     return refuse(format!("there is no patch to test. {}", patch.notes.join(" ")));

@@ -1,6 +1,10 @@
 //! A verification under way. It is stored after every round, so that an interrupted one resumes.
 
-use std::{collections::{BTreeMap, BTreeSet}, num::NonZeroUsize, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroUsize,
+    sync::Arc,
+};
 
 use analysis::{
     Rate,
@@ -310,7 +314,9 @@ impl Progress {
     fn count(&mut self, arm: usize, execution: &Execution, finished: &Finished) {
         self.stored.verification.run_ids.extend(finished.records.iter().map(|record| record.run.id()));
         let Experiment { tests, baseline, candidate, against_history, .. } = &self.experiment;
-        let is_shared = |key: &String| key != "region" && [baseline, candidate].iter().all(|side| !side.settings.matrix.contains_key(key));
+        let is_shared = |key: &String| {
+            key != "region" && [baseline, candidate].iter().all(|side| !side.settings.matrix.contains_key(key))
+        };
         let cell: Vec<_> = execution.cell.iter().filter(|(key, _)| is_shared(key)).collect();
         let suspects = self.stored.suspects.entry(format!("{cell:?}")).or_default();
         suspects.extend(trials::targets_that(finished, tests, &[Outcome::Failed, Outcome::Retried]));
@@ -357,9 +363,7 @@ impl Progress {
             }
             (Finding::BringsAnother, _) => (
                 Some(VerificationVerdict::NotImproved),
-                format!(
-                    "Not improved: other tests fail more with the candidate. In what was verified, {counts}."
-                ),
+                format!("Not improved: other tests fail more with the candidate. In what was verified, {counts}."),
             ),
             (Finding::Open, Some(why)) => {
                 (Some(VerificationVerdict::Inconclusive), format!("Inconclusive, since {why}. So far {counts}."))
@@ -368,10 +372,7 @@ impl Progress {
         };
         let troubled = self.stored.trials[1].iter().filter(|trial| !trial.other_failures.is_empty()).count();
         if troubled > 0 && self.finding() != Finding::BringsAnother {
-            summary += &format!(
-                " In {} of the candidate something else failed too.",
-                text::count(troubled, "run")
-            );
+            summary += &format!(" In {} of the candidate something else failed too.", text::count(troubled, "run"));
         }
         if self.experiment.against_history {
             summary += " This is weaker than a comparison with fresh baseline runs.";

@@ -71,7 +71,11 @@ pub(super) fn outcome_of(finished: &Finished) -> &'static str {
         Ending::Completed if has(RunOutcome::Failed) => "failed",
         Ending::Completed if has(RunOutcome::Aborted) => "interrupted",
         Ending::Completed if has(RunOutcome::Unknown) || finished.records.is_empty() => "no_report",
-        Ending::Completed if results().next().is_some() && results().all(|result| result.outcome == Outcome::Skipped) => "all_skipped",
+        Ending::Completed
+            if results().next().is_some() && results().all(|result| result.outcome == Outcome::Skipped) =>
+        {
+            "all_skipped"
+        }
         Ending::Completed => PASSED,
     }
 }

@@ -176,6 +176,12 @@ fn a_filter_chooses_among_the_advice_and_never_changes_it() {
 fn a_run_from_the_future_does_not_move_the_window() {
     let flakescope = Flakescope::new();
     flakescope.write("a.xml", "<testsuite><testcase name='today'/></testsuite>").ask(&["ingest", "junit", "a.xml"]);
-    flakescope.write("b.xml", "<testsuite><testcase name='later'/></testsuite>").ask(&["ingest", "junit", "b.xml", "--started", "2999-01-01"]);
+    flakescope.write("b.xml", "<testsuite><testcase name='later'/></testsuite>").ask(&[
+        "ingest",
+        "junit",
+        "b.xml",
+        "--started",
+        "2999-01-01",
+    ]);
     assert_eq!(flakescope.ask(&["report", "tests"])[0]["name"], "today");
 }

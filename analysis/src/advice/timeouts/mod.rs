@@ -97,7 +97,9 @@ fn judge<'a>(case: Case<'a>, bad_regions: &HashMap<Subject, HashSet<&str>>) -> V
     match tail::judge(&rest.wait, case.limit.seconds) {
         // Fixing the breakage comes first, and says that a longer limit would hide it.
         Tail::Slow(_) if rest.is_broken() => Verdict::Advice(Vec::new()),
-        Tail::Slow(proposal) if rest.durations_show_the_wait() && !rest.may_be_broken() => Verdict::Advice(vec![rest.raise(&proposal)]),
+        Tail::Slow(proposal) if rest.durations_show_the_wait() && !rest.may_be_broken() => {
+            Verdict::Advice(vec![rest.raise(&proposal)])
+        }
         Tail::Hang => Verdict::Advice(vec![rest.hang()]),
         Tail::Slow(_) | Tail::Unclear => Verdict::Undecided(Box::new(rest)),
     }

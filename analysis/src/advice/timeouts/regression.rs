@@ -104,7 +104,9 @@ fn against_branch<'a>(
     }
     let (these, others) = (lengths(slow, cutoff), lengths(fine, cutoff));
     let medians = [&these, &others].map(|lengths| median(lengths.iter().copied()));
-    let is_slower = [(SHIFT_Z, SHIFT_RATIO), (STARK_Z, STARK_RATIO)].iter().any(|(z, ratio)| rank_sum_z(&these, &others) >= *z && medians[0] >= ratio * medians[1]);
+    let is_slower = [(SHIFT_Z, SHIFT_RATIO), (STARK_Z, STARK_RATIO)]
+        .iter()
+        .any(|(z, ratio)| rank_sum_z(&these, &others) >= *z && medians[0] >= ratio * medians[1]);
     let hangs_more = excess_p_value([Table { group: here, others: there }]) < BRANCH_LEVEL
         && here.or_zero() >= 2.0 * there.or_zero();
     if !(is_slower || hangs_more) {

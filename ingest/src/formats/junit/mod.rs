@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use model::Outcome;
 
-use crate::Case;
 use self::case::{Field, OpenCase};
 use super::{
     Format, ReadError, Reading, Sink,
@@ -16,6 +15,7 @@ use super::{
     text::{self, Clip, Seconds, parse_time},
     xml::{Scanner, Tag, Token, unescape},
 };
+use crate::Case;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Element {
