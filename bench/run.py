@@ -7,7 +7,9 @@ import os
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -64,6 +66,8 @@ def serve_while_ingesting(flakescope: Flakescope, more: Path) -> None:
     server = flakescope.start("serve", "--listen", "127.0.0.1:0")
     try:
         address = next(line for line in server.stderr or () if "Serving on" in line).split("//")[1].strip()
+        # It logs every request, and would stall on a full pipe.
+        threading.Thread(target=deque, args=(server.stderr, 0), daemon=True).start()
         first = http.client.HTTPConnection(address)
         test, run = (json.loads(get(first, f"/api/v1/{rows}?limit=1"))[0]["id"] for rows in ("tests", "runs"))
         paths = [*PAGES, f"/tests/{test}", f"/runs/{run}", *(f"/api/v1/{route}" for route in ROUTES)]

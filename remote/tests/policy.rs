@@ -1,5 +1,5 @@
 //! The retry policy and the GitHub client, over real HTTP on loopback.
-#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+#![allow(clippy::unwrap_used, reason = "a test should stop at its first surprise")]
 
 use std::time::{Duration, Instant};
 

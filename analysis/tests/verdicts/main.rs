@@ -1,5 +1,5 @@
 //! `explain` and `health`, on small histories whose truth is plain to see.
-#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+#![allow(clippy::unwrap_used, reason = "a test should stop at its first surprise")]
 
 mod explain;
 mod health;

@@ -1,5 +1,5 @@
 //! `samples/go-test.*` and `samples/ginkgo-v1.*` are the output of those tools. The others are written to their formats.
-#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+#![allow(clippy::unwrap_used, reason = "a test should stop at its first surprise")]
 
 mod damage;
 mod junit;

@@ -1,5 +1,5 @@
 //! Each source through its real HTTP client, against a fake on loopback.
-#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+#![allow(clippy::unwrap_used, reason = "a test should stop at its first surprise")]
 
 mod files;
 mod github;

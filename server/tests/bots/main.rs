@@ -1,5 +1,5 @@
 //! Event in, comment out: the bots, through the built binary, against a fake GitHub.
-#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+#![allow(clippy::unwrap_used, reason = "a test should stop at its first surprise")]
 
 #[path = "../support/mod.rs"]
 mod support;

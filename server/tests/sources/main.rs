@@ -1,5 +1,5 @@
 //! Getting runs in, through the built binary.
-#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+#![allow(clippy::unwrap_used, reason = "a test should stop at its first surprise")]
 
 #[path = "../support/mod.rs"]
 mod support;
