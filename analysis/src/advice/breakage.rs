@@ -63,8 +63,10 @@ fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segme
     };
     let mut evidence = vec![format!("In {} it has failed in {failed} runs since {}.", lane.job, day(first.started))];
     if !before.is_empty() {
-        evidence
-            .push(format!("Before that it failed in {}.", before.iter().map(Observation::failed).collect::<Rate>()));
+        evidence.push(format!(
+            "Before that it failed in {}.",
+            before.iter().filter(|o| !o.is_outage()).map(Observation::failed).collect::<Rate>()
+        ));
     }
     evidence.extend(
         newest

@@ -7,7 +7,12 @@ use super::{
     AdviceKind, Effect, Findings, Reason,
     draft::{Draft, WHO, on_branch, quote},
 };
-use crate::{Analysis, ChangeKind, Rate, Status, judge::Observation, links::day, quarantine::passes_to_exit};
+use crate::{
+    Analysis, ChangeKind, Rate, Status,
+    judge::{Observation, is_job_step},
+    links::day,
+    quarantine::passes_to_exit,
+};
 
 /// It must surely fail this share of its runs, and turn this many runs red in a week.
 const MIN_RATE: f64 = 0.05;
@@ -43,9 +48,12 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
         {
             continue;
         }
-        if rate.low() > MOSTLY {
-            let summary =
-                format!("Fails in {rate} runs. That is more likely a bug that it sometimes misses than a flake.");
+        let objection = match () {
+            () if is_job_step(analysis.name_of(track)) => Some("It is a step of the job, which cannot be skipped."),
+            () => (rate.low() > MOSTLY).then_some("That is more likely a bug that it sometimes misses than a flake."),
+        };
+        if let Some(objection) = objection {
+            let summary = format!("Fails in {rate} runs. {objection}");
             findings.questions.push(analysis.question(track, failures, summary, None));
             continue;
         }

@@ -20,6 +20,7 @@ pub(crate) use series::{Observation, Segment, Series};
 pub(crate) use tally::Tally;
 pub use track::Status;
 pub(crate) use track::{MIN_RUNS, Subject, Track, flake_rate};
+pub(crate) use wrappers::is_job_step;
 
 /// A history in which every failure has been judged. Ask it for reports and advice.
 #[derive(Debug)]

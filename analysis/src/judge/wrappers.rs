@@ -11,6 +11,11 @@ fn is_wrapper(test: &Test) -> bool {
     of_template || (name.starts_with("Run multi-stage test ") && is_test_stage)
 }
 
+/// Any step of a job that is reported like a test, such as the one that installs the cluster.
+pub(crate) fn is_job_step(name: &str) -> bool {
+    name.starts_with("Run template ") || name.starts_with("Run multi-stage test ")
+}
+
 pub(super) fn is_wrapper_at(history: &History, test: TestIndex) -> bool {
     is_wrapper(&history.test(test).test)
 }

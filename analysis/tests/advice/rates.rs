@@ -120,6 +120,7 @@ fn a_row_that_stands_for_the_whole_test_step_does_not_take_the_blame() {
     let world = World::new(1).runs("main", 100, |run| {
         run.fails_if("real", run.n % 4 == 1);
         run.fails_if("Run template e2e - e2e container test", run.n % 4 == 1);
+        run.fails_if("Run template e2e - e2e container setup", run.n % 4 == 3);
     });
     assert!(matches!(&world.advice()[..], [advice] if advice.tests == ["real"] && advice.reason == Reason::Flaky));
 }
