@@ -83,5 +83,5 @@ fn variables_named_in(value: &toml::Value, names: &mut Vec<String>) {
 
 /// Secrets come from the environment, never from the file. An empty variable is an unset one.
 pub(crate) fn secret(variable: &str) -> Option<Secret> {
-    std::env::var(variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty()).map(Secret::new)
+    remote::variable(variable).map(Secret::new)
 }

@@ -2,7 +2,7 @@
 
 use super::{
     AdviceKind, Effect, Findings, Reason,
-    draft::{Draft, WHO, on_branch, quote},
+    draft::{Draft, WHO, newest_says, on_branch},
 };
 use crate::{
     Analysis, Commits, FailureKind, Rate,
@@ -68,11 +68,7 @@ fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segme
             before.iter().filter(|o| !o.is_outage()).map(Observation::failed).collect::<Rate>()
         ));
     }
-    evidence.extend(
-        newest
-            .filter(|failure| !failure.text().is_empty())
-            .map(|failure| format!("The newest failure says {}.", quote(failure))),
-    );
+    evidence.extend(newest.and_then(newest_says));
     let timeout = newest.filter(|failure| failure.symptom.category.is_timeout());
     if timeout.is_some() {
         evidence.push("It ends in a timeout, but a longer one would hide the breakage.".into());

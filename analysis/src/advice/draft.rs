@@ -231,6 +231,11 @@ pub(crate) fn quote(failure: &model::Failure) -> String {
     format!("\"{}\"", text::elide(&text::one_line(failure.text()), 240))
 }
 
+/// None where the failure has no text.
+pub(super) fn newest_says(failure: &model::Failure) -> Option<String> {
+    (!failure.text().is_empty()).then(|| format!("The newest failure says {}.", quote(failure)))
+}
+
 /// " on main", or nothing where the branch is not known.
 pub(crate) fn on_branch(branch: Option<&str>) -> String {
     branch.map_or(String::new(), |branch| format!(" on {branch}"))

@@ -5,7 +5,7 @@ use model::text;
 
 use super::{
     AdviceKind, Effect, Findings, Reason,
-    draft::{Draft, WHO, on_branch, quote},
+    draft::{Draft, WHO, newest_says, on_branch},
 };
 use crate::{
     Analysis, ChangeKind, Rate, Status,
@@ -63,11 +63,7 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
         ];
         let newest =
             failures.iter().max_by_key(|observation| observation.run).and_then(|newest| analysis.failure(newest));
-        evidence.extend(
-            newest
-                .filter(|failure| !failure.text().is_empty())
-                .map(|failure| format!("The newest failure says {}.", quote(failure))),
-        );
+        evidence.extend(newest.and_then(newest_says));
         let streak = text::count(passes_to_exit(rate), "run");
         findings.drafts.push(Draft {
             cause: format!("{:?}", track.subject),

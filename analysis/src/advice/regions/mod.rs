@@ -10,7 +10,7 @@ use model::text;
 
 use super::{
     AdviceKind, Effect, Findings, Reason,
-    draft::{Draft, WHO, quote},
+    draft::{Draft, WHO, newest_says, quote},
 };
 use crate::{
     Analysis, FailureKind, Rate, group_by,
@@ -192,7 +192,7 @@ pub(in crate::advice) fn cite(analysis: &Analysis, observation: &Observation) ->
             root.line.map_or(String::new(), |line| format!(":{line}")),
             quote(failure)
         ),
-        None => format!("The newest failure says {}.", quote(failure)),
+        None => newest_says(failure)?,
     })
 }
 
