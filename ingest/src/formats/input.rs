@@ -47,6 +47,7 @@ pub(super) struct Input<'a> {
     window: String,
     position: usize,
     lines_dropped: u64,
+    bytes_dropped: u64,
     bytes_read: u64,
     ended: bool,
     error: Option<io::Error>,
@@ -65,6 +66,7 @@ impl<'a> Input<'a> {
             window: String::new(),
             position: 0,
             lines_dropped: 0,
+            bytes_dropped: 0,
             bytes_read: 0,
             ended: false,
             error: None,
@@ -95,6 +97,7 @@ impl<'a> Input<'a> {
             return false;
         }
         self.lines_dropped = self.line() - 1;
+        self.bytes_dropped = self.offset();
         self.window.drain(..self.position);
         self.position = 0;
         let before = self.raw.len();
@@ -146,6 +149,11 @@ impl<'a> Input<'a> {
             }
         };
         (length > 0).then(|| self.take(length).trim_end_matches(['\n', '\r']))
+    }
+
+    /// How much text has been consumed.
+    pub(super) fn offset(&self) -> u64 {
+        self.bytes_dropped + self.position as u64
     }
 
     /// The line that reading has reached, counted from 1.

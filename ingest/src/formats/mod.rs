@@ -17,7 +17,7 @@ mod xml;
 
 use std::io::{self, Read};
 
-use model::Time;
+use model::{Id, Time};
 use serde::Serialize;
 
 use self::input::Input;
@@ -30,6 +30,14 @@ use crate::Case;
 /// Receives what a report holds.
 pub trait Sink {
     fn case(&mut self, case: Case);
+
+    /// The last case had this spelling: another that has it too differs at most in its duration.
+    fn remember(&mut self, _spelling: Id) {}
+
+    /// Offers a case by its spelling alone, which saves parsing it. If the answer is no, it follows whole.
+    fn repeat(&mut self, _spelling: Id, _duration_s: Option<f64>) -> bool {
+        false
+    }
 
     /// A failed case from output that does not name the cases that passed, so that it gives no rate.
     fn lone_failure(&mut self, case: Case) {

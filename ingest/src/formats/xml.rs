@@ -125,6 +125,10 @@ impl<'i, 'a> Scanner<'i, 'a> {
         self.input.line()
     }
 
+    pub(super) fn offset(&self) -> u64 {
+        self.input.offset()
+    }
+
     /// Lets `read` take markup off the front for as long as it can. It gives the length of what it has read.
     #[inline]
     pub(super) fn skip_while(&mut self, mut read: impl FnMut(&str) -> Option<usize>) {

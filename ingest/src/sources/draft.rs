@@ -2,7 +2,7 @@
 
 use std::{io::Read, sync::Arc};
 
-use model::{Outcome, Phase, Problem, Reports, Run, RunOutcome, RunRecord, Time};
+use model::{Id, Outcome, Phase, Problem, Reports, Run, RunOutcome, RunRecord, Time};
 
 use super::tree::{self, Excerpt, Tree};
 use crate::{
@@ -47,6 +47,19 @@ impl Sink for Draft {
         self.was_interrupted |= interrupted;
         self.has_failure |= case.outcome == Outcome::Failed && !interrupted;
         self.builder.case(case);
+    }
+
+    fn remember(&mut self, spelling: Id) {
+        if self.cases <= limits::RUN_CASES {
+            self.builder.remember(spelling);
+        }
+    }
+
+    #[inline]
+    fn repeat(&mut self, spelling: Id, duration_s: Option<f64>) -> bool {
+        let is_taken = self.cases < limits::RUN_CASES && self.builder.repeat(spelling, duration_s);
+        self.cases += usize::from(is_taken);
+        is_taken
     }
 
     fn lone_failure(&mut self, case: Case) {

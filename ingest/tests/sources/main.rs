@@ -5,6 +5,7 @@ mod files;
 mod github;
 mod locations;
 mod prow;
+mod repeats;
 mod testgrid;
 
 use std::{

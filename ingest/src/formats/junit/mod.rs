@@ -1,13 +1,16 @@
 //! JUnit XML, in all the dialects that real tools write. A suite's own counts are never read.
 
 mod case;
-mod plain;
+mod outline;
 
 use std::sync::Arc;
 
-use model::Outcome;
+use model::Id;
 
-use self::case::{Field, OpenCase};
+use self::{
+    case::{Field, OpenCase},
+    outline::Outline,
+};
 use super::{
     Format, ReadError, Reading, Sink,
     input::Input,
@@ -15,7 +18,6 @@ use super::{
     text::{self, Clip, Seconds, parse_time},
     xml::{Scanner, Tag, Token, unescape},
 };
-use crate::Case;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Element {
@@ -73,6 +75,8 @@ struct Parser<'s> {
     /// The first element, where that is not a report's root.
     foreign_root: Option<String>,
     flaw: Option<&'static str>,
+    /// The spelling of the case that is being read and the length of its outline, while it may be one to remember.
+    first_sight: Option<(Id, usize)>,
 }
 
 pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
@@ -90,10 +94,13 @@ pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading
         documents: 0,
         foreign_root: None,
         flaw: None,
+        first_sight: None,
     };
+    let mut case_start = 0;
     let cut = loop {
         if parser.case.is_none() && parser.open.last().is_some_and(|open| open.element == Element::Suite) {
-            scanner.skip_while(|text| parser.plain_case(text));
+            scanner.skip_while(|text| parser.repeated_case(text));
+            case_start = scanner.offset();
         }
         match scanner.next(parser.in_text()) {
             Token::Start(tag) => parser.start(&tag),
@@ -114,7 +121,13 @@ pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading
             Token::Eof => break (!parser.open.is_empty()).then_some("before its closing tags"),
         }
         if let Some(flaw) = parser.flaw.take() {
+            parser.first_sight = None;
             parser.reading.recover(|| scanner.line(), flaw);
+        }
+        if let Some((spelling, length)) = parser.first_sight.take_if(|_| parser.case.is_none())
+            && scanner.offset() - case_start == length as u64
+        {
+            parser.sink.remember(spelling);
         }
         if parser.open.len() > limits::XML_DEPTH {
             break Some("at elements nested deeper than the limit of 256");
@@ -177,22 +190,17 @@ impl Parser<'_> {
         }
     }
 
+    /// The length of the case that `text` starts with, if the sink took it by its spelling.
     #[inline]
-    fn plain_case(&mut self, text: &str) -> Option<usize> {
-        let ((case, length), mut stray) = (plain::plain_case(text)?, false);
-        let name = unescape(case.name, &mut stray);
-        if stray {
-            return None;
+    fn repeated_case(&mut self, text: &str) -> Option<usize> {
+        let outline = Outline::of(text)?;
+        let spelling = outline.spelling(self.suites.last()?);
+        let duration_s = if outline.time.is_empty() { None } else { self.seconds.parse(outline.time) };
+        if self.sink.repeat(spelling, duration_s) {
+            return Some(outline.length);
         }
-        self.sink.case(Case {
-            suite: self.suites.last().cloned().unwrap_or_default(),
-            classname: self.classnames.get(case.classname),
-            name: text::name(name),
-            outcome: Outcome::Passed,
-            duration_s: if case.time.is_empty() { None } else { self.seconds.parse(case.time) },
-            detail: None,
-        });
-        Some(length)
+        self.first_sight = outline.is_cut_well().then_some((spelling, outline.length));
+        None
     }
 
     fn start_foreign(&mut self, tag: &Tag<'_>) {
@@ -201,6 +209,7 @@ impl Parser<'_> {
             return;
         }
         self.foreign_depth += isize::from(!tag.is_empty);
+        self.first_sight = None;
         // Go prints `<nil>`, and not every tool escapes it.
         for part in ["<", tag.content, ">"] {
             self.text(part);
@@ -253,6 +262,7 @@ impl Parser<'_> {
             self.close_through(element);
         } else if !self.open.is_empty() {
             self.foreign_depth -= 1;
+            self.first_sight = None;
             for part in ["</", name, ">"] {
                 self.text(part);
             }
@@ -282,6 +292,7 @@ impl Parser<'_> {
         self.open.clear();
         self.suites.clear();
         self.case = None;
+        self.first_sight = None;
         self.suite_failure = None;
     }
 

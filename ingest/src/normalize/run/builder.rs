@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
-use model::{Detail, Dimension, Failure, Outcome, Phase, Problem, Run, RunOutcome, RunRecord, TestResult};
+use model::{Detail, Dimension, Failure, Id, Outcome, Phase, Problem, Run, RunOutcome, RunRecord, TestResult};
 
 use super::{
     artifacts::{Artifact, Kind, LOG_HEAD_BYTES, Needs, RESOURCE_BYTES, Want},
@@ -32,6 +32,8 @@ pub struct RunBuilder {
     roster: Roster,
     /// Of each result, in the roster.
     places: Vec<usize>,
+    /// The place and outcome of the last case, if its duration was all that it had to add.
+    repeatable: Option<(usize, Outcome)>,
     has_failed_case: bool,
     sightings: Sightings,
     causes: Causes,
@@ -54,6 +56,7 @@ impl RunBuilder {
             places: Vec::with_capacity(roster.usual_size),
             roster,
             normalizer,
+            repeatable: None,
             has_failed_case: false,
             sightings: Sightings::default(),
             causes: Causes::default(),
@@ -83,10 +86,14 @@ impl RunBuilder {
         let (row, place) = self.roster.find(&case, &self.normalizer.redactor);
         let interrupted = case.detail.as_ref().is_some_and(|detail| detail.interrupted);
         let outcome = if interrupted { Outcome::Skipped } else { case.outcome };
+        self.repeatable = None;
         match row {
             Row::Test(test) => {
                 let (outcome, detail) = match (outcome, &case.detail) {
-                    (Outcome::Skipped, _) | (Outcome::Passed | Outcome::Retried, None) => (outcome, None),
+                    (Outcome::Skipped, _) | (Outcome::Passed | Outcome::Retried, None) => {
+                        self.repeatable = (!interrupted).then_some((place, outcome));
+                        (outcome, None)
+                    }
                     (_, Some(detail)) => self.detail(outcome, detail),
                     (_, None) => self.detail(outcome, &CaseDetail::default()),
                 };
@@ -103,6 +110,22 @@ impl RunBuilder {
                 self.summary = failure.into_iter().chain(self.summary.take()).max_by_key(worth);
             }
         }
+    }
+
+    /// See [`Sink::remember`](crate::formats::Sink::remember).
+    pub(crate) fn remember(&mut self, spelling: Id) {
+        if let Some((place, outcome)) = self.repeatable.take() {
+            self.roster.remember(spelling, place, outcome);
+        }
+    }
+
+    /// See [`Sink::repeat`](crate::formats::Sink::repeat).
+    #[inline]
+    pub(crate) fn repeat(&mut self, spelling: Id, duration_s: Option<f64>) -> bool {
+        let Some((test, place, outcome)) = self.roster.spelled(spelling) else { return false };
+        self.places.push(place);
+        self.record.results.push(TestResult { test, outcome, duration_s, detail: None });
+        true
     }
 
     fn detail(&mut self, outcome: Outcome, case: &CaseDetail) -> (Outcome, Option<Box<Detail>>) {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use foldhash::{HashMap, HashSet};
-use model::{Id, Phase, Test};
+use model::{Id, Outcome, Phase, Test};
 
 use crate::{
     Case,
@@ -21,6 +21,7 @@ const NAME_BYTES: usize = 2000;
 /// What is remembered between runs: about 100 MB at the very most.
 const MOST_ROSTERS: usize = 8;
 const MOST_ROWS: usize = 30_000;
+const MOST_SPELLINGS: usize = 2 * MOST_ROWS;
 const READ_AHEAD: usize = 32;
 
 #[derive(Clone, Debug)]
@@ -34,7 +35,6 @@ pub(super) enum Row {
 
 #[derive(Debug)]
 struct Entry {
-    key: Id,
     row: Row,
     /// The name as reported, where the stable one left something out.
     full_name: Option<Box<str>>,
@@ -45,6 +45,8 @@ struct Entry {
 pub(super) struct Roster {
     places: HashMap<Id, usize>,
     entries: Vec<Entry>,
+    /// The place and outcome of the cases that need not be parsed again.
+    spellings: HashMap<Id, (u32, Outcome)>,
     /// Where the next case is, if the report keeps the order of the first one.
     expected: usize,
     /// How many results the last run had.
@@ -74,16 +76,33 @@ impl Rosters {
 impl Roster {
     /// The row of a case, and its place in the roster.
     pub(super) fn find(&mut self, case: &Case, redactor: &Redactor) -> (Row, usize) {
-        let key = Id::of([&*case.suite, &*case.classname, &case.name]);
-        let place = match self.entries.get(self.expected) {
-            Some(entry) if entry.key == key => self.expected,
-            _ => self.place_of(key, case, redactor),
-        };
+        let place = self.place_of(case, redactor);
+        (self.row_at(place), place)
+    }
+
+    pub(super) fn remember(&mut self, spelling: Id, place: usize, outcome: Outcome) {
+        // The reason for a skip may be new in every run.
+        if self.spellings.len() == MOST_SPELLINGS {
+            self.spellings.clear();
+        }
+        self.spellings.extend(u32::try_from(place).map(|place| (spelling, (place, outcome))));
+    }
+
+    /// The test of a case that was remembered, its place and its outcome.
+    #[inline]
+    pub(super) fn spelled(&mut self, spelling: Id) -> Option<(Arc<Test>, usize, Outcome)> {
+        let (place, outcome) = *self.spellings.get(&spelling)?;
+        let Row::Test(test) = self.row_at(place as usize) else { return None };
+        Some((test, place as usize, outcome))
+    }
+
+    #[inline]
+    fn row_at(&mut self, place: usize) -> Row {
         if place == self.expected && place.is_multiple_of(READ_AHEAD) {
             self.read_ahead(place);
         }
         self.expected = place + 1;
-        (self.entries[place].row.clone(), place)
+        self.entries[place].row.clone()
     }
 
     /// Cloning a test waits for its count to arrive in the cache. Reading several first lets them arrive together.
@@ -95,9 +114,10 @@ impl Roster {
         }
     }
 
-    fn place_of(&mut self, key: Id, case: &Case, redactor: &Redactor) -> usize {
+    fn place_of(&mut self, case: &Case, redactor: &Redactor) -> usize {
+        let key = Id::of([&*case.suite, &*case.classname, &case.name]);
         *self.places.entry(key).or_insert_with(|| {
-            let entry = Entry::of(key, case, redactor);
+            let entry = Entry::of(case, redactor);
             if let Row::Test(test) = &entry.row
                 && !self.tests.insert(test.fingerprint())
             {
@@ -135,9 +155,9 @@ impl Roster {
 }
 
 impl Entry {
-    fn of(key: Id, case: &Case, redactor: &Redactor) -> Self {
+    fn of(case: &Case, redactor: &Redactor) -> Self {
         if let Some(row) = other_than_test(case) {
-            return Self { key, row, full_name: None };
+            return Self { row, full_name: None };
         }
         let clean = |text: &str| {
             let text = redactor.name(&printable(&bounded(text, NAME_BYTES * 4))).into_owned();
@@ -147,7 +167,7 @@ impl Entry {
         let (full, is_ginkgo) = name.strip_prefix("[It] ").map_or((name.as_str(), false), |rest| (rest, true));
         let stable: Cow<'_, str> = without_random_parts(without_labels(full, is_ginkgo));
         let full_name = (stable != full).then(|| full.into());
-        Self { key, row: Row::Test(Arc::new(Test::new(clean(&case.suite), clean(&case.classname), stable))), full_name }
+        Self { row: Row::Test(Arc::new(Test::new(clean(&case.suite), clean(&case.classname), stable))), full_name }
     }
 }
 
