@@ -4,8 +4,10 @@
 //! [`RunRecord`](model::RunRecord) of those.
 
 mod case;
+mod console;
 pub mod formats;
 pub mod normalize;
 pub mod sources;
+mod time;
 
 pub use case::{Case, CaseDetail, TimedStep};

@@ -1,11 +1,11 @@
 //! Small questions about runs that need none of their results.
 
 use foldhash::HashMap;
-use model::{Id, Origin, Run, Time, Trigger, Window};
+use model::{Id, Origin, Run, Time, Trigger};
 use sqlx::AnyConnection;
 
 use crate::{
-    Result, Selection, Store,
+    Result, Store,
     sql::{self, ROWS_PER_STATEMENT},
 };
 
@@ -89,34 +89,6 @@ impl Store {
         let sql = "SELECT started_ms FROM runs WHERE project = coalesce($1, project) ORDER BY started_ms DESC LIMIT 1";
         let newest = sqlx::query_scalar(sql).bind(project.map(sql::text)).fetch_optional(&self.readers).await?;
         Ok(newest.and_then(Time::from_timestamp_millis))
-    }
-
-    /// Cuts a selection's window into parts that each hold about so many results, and lie within one day.
-    pub async fn slices(&self, selection: &Selection, results: usize) -> Result<Vec<Window>> {
-        /// Loading a run costs about as much as this many results, even where it has none.
-        const RUN: usize = 250;
-        let sql = "SELECT started_ms, size FROM runs JOIN results ON run_id = id WHERE started_ms BETWEEN $1 AND $2
-                   AND ($3 IS NULL OR project = $3) AND ($4 IS NULL OR job = $4) AND ($5 IS NULL OR branch = $5)
-                   ORDER BY started_ms";
-        let Selection { window, project, job, branch } = selection;
-        let query = sqlx::query_as(sql).bind(window.since.timestamp_millis()).bind(window.until.timestamp_millis());
-        let names = [project, job, branch].map(|name| name.as_deref().map(sql::text));
-        let runs: Vec<(i64, i64)> =
-            names.into_iter().fold(query, |query, name| query.bind(name)).fetch_all(&self.readers).await?;
-        let (mut slices, mut held) = (Vec::<Window>::new(), 0);
-        for (started, size) in runs.into_iter().filter_map(|(ms, size)| Some((Time::from_timestamp_millis(ms)?, size)))
-        {
-            match slices.last_mut() {
-                Some(last) if last.until == started => {}
-                Some(last) if held < results && last.until.date_naive() == started.date_naive() => last.until = started,
-                _ => {
-                    slices.push(Window { since: started, until: started });
-                    held = 0;
-                }
-            }
-            held = held.saturating_add(RUN).saturating_add(size as usize);
-        }
-        Ok(slices)
     }
 
     pub async fn projects(&self) -> Result<Vec<String>> {

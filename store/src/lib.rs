@@ -9,6 +9,7 @@ mod error;
 mod find;
 mod insert;
 mod load;
+mod selection;
 pub mod sources;
 mod sql;
 mod tasks;
@@ -24,7 +25,8 @@ pub use documents::Document;
 pub use error::Error;
 pub use find::Reading;
 pub use insert::Inserted;
-pub use load::{HistoryLoader, Rename, Selection};
+pub use load::{HistoryLoader, Rename};
+pub use selection::Selection;
 pub use tasks::{Job, Task};
 
 use crate::{sql::Engine, test_numbers::TestNumbers};

@@ -1,31 +1,16 @@
 use std::{io, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
-use model::{Failure, History, Id, StoredRun, StoredTest, Test, TestIndex, Window};
+use model::{Failure, History, Id, StoredRun, StoredTest, Test, TestIndex};
 use serde::Deserialize;
 use sqlx::AnyConnection;
 
 use crate::{
-    Error, Result, Store, columns,
+    Error, Result, Selection, Store, columns,
     sql::{self, Engine, ROWS_PER_STATEMENT},
 };
 
 const RUNS_PER_BATCH: usize = 200;
-
-/// Which runs to load.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Selection {
-    pub window: Window,
-    pub project: Option<String>,
-    pub job: Option<String>,
-    pub branch: Option<String>,
-}
-
-impl From<Window> for Selection {
-    fn from(window: Window) -> Self {
-        Self { window, project: None, job: None, branch: None }
-    }
-}
 
 /// Joins a test's past under its old name to its present.
 #[derive(Clone, Debug, Deserialize)]
@@ -91,7 +76,8 @@ impl HistoryLoader {
         if epoch != self.epoch {
             *self = Self { epoch, skip_durations: self.skip_durations, ..Self::new(std::mem::take(&mut self.renames)) };
         }
-        let selected = select(&mut tx, selection).await?;
+        let selected: Vec<(i64, i64)> =
+            selection.query("SELECT id, revision FROM runs WHERE {selected}").fetch_all(&mut *tx).await?;
         let current: HashSet<(i64, i64)> = selected.iter().copied().collect();
         self.runs.retain(|id, (revision, _)| current.contains(&(*id, *revision)));
         self.test_lists.retain(|_, list| Arc::strong_count(list) > 1);
@@ -185,18 +171,6 @@ impl HistoryLoader {
         });
         self.index_by_number.insert(number, index);
     }
-}
-
-/// The id and revision of each selected run, oldest first.
-async fn select(db: &mut AnyConnection, selection: &Selection) -> Result<Vec<(i64, i64)>> {
-    let query = sqlx::query_as(
-        "SELECT id, revision FROM runs WHERE started_ms BETWEEN $1 AND $2
-         AND ($3 IS NULL OR project = $3) AND ($4 IS NULL OR job = $4) AND ($5 IS NULL OR branch = $5)
-         ORDER BY started_ms",
-    );
-    let query = query.bind(selection.window.since.timestamp_millis()).bind(selection.window.until.timestamp_millis());
-    let names = [&selection.project, &selection.job, &selection.branch].map(|name| name.as_deref().map(sql::text));
-    Ok(names.into_iter().fold(query, |query, name| query.bind(name)).fetch_all(db).await?)
 }
 
 fn unpack((row, tests): (Row, Arc<[TestIndex]>)) -> Result<(i64, (i64, Arc<StoredRun>))> {

@@ -13,9 +13,9 @@ use super::{
     input::Input,
     json::{self, Each, Fields},
     limits,
-    text::{self, Clip, parse_time},
+    text::{self, Clip},
 };
-use crate::{Case, CaseDetail};
+use crate::{Case, CaseDetail, time::parse_time};
 
 const NANOSECONDS: f64 = 1e9;
 

@@ -33,6 +33,8 @@ const NODE_MARKS: [&str; 10] = [
 ];
 /// Failures that wait to see whether passes are named too.
 const HELD_FAILURES: usize = 100;
+/// Lines that only look like a title could go on without end.
+const MOST_CONTAINERS: usize = 256;
 
 pub(super) struct Suite {
     name: Arc<str>,
@@ -278,7 +280,7 @@ impl Title {
         } else {
             self.pending.push(text::name(line.into()));
         }
-        self.is_complete |= self.texts.len() > limits::XML_DEPTH;
+        self.is_complete |= self.texts.len() > MOST_CONTAINERS;
     }
 
     /// v1 draws no rule between the output of a suite's setup and its first spec.

@@ -9,9 +9,9 @@ use super::{
     Format, Reading, Sink,
     input::Input,
     limits,
-    text::{self, Clip, parse_time},
+    text::{self, Clip},
 };
-use crate::{Case, CaseDetail};
+use crate::{Case, CaseDetail, time::parse_time};
 
 /// A package whose tests are running.
 struct Package {

@@ -1,10 +1,17 @@
 //! Walks a JSON report without holding it: only one case is in memory at a time.
 
-use std::{fmt, marker::PhantomData};
+use std::{
+    fmt,
+    io::{self, Read},
+    marker::PhantomData,
+};
 
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::{ReadError, Reading, input::Input};
+use super::{
+    ReadError, Reading,
+    input::{Input, unpacked},
+};
 
 /// Decides what to do with each key of an object, and must consume its value.
 pub(super) trait Fields {
@@ -109,4 +116,11 @@ pub(super) fn conclude(
         _ => {}
     }
     Ok(reading)
+}
+
+/// For a file that is not a report, and is small enough to hold: gzipped or not, with a byte order mark or without.
+pub(crate) fn read_whole_json<T: DeserializeOwned>(bytes: impl Read, limit: u64) -> io::Result<T> {
+    let mut text = Vec::new();
+    unpacked(bytes)?.take(limit).read_to_end(&mut text)?;
+    Ok(serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))?)
 }

@@ -4,7 +4,10 @@ use super::{
     Format, ReadError, Reading, Sink, ginkgo_log,
     go_test::{self, package_result_in},
     input::Input,
-    text::{clean, parse_time},
+};
+use crate::{
+    console::{printable, split_stamp},
+    time::parse_time,
 };
 
 #[derive(Default)]
@@ -21,7 +24,7 @@ pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading
     let (mut reading, mut log) = (Reading::new(Format::Log), Log::default());
     while let Some(line) = input.next_line() {
         // Cleaning makes a line ending of each lone carriage return.
-        for whole in clean(line).split('\n').map(str::trim_end) {
+        for whole in printable(line).split('\n').map(str::trim_end) {
             let (stamp, line) = split_stamp(whole);
             if reading.started.is_none() {
                 reading.saw_time(stamp.and_then(parse_time));
@@ -66,13 +69,4 @@ impl Log {
         self.has_lone_failures |= end.has_lone_failures;
         self.go.take_back(end.has_failure);
     }
-}
-
-/// GitHub Actions starts each line with its time.
-fn split_stamp(line: &str) -> (Option<&str>, &str) {
-    let line = line.trim_start_matches('\u{feff}');
-    let (first, rest) = line.split_once(' ').unwrap_or((line, ""));
-    let is_stamp =
-        first.len() >= 20 && first.ends_with('Z') && first.as_bytes()[4] == b'-' && first.as_bytes()[10] == b'T';
-    if is_stamp { (Some(first), rest) } else { (None, line) }
 }

@@ -21,10 +21,7 @@ use model::{Id, Time};
 use serde::Serialize;
 
 use self::input::Input;
-pub(crate) use self::{
-    input::unpacked,
-    text::{clean, parse_time},
-};
+pub(crate) use self::{input::unpacked, json::read_whole_json};
 use crate::Case;
 
 /// Receives what a report holds.

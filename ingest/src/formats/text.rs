@@ -1,70 +1,15 @@
-//! Bounded, printable text, and the numbers and times in reports.
+//! Bounded, printable text, and the numbers and words in reports.
 
 use std::borrow::Cow;
 
-use chrono::{DateTime, NaiveDateTime};
-use model::{Outcome, Time};
+use model::Outcome;
 
 use super::limits;
-
-/// Text without colour codes and control bytes, and with `\n` for every line ending.
-pub(crate) fn clean(text: &str) -> Cow<'_, str> {
-    if is_plainly_clean(text.as_bytes()) {
-        return text.into();
-    }
-    // 0xef starts U+FFFD.
-    let suspect = |byte: u8| (byte < 0x20) & (byte != b'\n') & (byte != b'\t') | (byte == 0x7f) | (byte == 0xef);
-    if !text.bytes().fold(false, |found, byte| found | suspect(byte)) && !text.contains("#x1B[") {
-        return text.into();
-    }
-    let mut cleaned = String::with_capacity(text.len());
-    let mut rest = text;
-    while let Some(c) = rest.chars().next() {
-        if let Some(after) = after_escape_sequence(rest) {
-            rest = after;
-            continue;
-        }
-        rest = &rest[c.len_utf8()..];
-        match c {
-            '\r' if !rest.starts_with('\n') => cleaned.push('\n'),
-            '\n' | '\t' => cleaned.push(c),
-            _ if c.is_control() => {}
-            _ => cleaned.push(c),
-        }
-    }
-    cleaned.into()
-}
-
-/// Printable ASCII with no `#`, as nearly every name is. It works on whole blocks, of which the last overlaps the one
-/// before it, so that it compiles to vector instructions alone.
-#[inline]
-fn is_plainly_clean(bytes: &[u8]) -> bool {
-    let Some(last) = bytes.last_chunk::<16>() else { return false };
-    let mut found = [0u8; 16];
-    let mut check = |block: &[u8; 16]| {
-        for (found, byte) in found.iter_mut().zip(block) {
-            *found |= u8::from(byte.wrapping_sub(b' ') > b'~' - b' ') | u8::from(*byte == b'#');
-        }
-    };
-    bytes.as_chunks().0.iter().for_each(&mut check);
-    check(last);
-    u128::from_ne_bytes(found) == 0
-}
-
-/// XML cannot hold the escape byte, so Go writes U+FFFD in its place and pytest writes `#x1B`.
-fn after_escape_sequence(text: &str) -> Option<&str> {
-    if let Some(link) = text.strip_prefix("\x1b]") {
-        let end = link.bytes().take(4096).position(|byte| matches!(byte, 0x07 | 0x1b | b'\n'))?;
-        return Some(link[end..].strip_prefix("\x1b\\").unwrap_or(&link[end..]));
-    }
-    let parameters = ["\x1b[", "\u{fffd}[", "#x1B["].iter().find_map(|start| text.strip_prefix(start))?;
-    let command = parameters.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';' || c == '?');
-    command.strip_prefix(|c: char| c == 'm' || c == 'K' || text.starts_with('\x1b') && c.is_ascii_alphabetic())
-}
+use crate::console::printable;
 
 /// A clean name of bounded length.
 pub(super) fn name(text: Cow<'_, str>) -> String {
-    let mut name = match clean(&text) {
+    let mut name = match printable(&text) {
         Cow::Owned(cleaned) => cleaned,
         Cow::Borrowed(_) => text.into_owned(),
     };
@@ -148,7 +93,7 @@ impl Clip {
     }
 
     pub(super) fn finish(self) -> String {
-        match clean(&self.text) {
+        match printable(&self.text) {
             Cow::Borrowed(text) if text.trim().len() == text.len() => self.text,
             text => text.trim().into(),
         }
@@ -192,14 +137,6 @@ impl Seconds {
         };
         if comma_is_decimal { text.replace('.', "").replace(',', ".") } else { text.replace(',', "") }.parse().ok()
     }
-}
-
-/// RFC 3339, or the same without a zone, which is taken for UTC. The zero times of Go and Unix are no time.
-pub(crate) fn parse_time(text: &str) -> Option<Time> {
-    let text = text.trim();
-    let zoned = DateTime::parse_from_rfc3339(text).map(|time| time.to_utc());
-    let time = zoned.or_else(|_| text.replace(' ', "T").parse::<NaiveDateTime>().map(|time| time.and_utc())).ok()?;
-    (time.timestamp() > 86_400).then_some(time)
 }
 
 /// The outcome that a word for a status states, unless that is a plain pass or the word is unknown.

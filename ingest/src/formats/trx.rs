@@ -11,10 +11,10 @@ use super::{
     Format, ReadError, Reading, Sink,
     input::Input,
     limits,
-    text::{self, Clip, parse_time},
+    text::{self, Clip},
     xml::{Scanner, Tag, Token, unescape},
 };
-use crate::{Case, CaseDetail};
+use crate::{Case, CaseDetail, time::parse_time};
 
 /// Past this much text in all, each further result keeps only a short message.
 const HELD_TEXT_BYTES: usize = 64 << 20;

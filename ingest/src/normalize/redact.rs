@@ -2,10 +2,8 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::{
-    pattern::Pattern,
-    text::{bounded, printable},
-};
+use super::{pattern::Pattern, text::bounded};
+use crate::console::printable;
 
 const REDACTED: &str = "[redacted]";
 

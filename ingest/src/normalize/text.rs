@@ -23,26 +23,6 @@ pub(super) fn head(text: &str, max: usize) -> &str {
     &text[..text.floor_char_boundary(max)]
 }
 
-/// Without colour codes, and without control characters other than line feeds and tabs.
-pub(super) fn printable(text: &str) -> Cow<'_, str> {
-    let hidden = |byte: u8| ((byte < b' ') & (byte != b'\n') & (byte != b'\t')) | (byte == 0x7f);
-    // Without an early exit or a branch, this compiles to vector instructions.
-    if !text.bytes().fold(false, |any, byte| any | hidden(byte)) {
-        return text.into();
-    }
-    let mut plain = String::with_capacity(text.len());
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
-        if c == '\x1b' && chars.next_if_eq(&'[').is_some() {
-            while chars.next_if(|c| ('0'..='?').contains(c)).is_some() {}
-            chars.next_if(char::is_ascii_alphabetic);
-        } else if !u8::try_from(c).is_ok_and(hidden) {
-            plain.push(c);
-        }
-    }
-    plain.into()
-}
-
 /// Seconds in "1h2m3.5s", "30000 ms", "5 minutes" or "00:05:00".
 pub(super) fn seconds(text: &str) -> Option<f64> {
     if text.contains(':') {
@@ -100,10 +80,6 @@ pub(super) fn log_time(line: &str, near: Option<Time>) -> Option<(Time, usize)> 
         None => on(A_LEAP_YEAR),
     };
     Some((time?, range.end))
-}
-
-pub(super) fn seconds_between(start: Time, end: Time) -> Option<f64> {
-    (end >= start).then(|| (end - start).num_milliseconds() as f64 / 1000.0)
 }
 
 /// The value that all agree on, if there is one.

@@ -4,7 +4,10 @@ use std::{io::Read, sync::Arc};
 
 use model::{Id, Outcome, Phase, Problem, Reports, Run, RunOutcome, RunRecord, Time};
 
-use super::tree::{self, Excerpt, Tree};
+use super::{
+    problem_of,
+    tree::{self, Excerpt, Tree},
+};
 use crate::{
     Case,
     formats::{self, ReadError, Reading, Sink, Status, limits},
@@ -129,7 +132,7 @@ impl Draft {
     pub(super) fn out_of_reach(&mut self, error: &remote::Error, held_results: bool) {
         self.run().provisional |= !error.is_final();
         self.has_gap |= held_results;
-        self.problem(Problem::new(&error.place, error.what()));
+        self.problem(problem_of(error));
     }
 
     /// True if it was a report.

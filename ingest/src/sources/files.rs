@@ -178,7 +178,7 @@ fn finish(mut draft: Draft, trees: Vec<Tree>, verdict: Option<RunOutcome>) -> Ru
 
 /// The same for the same reports, in whatever order and under whatever names they come.
 pub fn fingerprint(sources: &[Source], salt: String) -> String {
-    let files = sources.iter().flat_map(|Source { path, .. }| {
+    let files = outermost(sources).flat_map(|Source { path, .. }| {
         if !path.is_dir() {
             return vec![path.clone()];
         }

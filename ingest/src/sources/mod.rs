@@ -11,12 +11,13 @@ pub mod prow;
 pub mod testgrid;
 mod tree;
 
+use model::Problem;
 use rayon::prelude::*;
 
 pub use feed::{Cursor, Feed, Labels, Message};
 pub use pack::pack;
 
-/// Why a source could not be read at all. What goes wrong with one run is a [`Problem`](model::Problem) instead.
+/// Why a source could not be read at all. What goes wrong with one run is a [`Problem`] instead.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -32,13 +33,17 @@ impl Error {
         Self::Location { place: place.to_string(), what: what.to_string() }
     }
 
-    pub fn to_problem(&self) -> model::Problem {
+    pub fn to_problem(&self) -> Problem {
         match self {
-            Self::Remote(error) => model::Problem::new(&error.place, error.what()),
-            Self::Location { place, what } => model::Problem::new(place, what),
-            Self::Stopped => model::Problem::new("flakescope", self),
+            Self::Remote(error) => problem_of(error),
+            Self::Location { place, what } => Problem::new(place, what),
+            Self::Stopped => Problem::new("flakescope", self),
         }
     }
+}
+
+fn problem_of(error: &remote::Error) -> Problem {
+    Problem::new(&error.place, error.what())
 }
 
 /// Runs parsing and file reading off the async workers.
@@ -67,12 +72,6 @@ fn read_each<T: Send>(
 fn give_way() {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::nice(10);
-}
-
-/// In seconds or in milliseconds. Read as the other, any time from 1974 on would be before it or after the year 5000.
-fn unix_time(number: f64) -> Option<model::Time> {
-    let milliseconds = if number < 1e11 { number * 1000.0 } else { number };
-    model::Time::from_timestamp_millis(milliseconds as i64).filter(|_| (1e3..1e14).contains(&milliseconds))
 }
 
 /// A commit, and not the branch name or the version that CI systems also put where one belongs.

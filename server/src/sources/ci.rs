@@ -9,7 +9,7 @@ type System = fn(Lookup<'_>) -> RunArgs;
 
 pub(super) fn describe(variable: impl Fn(&str) -> Option<String>) -> RunArgs {
     let get = |names: &[&str]| names.iter().find_map(|name| variable(name));
-    let systems: [(&str, System); 7] = [
+    let systems: [(&str, System); 8] = [
         ("GITHUB_RUN_ID", github),
         ("PROW_JOB_ID", prow),
         ("JOB_TYPE", prow),
@@ -17,14 +17,19 @@ pub(super) fn describe(variable: impl Fn(&str) -> Option<String>) -> RunArgs {
         ("BUILDKITE", buildkite),
         ("CIRCLECI", circle),
         ("TF_BUILD", azure),
+        ("JENKINS_URL", jenkins),
     ];
-    let system = systems.iter().find(|(mark, _)| variable(mark).is_some()).map(|(_, describe)| *describe);
-    let system = system.or(variable("JENKINS_URL").map(|_| jenkins as _));
-    system.map(|describe| describe(&get)).unwrap_or_default()
+    let system = systems.iter().find(|(mark, _)| variable(mark).is_some());
+    system.map(|(_, describe)| describe(&get)).unwrap_or_default()
 }
 
 fn number<T: std::str::FromStr>(text: Option<String>) -> Option<T> {
     text?.parse().ok()
+}
+
+/// `PIPELINE / JOB`, since a job's own name is unique only there.
+fn job_within(get: Lookup<'_>, pipeline: &str, job: &str) -> Option<String> {
+    [pipeline, job].into_iter().filter_map(|name| get(&[name])).reduce(|pipeline, job| format!("{pipeline} / {job}"))
 }
 
 fn github(get: Lookup<'_>) -> RunArgs {
@@ -39,12 +44,11 @@ fn github(get: Lookup<'_>) -> RunArgs {
     let (repository, run_id) = (get(&["GITHUB_REPOSITORY"]), get(&["GITHUB_RUN_ID"]));
     let url =
         || Some(format!("{}/{}/actions/runs/{}", get(&["GITHUB_SERVER_URL"])?, repository.as_ref()?, run_id.as_ref()?));
-    let job: Vec<String> = [get(&["GITHUB_WORKFLOW"]), get(&["GITHUB_JOB"])].into_iter().flatten().collect();
     let event = get(&["GITHUB_EVENT_PATH"]).and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
     let event: serde_json::Value = serde_json::from_slice(&event).unwrap_or_default();
     let side = |name: &str| event["pull_request"][name]["sha"].as_str().map(String::from);
     RunArgs {
-        job: (!job.is_empty()).then(|| job.join(" / ")),
+        job: job_within(get, "GITHUB_WORKFLOW", "GITHUB_JOB"),
         attempt: number(get(&["GITHUB_RUN_ATTEMPT"])),
         branch: get(&["GITHUB_BASE_REF", "GITHUB_REF_NAME"]).or(reference.strip_prefix("refs/heads/").map(Into::into)),
         // For a pull request GITHUB_SHA is a merge, and only the event names its two sides.
@@ -95,10 +99,8 @@ fn gitlab(get: Lookup<'_>) -> RunArgs {
 }
 
 fn buildkite(get: Lookup<'_>) -> RunArgs {
-    let job: Vec<String> =
-        [get(&["BUILDKITE_PIPELINE_SLUG"]), get(&["BUILDKITE_LABEL"])].into_iter().flatten().collect();
     let run = RunArgs {
-        job: (!job.is_empty()).then(|| job.join(" / ")),
+        job: job_within(get, "BUILDKITE_PIPELINE_SLUG", "BUILDKITE_LABEL"),
         run_id: get(&["BUILDKITE_BUILD_NUMBER"]),
         attempt: number::<u32>(get(&["BUILDKITE_RETRY_COUNT"])).map(|retries| retries.saturating_add(1)),
         branch: get(&["BUILDKITE_PULL_REQUEST_BASE_BRANCH", "BUILDKITE_BRANCH"]),
@@ -124,10 +126,9 @@ fn circle(get: Lookup<'_>) -> RunArgs {
 }
 
 fn azure(get: Lookup<'_>) -> RunArgs {
-    let job: Vec<String> = [get(&["BUILD_DEFINITIONNAME"]), get(&["AGENT_JOBNAME"])].into_iter().flatten().collect();
     let branch = get(&["SYSTEM_PULLREQUEST_TARGETBRANCH", "BUILD_SOURCEBRANCH"]);
     let run = RunArgs {
-        job: (!job.is_empty()).then(|| job.join(" / ")),
+        job: job_within(get, "BUILD_DEFINITIONNAME", "AGENT_JOBNAME"),
         run_id: get(&["BUILD_BUILDID"]),
         attempt: number(get(&["SYSTEM_JOBATTEMPT"])),
         branch: branch.map(|branch| branch.trim_start_matches("refs/heads/").into()),

@@ -33,6 +33,14 @@ pub(crate) struct Args {
     full: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Occasion {
+    Schedule,
+    Command,
+    /// With `--full`.
+    FullCommand,
+}
+
 pub(super) async fn run(app: &App, args: &Args) -> Result<Exit> {
     let mut sources = configured(app, app.project.as_deref())?;
     if sources.is_empty() {
@@ -43,8 +51,9 @@ pub(super) async fn run(app: &App, args: &Args) -> Result<Exit> {
     }
     sources.retain(|source| args.names.is_empty() || args.names.contains(&source.name));
     let (mut total, mut errors) = (Summary::default(), Vec::new());
+    let occasion = if args.full { Occasion::FullCommand } else { Occasion::Command };
     for source in sources {
-        let (summary, error) = sync(app, source, args.full, true).await?;
+        let (summary, error) = sync(app, source, occasion).await?;
         total.add(summary);
         errors.extend(error);
     }
@@ -53,7 +62,8 @@ pub(super) async fn run(app: &App, args: &Args) -> Result<Exit> {
 }
 
 /// Reads one source from its cursor, and records how that went. Gives the source's error beside what was stored.
-async fn sync(app: &App, source: &SourceConfig, full: bool, progress: bool) -> Result<(Summary, Option<String>)> {
+async fn sync(app: &App, source: &SourceConfig, occasion: Occasion) -> Result<(Summary, Option<String>)> {
+    let (full, progress) = (occasion == Occasion::FullCommand, occasion != Occasion::Schedule);
     let (store, project, began) = (app.store_or_create().await?, source.project(app), Utc::now());
     // A cursor that a later version wrote in another form is only a saving that is lost.
     let saved = store.get::<SavedCursor<Cursor>>(project, &source.name).await.ok().flatten();
@@ -203,7 +213,7 @@ async fn sync_if_due(app: &App, source: &SourceConfig, every: Duration) -> Resul
     if is_due().await? {
         tokio::select! {
             lost = holding => return lost,
-            synced = sync(app, source, false, false) => match synced? {
+            synced = sync(app, source, Occasion::Schedule) => match synced? {
                 (_, Some(error)) => tracing::warn!(source = source.name, error, "a sync failed"),
                 (Summary { runs_added, problems, .. }, None) => {
                     tracing::info!(source = source.name, runs_added, problems = problems.len(), "synced");

@@ -15,9 +15,10 @@ use super::{
     Format, ReadError, Reading, Sink,
     input::Input,
     limits,
-    text::{self, Clip, Seconds, parse_time},
+    text::{self, Clip, Seconds},
     xml::{Scanner, Tag, Token, unescape},
 };
+use crate::time::parse_time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Element {

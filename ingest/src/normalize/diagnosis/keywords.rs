@@ -1,66 +1,39 @@
 //! The plain words that a regular expression cannot match without, so that most expressions need not run.
 
+use regex_syntax::{
+    ParserBuilder,
+    hir::{Hir, HirKind, Literal},
+};
+
 /// A shorter keyword is in every text.
 const SHORTEST: usize = 3;
 
-/// Lists of keywords: a match holds at least one from each list. Empty where a simple look cannot tell.
-pub(super) fn required(source: &str) -> Vec<Vec<&str>> {
-    // Nested classes, flags and escapes with arguments would need a real parser.
-    let beyond = ["[[", "[]", "[^]", ":]", r"\x", r"\u", r"\U", r"\p", r"\P"].iter().any(|text| source.contains(text));
-    if beyond || !source.is_ascii() || source.replace("(?:", "").replace(r"\(?", "").contains("(?") {
-        return Vec::new();
-    }
-    let mut branches: Vec<Vec<Vec<&str>>> = vec![Vec::new()];
-    let (bytes, mut start, mut at) = (source.as_bytes(), 0, 0);
-    while at <= bytes.len() {
-        let byte = bytes.get(at).copied().unwrap_or(b'$');
-        if !br"\.+*?(|[{^$".contains(&byte) {
-            at += 1;
-            continue;
+/// Lists of keywords: a match holds at least one from each list. Empty where the expression needs Unicode.
+pub(super) fn required(source: &str) -> Vec<Vec<String>> {
+    let parsed = ParserBuilder::new().unicode(false).utf8(false).build().parse(source);
+    parsed.ok().filter(|_| source.is_ascii()).map(|expression| required_by(&expression)).unwrap_or_default()
+}
+
+fn required_by(expression: &Hir) -> Vec<Vec<String>> {
+    match expression.kind() {
+        HirKind::Literal(Literal(bytes)) if bytes.len() >= SHORTEST && bytes.is_ascii() => {
+            vec![vec![String::from_utf8_lossy(bytes).into()]]
         }
-        let plain = &source[start..if is_optional(&byte) { at.saturating_sub(1).max(start) } else { at }];
-        let next = after_item(bytes, at);
-        let mut lists = Vec::from_iter((plain.len() >= SHORTEST).then(|| vec![plain]));
-        if byte == b'(' && !bytes.get(next).is_some_and(is_optional) {
-            lists.extend(required(source.get(at + 1..next - 1).unwrap_or_default().trim_start_matches("?:")));
+        HirKind::Capture(group) => required_by(&group.sub),
+        HirKind::Repetition(repeated) if repeated.min > 0 => required_by(&repeated.sub),
+        HirKind::Concat(parts) => parts.iter().flat_map(required_by).collect(),
+        HirKind::Alternation(branches) => {
+            let rarest = |branch| required_by(branch).into_iter().max_by_key(|list| rarity(list));
+            let lists: Option<Vec<_>> = branches.iter().map(rarest).collect();
+            lists.map(|lists| lists.concat()).into_iter().collect()
         }
-        branches.last_mut().into_iter().for_each(|branch| branch.append(&mut lists));
-        if byte == b'|' {
-            branches.push(Vec::new());
-        }
-        (start, at) = (next, next);
+        _ => Vec::new(),
     }
-    if branches.len() == 1 {
-        return branches.concat();
-    }
-    let best: Option<Vec<_>> =
-        branches.into_iter().map(|lists| lists.into_iter().max_by_key(|list| rarity(list))).collect();
-    best.map(|lists| lists.concat()).into_iter().collect()
 }
 
 /// A list is as common as its shortest keyword.
-pub(super) fn rarity(list: &[&str]) -> usize {
-    list.iter().map(|keyword| keyword.len()).min().unwrap_or_default()
-}
-
-fn is_optional(quantifier: &u8) -> bool {
-    b"*?{".contains(quantifier)
-}
-
-/// Where the escape, class, count or group that starts here ends.
-fn after_item(bytes: &[u8], start: usize) -> usize {
-    let close = match bytes.get(start) {
-        Some(b'\\') => return start + 2,
-        Some(b'(') => b')',
-        Some(b'[') => b']',
-        Some(b'{') => b'}',
-        _ => return start + 1,
-    };
-    let mut at = start + 1;
-    while let Some(byte) = bytes.get(at).filter(|byte| **byte != close) {
-        at = if close == b')' || *byte == b'\\' { after_item(bytes, at) } else { at + 1 };
-    }
-    at + 1
+pub(super) fn rarity(list: &[String]) -> usize {
+    list.iter().map(String::len).min().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -73,7 +46,8 @@ mod tests {
         assert_eq!(required("quotas? (was )?(exceeded|hit)"), [vec!["quota"], vec!["exceeded", "hit"]]);
         assert_eq!(required(r"\berror[ (\]]{1,20}5\d\d"), [["error"]]);
         assert_eq!(required(r"either (this|[)|]those)|or that"), [["either ", "or that"]]);
-        for unsure in ["long|a", r"\x41bcdef", "(?x) a b c d"] {
+        assert_eq!(required(r"(?x) \x41 b c"), [["Abc"]]);
+        for unsure in ["long|a", "(long)*", "délai", r"\p{Greek} letter"] {
             assert!(required(unsure).is_empty(), "{unsure}");
         }
     }

@@ -2,9 +2,9 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use crate::normalize::{
-    pattern::Pattern,
-    text::{bounded, printable},
+use crate::{
+    console::printable,
+    normalize::{pattern::Pattern, text::bounded},
 };
 
 /// More than any stored message, and little enough that every rule can afford to read it.

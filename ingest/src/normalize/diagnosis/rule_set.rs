@@ -81,7 +81,8 @@ impl RuleSet {
                 let is_plain = lists == [[source.as_str()]];
                 let test =
                     if is_plain { Test::Phrase(source.to_ascii_lowercase()) } else { Test::Regex(any_case(source)) };
-                let needs = lists.into_iter().map(|list| list.into_iter().map(&mut number).collect()).collect();
+                let needs =
+                    lists.into_iter().map(|list| list.iter().map(|keyword| number(keyword)).collect()).collect();
                 probes.push(Probe { rule: index, test, needs });
             }
         }

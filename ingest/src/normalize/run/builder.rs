@@ -13,10 +13,11 @@ use super::{
 };
 use crate::{
     Case, CaseDetail,
+    console::printable,
     normalize::{
         Normalizer,
         diagnosis::Classifier,
-        text::{head, printable, seconds, sole},
+        text::{head, seconds, sole},
     },
 };
 

@@ -10,8 +10,9 @@ use crate::{
         diagnosis::{Classifier, as_configured, limits},
         names,
         pattern::Pattern,
-        text::{bounded, head, seconds, seconds_between},
+        text::{bounded, head, seconds},
     },
+    time::seconds_between,
 };
 
 const STEP_BYTES: usize = 300;

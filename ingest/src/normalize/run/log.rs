@@ -2,10 +2,9 @@
 
 use model::Category;
 
-use crate::normalize::{
-    Normalizer,
-    pattern::Pattern,
-    text::{head, printable},
+use crate::{
+    console::{printable, split_stamp},
+    normalize::{Normalizer, pattern::Pattern, text::head},
 };
 
 /// A longer line is a dump, not a message.
@@ -85,9 +84,5 @@ impl Normalizer {
 
 /// Without colours, and without the time that a CI service puts before each line.
 fn without_clock(log: &str) -> String {
-    let bare = |line| match str::split_once(line, "Z ") {
-        Some((clock, rest)) if clock.len() <= 30 && clock.as_bytes().get(10) == Some(&b'T') => rest,
-        _ => line,
-    };
-    printable(log).lines().map(bare).collect::<Vec<_>>().join("\n")
+    printable(log).lines().map(|line| split_stamp(line).1).collect::<Vec<_>>().join("\n")
 }

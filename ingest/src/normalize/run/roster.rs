@@ -10,11 +10,8 @@ use model::{Id, Outcome, Phase, Test};
 
 use crate::{
     Case,
-    normalize::{
-        names::without_random_parts,
-        redact::Redactor,
-        text::{bounded, printable},
-    },
+    console::printable,
+    normalize::{names::without_random_parts, redact::Redactor, text::bounded},
 };
 
 const NAME_BYTES: usize = 2000;

@@ -4,7 +4,8 @@ use model::{Location, Phase, Time};
 
 use crate::{
     TimedStep,
-    normalize::text::{ginkgo_time, head, log_time, seconds, seconds_between},
+    normalize::text::{ginkgo_time, head, log_time, seconds},
+    time::seconds_between,
 };
 
 /// A test that polls inside a loop can print steps without end.

@@ -13,13 +13,15 @@ use super::{
     workflow_run::Reader,
 };
 use crate::{
+    console::{printable, split_stamp},
     formats,
     normalize::{Want, known_region},
     sources::{
-        Error, blocking,
+        Error, Message, blocking,
         draft::{Draft, Expect},
         tree::{Excerpt, Tree},
     },
+    time::{self, parse_time},
 };
 
 const ARTIFACT_BYTES: u64 = 1 << 30;
@@ -131,7 +133,7 @@ pub(super) async fn read_unowned(
     let is_whole = !draft.run().provisional;
     if held_reports.is_empty() {
         for problem in std::mem::take(&mut draft.run().problems) {
-            reader.feed.send(crate::sources::Message::Problem(problem)).await?;
+            reader.feed.send(Message::Problem(problem)).await?;
         }
     } else {
         draft.conclude(None);
@@ -209,7 +211,7 @@ fn has_failed(step: &Step) -> bool {
 }
 
 fn seconds_between(start: Option<Time>, end: Option<Time>) -> Option<f64> {
-    Some((end? - start?).as_seconds_f64()).filter(|seconds| *seconds >= 0.0)
+    time::seconds_between(start?, end?)
 }
 
 fn excerpt(log: &mut Option<Download>, want: Want) -> Option<Excerpt> {
@@ -264,11 +266,7 @@ fn conclude(draft: &mut Draft, job: &Job, log: &mut Option<Download>) {
 /// What a step printed just before it failed. The end of the log is no guide: it is the cleanup that came after.
 fn last_words(log: &str, step: &Step) -> Option<String> {
     const LINES: usize = 12;
-    let lines: Vec<(Option<Time>, &str)> = (log.lines())
-        .map(|line| {
-            line.split_once("Z ").map_or((None, line), |(time, text)| (formats::parse_time(&format!("{time}Z")), text))
-        })
-        .collect();
+    let lines: Vec<_> = log.lines().map(split_stamp).map(|(stamp, text)| (stamp.and_then(parse_time), text)).collect();
     let is_error = |(time, text): &(Option<Time>, &str)| {
         text.starts_with("##[error]") && time.is_none_or(|time| Some(time) >= step.started_at)
     };
@@ -284,5 +282,5 @@ fn last_words(log: &str, step: &Step) -> Option<String> {
     let speaks =
         |text: &&str| ["error", "fail", "fatal", "timed out"].iter().any(|word| text.to_lowercase().contains(word));
     let first = printed.iter().position(speaks).unwrap_or(printed.len().saturating_sub(1));
-    Some(if printed.is_empty() { own.into() } else { formats::clean(&printed[first..].join("\n")).into() })
+    Some(if printed.is_empty() { own.into() } else { printable(&printed[first..].join("\n")).into() })
 }

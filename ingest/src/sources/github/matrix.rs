@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::normalize::known_region;
+use crate::{console::split_stamp, normalize::known_region};
 
 /// `e2e (GPU, eastus)` or, through a reusable workflow, `e2e (GPU) / suite-GPU`.
 #[derive(Debug, PartialEq, Eq)]
@@ -79,5 +79,5 @@ impl Keys {
 pub(super) fn inputs_in(log: &str) -> Vec<(&str, &str)> {
     let lines = log.lines().skip_while(|line| !line.trim_end().ends_with("##[group] Inputs")).skip(1);
     let group = lines.take_while(|line| !line.contains("##[endgroup]")).take(100);
-    group.filter_map(|line| line.split_once("Z ").map_or(line, |(_, rest)| rest).trim().split_once(": ")).collect()
+    group.filter_map(|line| split_stamp(line).1.trim().split_once(": ")).collect()
 }

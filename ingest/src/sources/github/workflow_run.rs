@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use model::{Origin, Phase, Problem, PullRequest, Run, RunKey, RunOutcome, Trigger};
+use model::{Origin, Phase, PullRequest, Run, RunKey, RunOutcome, Trigger};
 use remote::github::GitHub;
 use tokio::sync::Mutex;
 
@@ -17,7 +17,7 @@ use super::{
     stops_everything,
     wire::{Artifact, Content, Job, Pull, WorkflowRun, stem},
 };
-use crate::sources::{Error, Feed, Message, full_commit};
+use crate::sources::{Error, Feed, Message, full_commit, problem_of};
 
 const JOBS_AT_ONCE: usize = 4;
 /// An artifact larger than this is fetched only if its name, or the config, says that it holds reports.
@@ -40,7 +40,7 @@ impl<'a> Reader<'a> {
     pub(super) async fn read_or_report(&self, run: &WorkflowRun) -> Result<Option<(u64, (u32, usize))>, Error> {
         let count = match self.read(run).await {
             Err(Error::Remote(error)) if !stops_everything(&error) => {
-                self.feed.send(Message::Problem(Problem::new(&error.place, error.what()))).await?;
+                self.feed.send(Message::Problem(problem_of(&error))).await?;
                 error.is_final().then_some(0)
             }
             read => read?,
@@ -185,7 +185,7 @@ impl<'a> Reader<'a> {
                 Err(error) if error.is_transient() || stops_everything(&error) => return Err(error.into()),
                 Err(error) => {
                     if error.status() == Some(403) {
-                        self.feed.send(Message::Problem(Problem::new(&error.place, error.what()))).await?;
+                        self.feed.send(Message::Problem(problem_of(&error))).await?;
                     }
                     continue;
                 }

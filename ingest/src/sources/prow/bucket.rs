@@ -14,7 +14,7 @@ use super::{
 use crate::{
     formats::limits,
     normalize::Want,
-    sources::{Error, Feed, blocking, draft::Draft, tree::Excerpt},
+    sources::{Error, Feed, blocking, draft::Draft, problem_of, tree::Excerpt},
 };
 
 /// The kinds of file that can be a report, metadata or evidence.
@@ -115,7 +115,7 @@ impl Reader<'_> {
         for (name, bytes) in join_all(fetches).await {
             match bytes {
                 Ok(bytes) => metadata.add(name, &self.bucket.address(&files.name(name)), bytes),
-                Err(error) if error.is_final() => metadata.problems.push(Problem::new(&error.place, error.what())),
+                Err(error) if error.is_final() => metadata.problems.push(problem_of(&error)),
                 Err(error) => return Err(error.into()),
             }
         }

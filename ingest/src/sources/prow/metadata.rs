@@ -8,8 +8,9 @@ use model::{Origin, Problem, PullRequest, Run, RunKey, RunOutcome, Time, Trigger
 use serde_json::Value;
 
 use crate::{
-    formats::{parse_time, unpacked},
+    formats::read_whole_json,
     sources::full_commit,
+    time::{self, parse_time, seconds_between},
 };
 
 pub(super) const FILES: [&str; 3] = ["started.json", "finished.json", "prowjob.json"];
@@ -36,10 +37,7 @@ struct Refs {
 impl Metadata {
     /// `name` is one of [`FILES`].
     pub(super) fn add(&mut self, name: &str, place: &str, bytes: impl Read) {
-        let mut text = Vec::new();
-        let read = unpacked(bytes).and_then(|bytes| bytes.take(FILE_BYTES).read_to_end(&mut text));
-        let parse = |_| Ok(serde_json::from_slice(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text))?);
-        match (read.and_then(parse), name) {
+        match (read_whole_json(bytes, FILE_BYTES), name) {
             (Ok(value), "started.json") => self.started = value,
             (Ok(value), "finished.json") => self.finished = value,
             (Ok(value), _) => self.prowjob = value,
@@ -72,7 +70,7 @@ impl Metadata {
         // `passed` is false for an aborted build too, so `result` comes first.
         let passed =
             || self.finished["passed"].as_bool().map(|ok| if ok { RunOutcome::Passed } else { RunOutcome::Failed });
-        let has_ended = unix_time(&self.finished["timestamp"]).is_some();
+        let has_ended = self.is_complete();
         let of_pod = named(&self.finished["result"]).or_else(passed).filter(|_| has_ended);
         of_pod.or_else(|| named(&self.prowjob["status"]["state"])).or(has_ended.then_some(RunOutcome::Unknown))
     }
@@ -115,7 +113,7 @@ impl Metadata {
             retry_command: rerun.or_else(|| (is_unmerged && !is_batch).then(|| format!("/test {}", key.job))),
             pull: pulls.pop().filter(|_| !is_batch),
             started,
-            duration_s: self.end().map(|end| (end - started).as_seconds_f64()).filter(|seconds| *seconds >= 0.0),
+            duration_s: self.end().and_then(|end| seconds_between(started, end)),
             url: self.prowjob["status"]["url"].as_str().and_then(model::text::web_link).map(String::from),
             key,
             ..Run::default()
@@ -212,7 +210,7 @@ fn repository_name(name: &str) -> String {
 
 fn unix_time(value: &Value) -> Option<Time> {
     let seconds = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
-    crate::sources::unix_time(seconds.trunc())
+    time::unix_time(seconds.trunc())
 }
 
 /// When a build's id was drawn, if it is one of the snowflakes that most Prow instances use.

@@ -16,7 +16,10 @@ use remote::{
 use url::Url;
 
 pub(super) use self::discover::JobCursor;
-pub use self::location::{Location, Scheme};
+pub use self::{
+    folder::ingest_folder,
+    location::{Location, Scheme},
+};
 use super::{Cursor, Error, Feed};
 
 /// How buckets are reached. What is left out is taken from the environment.
@@ -38,8 +41,6 @@ impl Access {
         Ok(Bucket::new(self.http.clone(), service, name))
     }
 }
-
-pub use folder::ingest_folder;
 
 pub async fn ingest(feed: &Feed, access: &Access, location: &Location, cursor: &mut Cursor) -> Result<(), Error> {
     match location {

@@ -6,7 +6,8 @@ use model::{Origin, Outcome, Run, RunKey, RunOutcome, RunRecord, Time, Trigger};
 
 use crate::{
     Case, CaseDetail,
-    formats::{Sink, clean},
+    console::printable,
+    formats::Sink,
     sources::{Error, Feed},
 };
 
@@ -65,7 +66,7 @@ impl Cell {
 
 impl Row {
     pub(super) fn new(full_name: &str, job: &str) -> Self {
-        let full_name = clean(full_name);
+        let full_name = printable(full_name);
         let (suite, name) = split_name(&full_name, job);
         Self { suite: suite.into(), name: name.into(), statuses: Vec::new(), messages: Vec::new() }
     }
@@ -77,7 +78,7 @@ impl Row {
     /// Adds the next column's cell.
     pub(super) fn push(&mut self, status: u8, message: &str) {
         if !message.is_empty() && Cell::of(status) != Cell::Done(Outcome::Passed) {
-            self.messages.push((self.statuses.len(), clean(message).trim().into()));
+            self.messages.push((self.statuses.len(), printable(message).trim().into()));
         }
         self.statuses.push(status);
     }

@@ -5,7 +5,7 @@ use std::io::Read;
 use serde::Deserialize;
 
 use super::grid::{Column, Grid, Row, commit_in};
-use crate::formats::unpacked;
+use crate::{formats::read_whole_json, time::unix_time};
 
 const TABLE_BYTES: u64 = 1 << 30;
 /// Run lengths let a small file claim any number of cells.
@@ -49,15 +49,9 @@ struct Stretch {
 
 /// `tab` names the job where the table does not.
 pub(super) fn read(bytes: impl Read, tab: &str) -> Result<Grid, String> {
-    let mut text = Vec::new();
-    unpacked(bytes)
-        .and_then(|bytes| bytes.take(TABLE_BYTES).read_to_end(&mut text))
-        .map_err(|error| error.to_string())?;
-    let table: Table =
-        serde_json::from_slice(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text)).map_err(|error| {
-            format!("not a TestGrid table ({error}). Save one from https://HOST/DASHBOARD/table?tab=TAB")
-        })?;
-    drop(text);
+    let table: Table = read_whole_json(bytes, TABLE_BYTES).map_err(|error| {
+        format!("not a TestGrid table ({error}). Save one from https://HOST/DASHBOARD/table?tab=TAB")
+    })?;
 
     // A tab can merge several folders. The first is the job's current one.
     let folder = table.query.as_deref().and_then(|query| query.split(',').next());
@@ -88,7 +82,7 @@ impl Table {
     fn columns(&self, folder: Option<&str>) -> Vec<Column> {
         let template = self.open_test_template.as_ref().and_then(|template| template.url.as_deref());
         let column = |(index, build): (usize, &String)| {
-            let milliseconds = self.timestamps.as_ref().and_then(|times| times.get(index)).filter(|time| **time > 0.0);
+            let milliseconds = self.timestamps.as_ref().and_then(|times| times.get(index));
             // A presubmit's folder holds links, which Prow's page follows only if they end in `.txt`.
             let suffix = if folder.is_some_and(|folder| folder.contains("/pr-logs/directory/")) { ".txt" } else { "" };
             let url = template.zip(folder).map(|(template, folder)| {
@@ -96,7 +90,7 @@ impl Table {
             });
             Column {
                 build: build.clone(),
-                started: milliseconds.and_then(|time| crate::sources::unix_time(*time)),
+                started: milliseconds.and_then(|time| unix_time(*time)),
                 commit: self.commit_header(index).and_then(commit_in),
                 url: url.filter(|url| model::text::web_link(url).is_some()),
             }
