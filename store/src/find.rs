@@ -25,7 +25,7 @@ pub enum Reading {
 }
 
 impl Reading {
-    pub fn of(run: &Run) -> Self {
+    pub(crate) fn of(run: &Run) -> Self {
         if run.trigger == Trigger::Experiment {
             return Self::Experiment;
         }
@@ -38,7 +38,7 @@ impl Reading {
     }
 
     /// Whether a run that was stored from this reading is replaced by the other.
-    pub fn gives_way_to(self, other: Self) -> bool {
+    pub(crate) fn gives_way_to(self, other: Self) -> bool {
         self < other || (self == other && self < Self::Grid)
     }
 }

@@ -60,12 +60,6 @@ impl Store {
         Ok(query.bind(J::QUEUE).bind(&task.name).bind(task.attempt).execute(&self.writers).await?.rows_affected() == 1)
     }
 
-    /// How many tasks are waiting or being worked on.
-    pub async fn backlog<J: Job>(&self) -> Result<i64> {
-        let query = sqlx::query_scalar("SELECT count(*) FROM tasks WHERE queue = $1 AND finished = 0");
-        Ok(query.bind(J::QUEUE).fetch_one(&self.readers).await?)
-    }
-
     /// Takes or renews a lease until `until`. False where someone else holds it.
     pub async fn lease(&self, name: &str, holder: &str, now: Time, until: Time) -> Result<bool> {
         let sql = "INSERT INTO leases (name, holder, expires_ms) VALUES ($1, $2, $3)

@@ -194,7 +194,7 @@ async fn the_task_of_a_dead_worker_is_taken_over_once_its_lease_ends() {
         let heir = store.claim::<Note>(day(2), day(4)).await.unwrap().unwrap();
         assert!(!store.finish(&dead, day(3)).await.unwrap());
         assert!(store.postpone(&heir, day(5)).await.unwrap());
-        assert_eq!(store.backlog::<Note>().await.unwrap(), 1);
+        assert!(store.claim::<Note>(day(4), day(6)).await.unwrap().is_none());
         assert!(store.finish(&heir, day(3)).await.unwrap());
         assert!(!store.enqueue("delivery", &Note("x".into()), day(0)).await.unwrap());
         assert!(store.claim::<Note>(day(9), day(10)).await.unwrap().is_none());

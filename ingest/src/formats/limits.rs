@@ -4,20 +4,20 @@ const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
 /// One report or log, after unpacking.
-pub const FILE_BYTES: u64 = 2 << 30;
+pub(crate) const FILE_BYTES: u64 = 2 << 30;
 /// All that is read from one zip archive, after unpacking.
-pub const ARCHIVE_BYTES: u64 = 8 << 30;
-pub const ARCHIVE_ENTRIES: usize = 200_000;
+pub(crate) const ARCHIVE_BYTES: u64 = 8 << 30;
+pub(crate) const ARCHIVE_ENTRIES: usize = 200_000;
 /// The results of one run, which are held in memory until the run is stored.
-pub const RUN_CASES: usize = 5_000_000;
-pub const XML_DEPTH: usize = 256;
+pub(crate) const RUN_CASES: usize = 5_000_000;
+pub(crate) const XML_DEPTH: usize = 256;
 /// One XML tag with its attributes.
-pub const TAG_BYTES: usize = 32 * MIB;
+pub(crate) const TAG_BYTES: usize = 32 * MIB;
 /// One line of a log.
-pub const LINE_BYTES: usize = MIB;
-pub const NAME_BYTES: usize = 4 * KIB;
+pub(crate) const LINE_BYTES: usize = MIB;
+pub(crate) const NAME_BYTES: usize = 4 * KIB;
 /// A failure's message, and again its trace.
-pub const MESSAGE_BYTES: usize = 64 * KIB;
+pub(crate) const MESSAGE_BYTES: usize = 64 * KIB;
 /// What one case printed.
-pub const OUTPUT_BYTES: usize = MIB;
-pub const CASE_PROPERTIES: usize = 64;
+pub(crate) const OUTPUT_BYTES: usize = MIB;
+pub(crate) const CASE_PROPERTIES: usize = 64;

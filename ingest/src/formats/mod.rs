@@ -9,7 +9,7 @@ mod go_test;
 mod input;
 mod json;
 mod junit;
-pub mod limits;
+pub(crate) mod limits;
 mod log;
 mod text;
 mod trx;

@@ -13,16 +13,16 @@ use std::sync::Arc;
 use model::{Diagnosis, Failure, Id, Run};
 use serde::Deserialize;
 
-pub use self::{
-    diagnosis::{CheckedRule, Clusters, Explanation, InvalidRule, Member, Rule, RuleMatch},
-    pattern::Pattern,
-    regions::{fold_region, known as known_region},
-    run::{Artifact, DimensionRule, RunBuilder, Want},
-};
 use self::{
-    diagnosis::{Classifier, Context},
+    diagnosis::{CheckedRule, Classifier, Context},
+    pattern::Pattern,
     redact::Redactor,
-    run::Rosters,
+    run::{DimensionRule, Rosters},
+};
+pub use self::{
+    diagnosis::{Clusters, Explanation, Member, RuleMatch},
+    regions::known as known_region,
+    run::{Artifact, RunBuilder, Want},
 };
 
 /// The most bytes that are stored of a failure's message.
@@ -33,10 +33,16 @@ const MESSAGE_BYTES: usize = 4000;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// One with the name of a built-in rule replaces it.
-    pub rules: Vec<CheckedRule>,
+    rules: Vec<CheckedRule>,
     /// The first group, or else the whole match, is a secret.
-    pub redact: Vec<Pattern>,
-    pub dimensions: Vec<DimensionRule>,
+    redact: Vec<Pattern>,
+    dimensions: Vec<DimensionRule>,
+}
+
+impl Settings {
+    pub fn has_own_rules(&self) -> bool {
+        !self.rules.is_empty()
+    }
 }
 
 /// The rules, compiled once and shared by every thread that ingests.

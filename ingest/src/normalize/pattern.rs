@@ -10,7 +10,7 @@ use serde::{
 
 /// A regular expression. One from the config is checked as it is read, so that the error has its line.
 #[derive(Clone, Debug)]
-pub struct Pattern {
+pub(super) struct Pattern {
     source: Cow<'static, str>,
     regex: OnceLock<Regex>,
 }

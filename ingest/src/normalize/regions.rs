@@ -90,6 +90,6 @@ pub fn known(value: &str) -> Option<String> {
 
 /// The one spelling of a region: `East US 2` is `eastus2`, `us-east-1e` is `us-east-1`. Other clouds' names are
 /// kept, in lower case.
-pub fn fold_region(value: &str) -> String {
+pub(super) fn fold_region(value: &str) -> String {
     known(value).unwrap_or_else(|| value.split_whitespace().collect::<String>().to_lowercase())
 }

@@ -1,5 +1,5 @@
 use fakes::files::gzip;
-use flakescope_ingest::formats::{self, Status, limits};
+use flakescope_ingest::formats::{self, Status};
 
 use crate::{read, sample};
 
@@ -158,7 +158,7 @@ fn long_output_keeps_its_ends_and_its_steps() {
     let (found, reading) = read(suite(&format!("<testcase><system-out>{output}</system-out></testcase>")));
     let output = found.output(0);
     assert!(output.starts_with("first") && output.contains("STEP: in the middle\n") && output.ends_with("last"));
-    assert!(output.len() <= limits::OUTPUT_BYTES);
+    assert!(output.len() <= 1 << 20);
     assert_eq!(reading.status, Status::Ok);
 }
 
@@ -166,5 +166,5 @@ fn long_output_keeps_its_ends_and_its_steps() {
 fn nesting_past_the_limit_ends_the_reading() {
     let (found, reading) = read(format!("<testsuite><testcase name='a'/>{}", "<testsuite>".repeat(100_000)));
     assert_eq!((found.cases.len(), reading.status), (1, Status::Truncated));
-    assert!(reading.flaws[0].what.contains(&limits::XML_DEPTH.to_string()));
+    assert!(reading.flaws[0].what.contains("limit of 256"));
 }

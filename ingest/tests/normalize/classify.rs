@@ -1,23 +1,10 @@
-use std::collections::HashSet;
+use std::sync::Arc;
 
-use flakescope_ingest::normalize::{Rule, Settings};
-use model::{Category::*, Provider};
+use flakescope_ingest::normalize::{Normalizer, Settings};
+use model::{Category::*, Provider, Run};
 use strum::IntoEnumIterator;
 
 use crate::{BUILT_IN, configured};
-
-#[test]
-fn every_built_in_rule_compiles_and_decides_its_examples() {
-    let mut names = HashSet::new();
-    for rule in Rule::built_in() {
-        assert!(names.insert(rule.name.clone()) && rule.priority < 100 && !rule.examples.is_empty(), "{rule:?}");
-        rule.clone().check().unwrap();
-        for example in &rule.examples {
-            let text = if rule.refines.is_some() { format!("{example}: timed out") } else { example.clone() };
-            assert_eq!(BUILT_IN.classify(&text).category, rule.category, "{text}: {:#?}", BUILT_IN.explain(&text));
-        }
-    }
-}
 
 #[test]
 fn the_manual_lists_every_category_and_its_config_works() {
@@ -25,9 +12,13 @@ fn the_manual_lists_every_category_and_its_config_works() {
     assert!(model::Category::iter().all(|category| manual.contains(&format!("| `{category}` |"))));
     let blocks = manual.split("```toml\n").skip(1).map(|block| block.split_once("```").unwrap().0);
     let ours: String = blocks.filter(|block| block.contains("[failures")).collect();
-    let config: std::collections::HashMap<String, Settings> = toml::from_str(&ours).unwrap();
-    let Settings { rules, redact, dimensions } = &config["failures"];
-    assert_eq!((rules.len(), redact.len(), dimensions.len()), (1, 1, 1));
+    let mut config: std::collections::HashMap<String, Settings> = toml::from_str(&ours).unwrap();
+    let normalizer = Arc::new(Normalizer::new(config.remove("failures").unwrap()));
+    assert_eq!(normalizer.classify("RigPoolEmpty").category, Capacity);
+    assert_eq!(normalizer.redact("licence-key abc"), "licence-key [redacted]");
+    let mut builder = normalizer.begin(Run::default());
+    builder.fact("variable", "LAB_SITE", "basement");
+    assert_eq!(builder.finish().run.region.unwrap().value, "basement");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use flakescope_ingest::normalize::{Artifact, fold_region};
+use flakescope_ingest::normalize::{Artifact, known_region};
 use model::{Category, Outcome, Phase};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
@@ -20,7 +20,7 @@ fn no_mix_of_fragments_panics() {
             (0..rng.random_range(0..most)).map(|_| fragments[rng.random_range(0..fragments.len())]).collect()
         };
         let (name, message, output) = (format!("a{}", text(8)), text(20), text(60));
-        fold_region(&text(4));
+        known_region(&text(4));
         BUILT_IN.explain(&output);
         let mut builder = begin([failed(&name, &message, &output), spec("shop-failing", Outcome::Failed, &output)]);
         builder.fact(&name, &text(2), &message);

@@ -1,4 +1,4 @@
-use flakescope_ingest::normalize::{fold_region, known_region};
+use flakescope_ingest::normalize::known_region;
 use model::{Dimension, Outcome::*, Run, RunRecord};
 
 use crate::{begin, case, configured, detail, failed, finish, passed, spec};
@@ -22,7 +22,10 @@ fn a_region_has_one_spelling() {
     ] {
         assert_eq!(known_region(given).unwrap(), folded);
     }
-    assert_eq!((known_region("eastus-cluster"), fold_region("FRA1").as_str()), (None, "fra1"));
+    assert_eq!(known_region("eastus-cluster"), None);
+    let mut builder = begin([]);
+    builder.fact("metadata", "region", "FRA1");
+    assert_eq!(builder.finish().run.region.unwrap().value, "fra1");
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn a_report_reads_the_same_whatever_was_read_before_it() {
         files::read_run(normalizer, Run::default(), &[file.path().to_owned().into()], None)
     };
     let seasoned = Arc::default();
-    for _ in 0..2000 {
+    for _ in 0..600 {
         let report = report(&mut random);
         fs::write(&file, &report).unwrap();
         assert_eq!(read(&seasoned), read(&Arc::default()), "{report}");

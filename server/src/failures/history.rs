@@ -122,7 +122,7 @@ struct Reclassified {
 
 async fn reclassify(app: &App) -> Result<Reclassified> {
     let (store, normalizer) = (app.store().await?, app.normalizer()?);
-    let has_own_rules = !app.config.failures.rules.is_empty();
+    let has_own_rules = app.config.failures.has_own_rules();
     // If this is cut short, whoever comes next starts again, whatever rules they have.
     Classification { fingerprint: None, has_own_rules }.write(store).await?;
     let mut done = Reclassified::default();

@@ -63,9 +63,9 @@ impl Command {
 /// Below `/api/v1`. Handlers take `web::Data<App>`.
 pub(crate) fn routes(config: &mut ServiceConfig) {
     config
-        .route("/sources", web::get().to(status::list_sources))
-        .route("/uploads", web::post().to(upload::upload_run))
-        .route("/webhooks/github", web::post().to(webhook::github_webhook));
+        .service(web::resource("/sources").get(status::list_sources).head(status::list_sources))
+        .service(web::resource("/uploads").post(upload::upload_run))
+        .service(web::resource("/webhooks/github").post(webhook::github_webhook));
 }
 
 pub(crate) fn openapi() -> utoipa::openapi::OpenApi {

@@ -44,6 +44,7 @@ fn the_upload_route_takes_a_bare_report_and_refuses_the_rest() {
         server.send("POST", &format!("/api/v1/uploads?{query}"), headers, body)
     };
     assert_eq!(post("job=e2e", &[], &report).status, 401);
+    assert_eq!(server.send("DELETE", "/api/v1/uploads", &[BEARER], "").status, 405);
     assert_eq!(post("jbo=e2e", &[BEARER], &report).status, 400);
     assert_eq!(post("job=e2e", &[BEARER], b"<html></html>").status, 422);
     let form = ("content-type", "application/x-www-form-urlencoded");

@@ -13,13 +13,14 @@ use std::{ops::Range, sync::OnceLock};
 use model::{Category, Diagnosis, Id, Location};
 use serde::Serialize;
 
-pub(super) use self::fields::{as_configured, limits};
-pub use self::{
-    cluster::{Clusters, Member},
-    rule::{CheckedRule, InvalidRule, Rule},
+pub use self::cluster::{Clusters, Member};
+pub(super) use self::{
+    fields::{as_configured, limits},
+    rule::CheckedRule,
 };
 use self::{
     reading::Reading,
+    rule::Rule,
     rule_set::{Hit, RuleSet},
     signature::Gist,
 };

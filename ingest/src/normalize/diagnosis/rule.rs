@@ -24,28 +24,27 @@ pub(super) const BUILT_IN: [&str; 7] = [
 /// Says which category a text belongs to.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Rule {
-    pub name: String,
-    pub category: Category,
-    pub provider: Option<Provider>,
+pub(super) struct Rule {
+    pub(super) name: String,
+    pub(super) category: Category,
+    pub(super) provider: Option<Provider>,
     /// The highest wins, so that a cause beats its wrappers. Every built-in rule is below the default.
     #[serde(default = "above_built_in_rules")]
-    pub priority: u8,
+    pub(super) priority: u8,
     /// Error codes: whole words, in their exact case.
     #[serde(default)]
-    pub codes: Vec<String>,
+    pub(super) codes: Vec<String>,
     /// Regular expressions, in any case. Each run of white space in the text is one space.
     #[serde(default)]
-    pub patterns: Vec<String>,
+    pub(super) patterns: Vec<String>,
     /// Regular expressions that void a match when they are found near it.
     #[serde(default)]
-    pub unless: Vec<String>,
+    pub(super) unless: Vec<String>,
     /// The rule only narrows this category, and is also tried on the step that failed.
-    pub refines: Option<Category>,
+    pub(super) refines: Option<Category>,
     /// Texts that the rule must match.
     #[serde(default)]
-    pub examples: Vec<String>,
+    examples: Vec<String>,
 }
 
 fn above_built_in_rules() -> u8 {
@@ -53,7 +52,7 @@ fn above_built_in_rules() -> u8 {
 }
 
 impl Rule {
-    pub fn built_in() -> Vec<Self> {
+    pub(super) fn built_in() -> Vec<Self> {
         #[derive(Deserialize)]
         struct File {
             rules: Vec<Rule>,
@@ -62,8 +61,8 @@ impl Rule {
     }
 
     /// Compiles the rule and runs its examples.
-    pub fn check(self) -> Result<CheckedRule, InvalidRule> {
-        let invalid = |reason: String| InvalidRule { name: self.name.clone(), reason };
+    fn check(self) -> Result<CheckedRule, String> {
+        let invalid = |reason: String| format!("rule {:?}: {reason}", self.name);
         if self.codes.is_empty() && self.patterns.is_empty() {
             return Err(invalid("it needs `codes` or `patterns`".into()));
         }
@@ -83,16 +82,9 @@ impl Rule {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("rule {name:?}: {reason}")]
-pub struct InvalidRule {
-    name: String,
-    reason: String,
-}
-
 /// A rule whose patterns compile and whose examples match.
 #[derive(Clone, Debug)]
-pub struct CheckedRule(pub(super) Rule);
+pub(in crate::normalize) struct CheckedRule(pub(super) Rule);
 
 impl<'de> Deserialize<'de> for CheckedRule {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -110,5 +102,31 @@ impl<'de> Deserialize<'de> for CheckedRule {
             }
         }
         deserializer.deserialize_map(Table)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::normalize::Normalizer;
+
+    #[test]
+    fn every_built_in_rule_compiles_and_decides_its_examples() {
+        let (mut names, normalizer) = (HashSet::new(), Normalizer::default());
+        for rule in Rule::built_in() {
+            assert!(names.insert(rule.name.clone()) && rule.priority < 100 && !rule.examples.is_empty(), "{rule:?}");
+            rule.clone().check().unwrap();
+            for example in &rule.examples {
+                let text = if rule.refines.is_some() { format!("{example}: timed out") } else { example.clone() };
+                assert_eq!(
+                    normalizer.classify(&text).category,
+                    rule.category,
+                    "{text}: {:#?}",
+                    normalizer.explain(&text)
+                );
+            }
+        }
     }
 }

@@ -35,6 +35,7 @@ pub struct RunBuilder {
     places: Vec<usize>,
     /// The place and outcome of the last case, if its duration was all that it had to add.
     repeatable: Option<(usize, Outcome)>,
+    /// A test failed, or the setup or cleanup of a suite.
     has_failed_case: bool,
     sightings: Sightings,
     causes: Causes,
@@ -267,11 +268,6 @@ impl RunBuilder {
                 *file = place.artifact.min(file).into();
             }
         }
-    }
-
-    /// A failed test, or a failed setup or cleanup of a suite.
-    pub fn has_failed_case(&self) -> bool {
-        self.has_failed_case
     }
 
     /// The run's outcome is the source's to decide, and stays as it is.

@@ -18,15 +18,14 @@ pub(super) const VALUE_BYTES: usize = 200;
 /// Where a team's jobs show a region, or another dimension.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct DimensionRule {
-    pub name: String,
+pub(in crate::normalize) struct DimensionRule {
+    name: String,
     /// Variables, metadata fields and report properties that hold the value.
     #[serde(default)]
-    pub keys: Vec<String>,
+    keys: Vec<String>,
     /// Searched in a test's output and at the start of the job's log. The first group is the value.
     #[serde(default)]
-    pub patterns: Vec<Pattern>,
+    pub(super) patterns: Vec<Pattern>,
 }
 
 /// How surely a value is the one that was meant. The first is best.

@@ -11,9 +11,8 @@ mod roster;
 mod subtests;
 mod timeline;
 
-pub(super) use self::roster::Rosters;
 pub use self::{
     artifacts::{Artifact, Want},
     builder::RunBuilder,
-    dimensions::DimensionRule,
 };
+pub(super) use self::{dimensions::DimensionRule, roster::Rosters};
