@@ -20,11 +20,9 @@ impl Settings {
     pub fn from_pairs(suite: &Suite, pairs: &[(String, String)]) -> Result<Self, Error> {
         let mut settings = Self::default();
         for (key, value) in pairs {
-            let is_variable = key.starts_with(|c: char| c.is_ascii_uppercase())
-                && key.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
             if suite.matrix.contains_key(key) {
                 settings.matrix.entry(key.clone()).or_default().push(value.clone());
-            } else if suite.templates().contains_key(key) || (is_variable && suite.github.is_none()) {
+            } else if suite.templates().contains_key(key) || (is_variable_name(key) && suite.github.is_none()) {
                 settings.variables.insert(key.clone(), value.clone());
             } else {
                 let known = text::list(suite.matrix.keys().chain(suite.templates().keys()));
@@ -123,6 +121,12 @@ impl Execution {
             }
         }
     }
+}
+
+/// Only capitals count, which tells a variable from a mistyped key, and from a token.
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
 }
 
 /// The keys in `{key}`. A shell's `${key}` is not one.

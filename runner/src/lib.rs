@@ -14,7 +14,7 @@ use model::{Origin, Run, RunKey, RunRecord, Trigger};
 use tokio_util::sync::CancellationToken;
 
 pub use checkout::{Checkout, Worktree};
-pub use execution::{Execution, Settings};
+pub use execution::{Execution, Settings, is_variable_name};
 pub use home::Home;
 pub use local::Cleanup;
 pub use suite::{Gangway, Suite, Workflow};

@@ -1,10 +1,10 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use ingest::normalize::Normalizer;
 use model::{DEFAULT_PROJECT, RunRecord};
 use store::{Access, Address, Inserted, Store};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::{ask, config::Config, failures, output::Format};
 
@@ -17,10 +17,11 @@ pub(crate) struct App {
     pub(crate) project: Option<String>,
     /// Tells this process from other replicas, as the holder of leases.
     pub(crate) instance: String,
-    pub(crate) failures: failures::State,
+    pub(crate) clusters: Mutex<failures::KnownClusters>,
     pub(crate) memory: ask::Memory,
     /// The data is made up, and every page must say so.
     pub(crate) simulated: bool,
+    normalizer: OnceLock<Arc<Normalizer>>,
     store: OnceCell<Store>,
 }
 
@@ -33,9 +34,10 @@ impl App {
             format,
             project,
             instance,
-            failures: Default::default(),
+            clusters: Default::default(),
             memory: Default::default(),
             simulated: false,
+            normalizer: OnceLock::new(),
             store: OnceCell::new(),
         }
     }
@@ -54,8 +56,8 @@ impl App {
         Ok(self.store.get_or_try_init(|| Store::open(&self.address, Access::Create)).await?)
     }
 
-    pub(crate) fn normalizer(&self) -> Result<Arc<Normalizer>> {
-        self.failures.normalizer(&self.config.failures)
+    pub(crate) fn normalizer(&self) -> Arc<Normalizer> {
+        self.normalizer.get_or_init(|| Arc::new(Normalizer::new(self.config.failures.clone()))).clone()
     }
 
     /// The one way into the database for runs, whatever their source.

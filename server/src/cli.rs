@@ -6,7 +6,15 @@ use store::Address;
 use tracing_subscriber::EnvFilter;
 
 use crate::{
-    admin, app::App, ask, bots, config::Config, demo, failures, filter::FilterArgs, http, output::Format, runs, sources,
+    admin,
+    app::App,
+    ask, bots,
+    config::Config,
+    demo, failures,
+    filter::FilterArgs,
+    http, mcp,
+    output::{self, Format},
+    runs, sources,
 };
 
 /// The exit statuses, the same for every command.
@@ -28,6 +36,20 @@ Examples:
   flakescope recommend                               What to change, and why
 
 Exit status: 0 done or yes, 1 the answer is no, 2 could not do it, 3 not enough evidence.";
+
+const SERVE_EXAMPLES: &str = "\
+Examples:
+  flakescope serve
+  flakescope serve --listen 0.0.0.0:8080 --db postgres://flakescope@db/flakescope";
+
+const MCP_EXAMPLES: &str = "\
+Examples:
+  flakescope mcp --db /srv/flakescope.db    The command to give an agent for its MCP server";
+
+const COMPLETIONS_EXAMPLES: &str = "\
+Examples:
+  flakescope completions bash > ~/.local/share/bash-completion/completions/flakescope
+  flakescope completions fish > ~/.config/fish/completions/flakescope.fish";
 
 /// Tells a team why its end-to-end tests fail and what to change.
 #[derive(Parser)]
@@ -82,12 +104,16 @@ enum Command {
     #[command(flatten)]
     Admin(admin::Command),
     /// Serve the pages and the API, and keep the configured sources current
+    #[command(after_help = SERVE_EXAMPLES)]
     Serve(http::ServeArgs),
     /// Serve a simulated history, to see what flakescope does
+    #[command(after_help = demo::EXAMPLES)]
     Demo(http::ServeArgs),
     /// Answer a coding agent's questions over the Model Context Protocol, on stdin and stdout
+    #[command(after_help = MCP_EXAMPLES)]
     Mcp,
     /// Print a completion script for a shell
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -103,7 +129,7 @@ impl Cli {
             // What is owed was written down with its command, and must not wait for a typo to be mended.
             Some(Err(error)) if matches!(self.command, Command::Runs(runs::Command::Cleanup)) => {
                 tracing::warn!("{error:#}");
-                Config::only_at(config)
+                Config::empty_at(config)
             }
             loaded => loaded.transpose()?.unwrap_or_default(),
         };
@@ -117,11 +143,11 @@ impl Cli {
             Command::Bots(command) => command.run(&app).await,
             Command::Admin(command) => command.run(&app).await,
             Command::Serve(args) => http::serve(&app, args).await,
-            Command::Mcp => crate::mcp::run(&app).await,
+            Command::Mcp => mcp::run(&app).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "flakescope", &mut script);
-                crate::output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Yes)
+                output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Yes)
             }
         };
         app.close().await;

@@ -1,21 +1,29 @@
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use model::Secret;
 use serde::Deserialize;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
 
-use crate::{admin, bots, failures, http, runs, sources};
+use crate::{admin, bots, http, runs, sources};
 
 const DEFAULT_FILE: &str = "flakescope.toml";
 
 /// Those that are read where the config names no other.
 const SECRET_VARIABLES: [&str; 6] =
     ["GITHUB_TOKEN", "GH_TOKEN", "GITHUB_APP_PRIVATE_KEY", "GITHUB_WEBHOOK_SECRET", "GANGWAY_TOKEN", "PGPASSWORD"];
+
+/// Their keys are the user's own, and none names a secret's variable.
+const FREE_TABLES: [&str; 4] = ["env", "inputs", "matrix", "dimensions"];
 
 /// `flakescope.toml`. Each section belongs to the module that reads it.
 #[derive(Debug, Default, Deserialize)]
@@ -24,13 +32,13 @@ pub(crate) struct Config {
     /// The file that this was read from.
     #[serde(skip)]
     pub(crate) path: Option<PathBuf>,
-    /// The variables that may hold flakescope's own secrets.
+    /// The values of its `…_env` keys.
     #[serde(skip)]
-    pub(crate) secret_variables: Vec<String>,
+    named_variables: Vec<String>,
     /// Where runs are stored unless `--project` or their source names another.
     pub(crate) project: Option<String>,
     pub(crate) sources: Vec<sources::SourceConfig>,
-    pub(crate) failures: failures::Config,
+    pub(crate) failures: ingest::normalize::Settings,
     pub(crate) renames: Vec<store::Rename>,
     pub(crate) settings: Vec<analysis::patch::Setting>,
     pub(crate) health: analysis::Policy,
@@ -51,18 +59,33 @@ impl Config {
             read => read.with_context(|| format!("cannot read the config {}", path.display()))?,
         };
         // Not the error's own text, which quotes the line: a secret pasted there by mistake would reach a log.
-        let config = toml::from_str(&text).map_err(|error: toml::de::Error| {
-            let line = error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|b| *b == b'\n').count());
-            anyhow::anyhow!("{}, line {line}: {}", path.display(), error.message())
-        })?;
-        let mut secret_variables = SECRET_VARIABLES.map(String::from).to_vec();
-        variables_named_in(&toml::Value::Table(toml::from_str(&text)?), &mut secret_variables);
-        Ok(Self { path: Some(path.to_owned()), secret_variables, ..config })
+        let mistake = |offset: usize, what: &str| {
+            let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+            anyhow!("{}, line {line}: {what}", path.display())
+        };
+        let unreadable = |error: toml::de::Error| mistake(error.span().map_or(0, |span| span.start), error.message());
+        let document = DeValue::Table(DeTable::parse(&text).map_err(unreadable)?.into_inner());
+        let named = variables_named_in(&document);
+        // Errors name these variables.
+        if let Some(pasted) = named.iter().find(|name| !runner::is_variable_name(name.get_ref())) {
+            let what = "a key that ends in `_env` takes the NAME of an environment variable, not its value";
+            return Err(mistake(pasted.span().start, what));
+        }
+        Ok(Self {
+            path: Some(path.to_owned()),
+            named_variables: named.into_iter().map(|name| name.into_inner().into()).collect(),
+            ..toml::from_str(&text).map_err(unreadable)?
+        })
     }
 
     /// Stands in for a file that cannot be read.
-    pub(crate) fn only_at(path: Option<PathBuf>) -> Self {
-        Self { path, secret_variables: SECRET_VARIABLES.map(String::from).into(), ..Self::default() }
+    pub(crate) fn empty_at(path: Option<PathBuf>) -> Self {
+        Self { path, ..Self::default() }
+    }
+
+    /// The variables that may hold flakescope's own secrets.
+    pub(crate) fn secret_variables(&self) -> Vec<String> {
+        SECRET_VARIABLES.into_iter().map(String::from).chain(self.named_variables.clone()).collect()
     }
 
     /// What relative paths in the config start from.
@@ -73,12 +96,17 @@ impl Config {
 }
 
 /// Every key that names the variable of a secret ends in `_env`.
-fn variables_named_in(value: &toml::Value, names: &mut Vec<String>) {
-    for (key, inner) in value.as_table().into_iter().flatten() {
-        names.extend(inner.as_str().filter(|_| key.ends_with("_env")).map(Into::into));
-        variables_named_in(inner, names);
+fn variables_named_in<'a>(value: &'a DeValue<'_>) -> Vec<Spanned<&'a str>> {
+    let of_entry = |(key, inner): (&Spanned<Cow<'_, str>>, &'a Spanned<DeValue<'_>>)| match inner.get_ref() {
+        DeValue::String(name) if key.get_ref().ends_with("_env") => vec![Spanned::new(inner.span(), &**name)],
+        _ if FREE_TABLES.contains(&&**key.get_ref()) => Vec::new(),
+        deeper => variables_named_in(deeper),
+    };
+    match value {
+        DeValue::Table(table) => table.iter().flat_map(of_entry).collect(),
+        DeValue::Array(items) => items.iter().flat_map(|item| variables_named_in(item.get_ref())).collect(),
+        _ => Vec::new(),
     }
-    value.as_array().into_iter().flatten().for_each(|inner| variables_named_in(inner, names));
 }
 
 /// Secrets come from the environment, never from the file. An empty variable is an unset one.

@@ -15,7 +15,7 @@ mod output;
 mod runs;
 mod sources;
 
-use std::{io, process::ExitCode};
+use std::process::ExitCode;
 
 use cli::{Cli, Exit};
 
@@ -25,10 +25,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main]
 async fn main() -> ExitCode {
     let exit = Cli::from_environment().run().await.unwrap_or_else(|error| {
-        // The reader has gone, as `head` does, and wants no more.
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-            return Exit::Yes;
-        }
         eprintln!("error: {}", output::printable(&format!("{error:#}")));
         Exit::Failed
     });

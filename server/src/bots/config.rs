@@ -24,9 +24,9 @@ pub(crate) struct Config {
     /// The account that the token posts as, where GitHub does not tell.
     pub(super) login: Option<String>,
     api_url: Option<Url>,
-    token_env: Option<Variable>,
+    token_env: Option<String>,
     app_id: Option<u64>,
-    app_key_env: Option<Variable>,
+    app_key_env: Option<String>,
     pub(super) issues: Vec<IssuesConfig>,
 }
 
@@ -60,12 +60,11 @@ impl Config {
     }
 
     pub(super) fn access(&self) -> GitHubAccess {
-        let name = |variable: &Option<Variable>| variable.as_ref().map(|variable| variable.0.clone());
         GitHubAccess {
             api_url: self.api_url.clone(),
-            token_env: name(&self.token_env),
+            token_env: self.token_env.clone(),
             app_id: self.app_id,
-            app_key_env: name(&self.app_key_env),
+            app_key_env: self.app_key_env.clone(),
         }
     }
 }
@@ -127,7 +126,7 @@ impl TryFrom<String> for Mention {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NotificationConfig {
-    pub(super) url_env: Variable,
+    pub(super) url_env: String,
     #[serde(default)]
     pub(super) format: MessageFormat,
     pub(super) project: Option<String>,
@@ -155,20 +154,4 @@ pub(super) enum Topic {
 
 fn every_topic() -> Vec<Topic> {
     vec![Topic::Verdict, Topic::Advice]
-}
-
-/// The name of an environment variable. Errors print it, so a secret that was put there by mistake is refused.
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub(super) struct Variable(pub(super) String);
-
-impl TryFrom<String> for Variable {
-    type Error = &'static str;
-
-    fn try_from(name: String) -> Result<Self, Self::Error> {
-        match !name.is_empty() && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_') {
-            true => Ok(Self(name)),
-            false => Err("a key that ends in `_env` takes the NAME of an environment variable, not its value"),
-        }
-    }
 }

@@ -16,6 +16,11 @@ use crate::{
     sources::Intake,
 };
 
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  flakescope demo
+  flakescope demo --listen 127.0.0.1:9000";
+
 /// A checkout in miniature, so that the advice comes with its patches.
 const FILES: [(&str, &str); 3] = [
     ("flakescope.toml", include_str!("checkout/flakescope.toml")),

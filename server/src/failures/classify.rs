@@ -15,6 +15,11 @@ use crate::{
     output::{self, Cell, Column, Format, Table, Tone},
 };
 
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  flakescope classify --explain 'QuotaExceeded: no cores are left in eastus'
+  flakescope classify < messages.jsonl";
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// One message, in place of JSON lines on stdin
@@ -41,10 +46,10 @@ struct Answer {
 }
 
 impl Answer {
-    fn new(normalizer: &Normalizer, id: Value, text: &str, explain: bool) -> Self {
+    fn new(normalizer: &Normalizer, args: &Args, id: Value, text: &str) -> Self {
         let Diagnosis { category, signature, generic, provider, code, region, sku, timeout_s } =
             normalizer.classify(text);
-        let explanation = explain.then(|| normalizer.explain(text));
+        let explanation = args.explain.then(|| normalizer.explain(text));
         Self { id, category, provider, region, sku, timeout_s, signature, code, generic, explanation }
     }
 
@@ -82,9 +87,15 @@ impl Answer {
 }
 
 pub(super) fn run(app: &App, args: &Args) -> Result<Exit> {
-    let normalizer = app.normalizer()?;
-    let Some(message) = &args.message else { return stream(&normalizer, args.explain) };
-    let answer = Answer::new(&normalizer, Value::Null, message, args.explain);
+    let normalizer = app.normalizer();
+    let Some(message) = &args.message else {
+        return match stream(&normalizer, args) {
+            // The reader has gone, as `head` does, and wants no more.
+            Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => Ok(Exit::Yes),
+            streamed => streamed,
+        };
+    };
+    let answer = Answer::new(&normalizer, args, Value::Null, message);
     let print = |render: fn(&Table) -> String| {
         output::print(&answer.tables().iter().map(render).collect::<Vec<_>>().join("\n"))
     };
@@ -98,7 +109,7 @@ pub(super) fn run(app: &App, args: &Args) -> Result<Exit> {
 }
 
 /// A line that cannot be read costs only itself, and the exit status.
-fn stream(normalizer: &Normalizer, explain: bool) -> Result<Exit> {
+fn stream(normalizer: &Normalizer, args: &Args) -> Result<Exit> {
     if io::stdin().is_terminal() {
         bail!(r#"give a message as an argument, or JSON lines of {{"id", "text"}} on stdin"#);
     }
@@ -111,11 +122,9 @@ fn stream(normalizer: &Normalizer, explain: bool) -> Result<Exit> {
             bail!("stdin is UTF-16, but JSON lines must be UTF-8");
         }
         match input::parse(&line) {
-            Ok(message) => writeln!(
-                out,
-                "{}",
-                serde_json::to_string(&Answer::new(normalizer, message.id, &message.text, explain))?
-            )?,
+            Ok(input::Message { id, text }) => {
+                writeln!(out, "{}", serde_json::to_string(&Answer::new(normalizer, args, id, &text))?)?;
+            }
             Err(_) if line.trim_ascii().is_empty() => {}
             Err(error) => {
                 // Not the error's own text, which can quote the line and a secret in it.

@@ -16,6 +16,12 @@ use crate::{
     output::{self, Format},
 };
 
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  flakescope reclassify --config team.toml
+
+Commands that read or store failures do this by themselves when the rules have changed.";
+
 /// Which rules the stored failures were classified by.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -47,7 +53,7 @@ impl Classification {
 
 /// The stored clusters, as far as this process has read them.
 #[derive(Default)]
-pub(super) struct KnownClusters {
+pub(crate) struct KnownClusters {
     clusters: Clusters,
     bookmark: Bookmark,
 }
@@ -62,7 +68,7 @@ impl KnownClusters {
 
 async fn cluster(app: &App, mut failures: Vec<&mut Failure>) -> Result<()> {
     let store = app.store().await?;
-    let mut shared = app.failures.clusters.lock().await;
+    let mut shared = app.clusters.lock().await;
     // Taken out and put back at the end: a cluster that could not be stored must not be remembered.
     let mut known = std::mem::take(&mut *shared);
     let stored = store.memberships(&mut known.bookmark).await?;
@@ -105,7 +111,7 @@ pub(crate) async fn before_reading(app: &App) -> Result<()> {
 }
 
 async fn catch_up(app: &App, stored: &Classification) -> Result<()> {
-    if stored.fingerprint != Some(app.normalizer()?.fingerprint()) {
+    if stored.fingerprint != Some(app.normalizer().fingerprint()) {
         let Reclassified { changed, .. } = reclassify(app).await?;
         if changed > 0 {
             tracing::info!("the rules have changed: reclassified {}", text::count(changed, "stored failure"));
@@ -121,7 +127,7 @@ struct Reclassified {
 }
 
 async fn reclassify(app: &App) -> Result<Reclassified> {
-    let (store, normalizer) = (app.store().await?, app.normalizer()?);
+    let (store, normalizer) = (app.store().await?, app.normalizer());
     let has_own_rules = app.config.failures.has_own_rules();
     // If this is cut short, whoever comes next starts again, whatever rules they have.
     Classification { fingerprint: None, has_own_rules }.write(store).await?;

@@ -28,8 +28,12 @@ pub(crate) enum Command {
     #[command(after_help = verify::EXAMPLES)]
     Verify(verify::Args),
     /// Stop what a crashed flakescope left running, and run the cleanups that are still owed
+    #[command(
+        after_help = "Examples:\n  flakescope cleanup --config e2e/flakescope.toml\n\nExits 2 where a cleanup fails again."
+    )]
     Cleanup,
     /// Execute the runs and verifications that were asked for through the service
+    #[command(after_help = worker::EXAMPLES)]
     Worker(worker::Args),
 }
 

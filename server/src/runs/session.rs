@@ -87,8 +87,8 @@ impl Session {
         let runner = Runner {
             home: app.home()?,
             project: project.into(),
-            normalizer: app.normalizer()?,
-            secret_variables: app.config.secret_variables.clone(),
+            normalizer: app.normalizer(),
+            secret_variables: app.config.secret_variables(),
             github: suite.and_then(|suite| app.github_source(&suite.github.as_ref()?.repository)),
             progress: Box::new(move |name, what| shown.update(name, what)),
         };

@@ -20,6 +20,11 @@ use crate::{
     cli::Exit,
 };
 
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  flakescope worker --db postgres://flakescope@db/flakescope --parallel 3
+  flakescope worker --drain";
+
 const IDLE: Duration = Duration::from_secs(2);
 /// An order that has outlived so many workers is not given to another.
 const MAX_ATTEMPTS: i64 = 5;

@@ -87,7 +87,7 @@ async fn sync(app: &App, source: &SourceConfig, occasion: Occasion) -> Result<(S
     };
     let ((mut summary, Pass { failures, requests_left }), ()) = tokio::try_join!(reading, saving)?;
 
-    let normalizer = app.normalizer()?;
+    let normalizer = app.normalizer();
     let clean = |problem: &Problem| Problem::new(normalizer.redact(&problem.place), normalizer.redact(&problem.what));
     let error = failures.first().map(clean).map(|problem| format!("{}: {}", problem.place, problem.what));
     let before = store.get::<Health>(project, &source.name).await?.unwrap_or_default();

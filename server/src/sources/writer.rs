@@ -98,7 +98,7 @@ impl<'a> Intake<'a> {
 
     /// Runs `source`, and stores what it sends. An error is the database's; the source's own is in its output.
     pub(crate) async fn run<F: Future>(self, source: impl FnOnce(Feed) -> F) -> Result<(Summary, F::Output)> {
-        let (feed, messages) = Feed::new(self.app.normalizer()?, self.labels.clone(), self.since, Utc::now());
+        let (feed, messages) = Feed::new(self.app.normalizer(), self.labels.clone(), self.since, Utc::now());
         let bar = if self.progress { progress_bar() } else { ProgressBar::hidden() };
         let writer =
             Writer { intake: &self, bar: &bar, batch: Vec::new(), batch_results: 0, summary: Summary::default() };

@@ -52,8 +52,14 @@ fn a_push_needs_no_annotation_and_an_unknown_pull_request_is_an_error() {
 
 #[test]
 fn a_secret_in_place_of_its_variable_is_refused_and_not_repeated() {
-    for config in ["token_env = \"pasted-value\"", "[[notifications]]\nurl_env = \"http://127.0.0.1/pasted-value\""] {
+    for config in [
+        "\ntoken_env = 'pasted-value'",
+        "[[notifications]]\nurl_env = 'http://127.0.0.1/pasted-value'",
+        "[suites.e2e]\nprow = { gangway = 'http://127.0.0.1', job = 'e2e', token_env = 'pasted-value' }",
+        "[suites.e2e]\nprow.token_env = 'pasted-value'\nenv.target_env = 'staging'",
+    ] {
         let output = Scene::new(config).flakescope.run(&["annotate"]);
-        assert!(output.stderr.contains("not its value") && !output.stderr.contains("pasted-value"), "{output:?}");
+        let is_refused = output.stderr.contains("line 4") && output.stderr.contains("not its value");
+        assert!(is_refused && !output.stderr.contains("pasted-value"), "{output:?}");
     }
 }

@@ -30,7 +30,7 @@ fn a_matrix_is_run_and_stored_as_experiments_that_no_branch_answers_for() {
 #[test]
 fn a_value_is_never_read_by_the_shell_and_no_secret_is_inherited() {
     let flakescope = with_suite(
-        "command = 'env > seen'\nmatrix = { mode = ['a'] }\nenv = { MODE = '{mode}' }\n[[sources]]\ngithub = 'a/b'\ntoken_env = 'BOT_KEY'",
+        "command = 'env > seen'\nmatrix = { mode = ['a'] }\nenv = { MODE = '{mode}', needs_env = 'CLOUD_KEY' }\n[[sources]]\ngithub = 'a/b'\ntoken_env = 'BOT_KEY'",
     );
     let flakescope = ["GITHUB_TOKEN", "FLAKESCOPE_TOKEN", "BOT_KEY"]
         .iter()

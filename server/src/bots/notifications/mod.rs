@@ -71,7 +71,7 @@ pub(super) async fn watch(app: &Arc<App>) {
 impl<'a> Channel<'a> {
     fn new(app: &'a Arc<App>, config: &'a NotificationConfig) -> Result<Self> {
         let topics = config.on.iter().map(|topic| <&str>::from(*topic));
-        let name = format!("{}/{}", config.url_env.0, Id::of(topics.chain(config.branches.iter().map(String::as_str))));
+        let name = format!("{}/{}", config.url_env, Id::of(topics.chain(config.branches.iter().map(String::as_str))));
         let http = Http::new(Policy {
             timeout: Duration::from_secs(20),
             longest_wait: Duration::from_secs(20),
@@ -148,7 +148,7 @@ impl<'a> Channel<'a> {
     }
 
     async fn deliver(&self, message: &Message) -> Result<()> {
-        let variable = &self.config.url_env.0;
+        let variable = &self.config.url_env;
         let url = secret(variable).with_context(|| format!("{variable} is not set: give it the webhook's URL"))?;
         let url = url.expose().parse().ok().with_context(|| format!("{variable} does not hold a URL"))?;
         let request = Request::new(Method::POST, url).known_as(format!("the webhook in {variable}"));
