@@ -9,8 +9,9 @@ use tokio::sync::{mpsc, oneshot};
 use super::{Error, draft::Draft, github, prow};
 use crate::normalize::Normalizer;
 
-/// Runs that wait for the writer. With the batch that it is writing, this bounds an ingest's memory.
-const WAITING_RUNS: usize = 32;
+/// Runs that wait for the writer. With the batch that it is writing, this bounds an ingest's memory. Fewer
+/// would leave the readers idle while a batch is written.
+const WAITING_RUNS: usize = 64;
 
 /// What the user says about a source's runs.
 #[derive(Clone, Debug, Default)]

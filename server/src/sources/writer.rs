@@ -21,7 +21,7 @@ use crate::{
 
 /// A batch is one transaction. It is written when it is this large, or this old.
 const BATCH_RUNS: usize = 256;
-const BATCH_RESULTS: usize = 100_000;
+const BATCH_RESULTS: usize = 200_000;
 const BATCH_AGE: Duration = Duration::from_millis(250);
 const PROBLEMS_SHOWN: usize = 20;
 

@@ -1,7 +1,9 @@
 //! The short way through a report. Most cases are written exactly as in the run before, but for their time, so they
 //! are told by a hash of their text and never parsed. The first sight of each is left to the general reader.
 
-use memchr::{memchr, memmem};
+use std::sync::LazyLock;
+
+use memchr::{memchr, memmem::Finder};
 use model::Id;
 
 use crate::formats::xml::plain_attribute;
@@ -10,6 +12,8 @@ const START: &str = "<testcase";
 const END: &str = "</testcase>";
 /// A case with more in it has output or a failure, and those do not repeat.
 const CONTENT_BYTES: usize = 400;
+
+static FIND_END: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(END));
 
 /// The text of a short case, cut at its time.
 pub(super) struct Outline<'a> {
@@ -33,7 +37,7 @@ impl<'a> Outline<'a> {
         let (attributes, inner_length) = match tag.strip_suffix('/') {
             Some(attributes) => (attributes.trim_ascii_end(), 0),
             None if after_tag.starts_with(END.as_bytes()) => (tag, END.len()),
-            None => (tag, memmem::find(&after_tag[..after_tag.len().min(CONTENT_BYTES)], END.as_bytes())? + END.len()),
+            None => (tag, FIND_END.find(&after_tag[..after_tag.len().min(CONTENT_BYTES)])? + END.len()),
         };
         let end = tag.len() + 1 + inner_length;
         let content = &rest[attributes.len()..end];

@@ -35,6 +35,8 @@ struct Entry {
     row: Row,
     /// The name as reported, where the stable one left something out.
     full_name: Option<Box<str>>,
+    /// The last spelling that was remembered for it, and the outcome in that.
+    spelled: Option<(Id, Outcome)>,
 }
 
 /// The rows met so far. Each job reports the same ones in every run, so that most cases cost one hash.
@@ -43,7 +45,7 @@ pub(super) struct Roster {
     places: HashMap<Id, usize>,
     entries: Vec<Entry>,
     /// The place and outcome of the cases that need not be parsed again.
-    spellings: HashMap<Id, (u32, Outcome)>,
+    spellings: HashMap<Id, (usize, Outcome)>,
     /// Where the next case is, if the report keeps the order of the first one.
     expected: usize,
     /// How many results the last run had.
@@ -82,15 +84,20 @@ impl Roster {
         if self.spellings.len() == MOST_SPELLINGS {
             self.spellings.clear();
         }
-        self.spellings.extend(u32::try_from(place).map(|place| (spelling, (place, outcome))));
+        self.spellings.insert(spelling, (place, outcome));
+        self.entries[place].spelled = Some((spelling, outcome));
     }
 
     /// The test of a case that was remembered, its place and its outcome.
     #[inline]
     pub(super) fn spelled(&mut self, spelling: Id) -> Option<(Arc<Test>, usize, Outcome)> {
-        let (place, outcome) = *self.spellings.get(&spelling)?;
-        let Row::Test(test) = self.row_at(place as usize) else { return None };
-        Some((test, place as usize, outcome))
+        // The next entry is in the cache, and the map is not.
+        let (place, outcome) = match self.entries.get(self.expected).and_then(|entry| entry.spelled) {
+            Some((expected, outcome)) if expected == spelling => (self.expected, outcome),
+            _ => *self.spellings.get(&spelling)?,
+        };
+        let Row::Test(test) = self.row_at(place) else { return None };
+        Some((test, place, outcome))
     }
 
     #[inline]
@@ -154,7 +161,7 @@ impl Roster {
 impl Entry {
     fn of(case: &Case, redactor: &Redactor) -> Self {
         if let Some(row) = other_than_test(case) {
-            return Self { row, full_name: None };
+            return Self { row, full_name: None, spelled: None };
         }
         let clean = |text: &str| {
             let text = redactor.name(&printable(&bounded(text, NAME_BYTES * 4))).into_owned();
@@ -164,7 +171,8 @@ impl Entry {
         let (full, is_ginkgo) = name.strip_prefix("[It] ").map_or((name.as_str(), false), |rest| (rest, true));
         let stable: Cow<'_, str> = without_random_parts(without_labels(full, is_ginkgo));
         let full_name = (stable != full).then(|| full.into());
-        Self { row: Row::Test(Arc::new(Test::new(clean(&case.suite), clean(&case.classname), stable))), full_name }
+        let test = Test::new(clean(&case.suite), clean(&case.classname), stable);
+        Self { row: Row::Test(Arc::new(test)), full_name, spelled: None }
     }
 }
 
