@@ -90,10 +90,10 @@ type Ruling<'a> = (FailureVerdict, String, Vec<&'a Run>);
 
 impl Analysis {
     /// Runs that are not in the history are left out.
-    pub fn explain(&self, runs: &[Id]) -> Explanation {
+    pub fn explain(&self, runs: &[Run]) -> Explanation {
         let mut explanation = Explanation::default();
         for (index, stored) in
-            self.history.runs.iter().enumerate().filter(|(_, stored)| runs.contains(&stored.run.id()))
+            self.history.runs.iter().enumerate().filter(|(_, stored)| runs.iter().any(|run| run.key == stored.run.key))
         {
             explanation.runs.push(self.run_row(index));
             explanation.failures.extend(self.explain_run(index, stored));

@@ -4,7 +4,7 @@ use model::{Id, Outcome, Time, text::name_pattern};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Analysis, Rate, changes::unseen_runs, judge::MIN_RUNS};
+use crate::{Analysis, Rate, changes::unseen_runs, judge::MIN_RUNS, views::Index};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = QuarantineEntry)]
@@ -49,14 +49,10 @@ pub fn passes_to_exit(flakes: Rate) -> usize {
 }
 
 impl Analysis {
-    pub fn quarantine_row(&self, entry: Entry, now: Time) -> Row {
-        let test = self.history.find_test(entry.id);
-        let since =
-            self.history.runs.iter().filter(|stored| stored.run.started >= entry.since && stored.run.pull.is_none());
-        let outcomes = since
-            .flat_map(|stored| stored.results())
-            .filter(|result| Some(result.test()) == test)
-            .map(|result| result.outcome());
+    pub fn quarantine_row(&self, index: &Index, entry: Entry, now: Time) -> Row {
+        let results = index.test(entry.id).into_iter().flat_map(|test| self.results_of(index, test));
+        let since = results.take_while(|seen| seen.result.run().started >= entry.since);
+        let outcomes = since.filter(|seen| seen.result.run().pull.is_none()).map(|seen| seen.outcome);
         let streaks = outcomes.filter(|outcome| *outcome != Outcome::Skipped).scan(0, |streak, outcome| {
             *streak = if outcome == Outcome::Passed { *streak + 1 } else { 0 };
             Some(*streak)

@@ -9,8 +9,10 @@ mod tally;
 mod track;
 mod wrappers;
 
+use std::sync::OnceLock;
+
 use foldhash::{HashMap, HashSet};
-use model::{Failure, History, Outcome, Run, RunOutcome, StoredResult, TestIndex};
+use model::{Failure, History, Outcome, Run, RunOutcome, StoredResult, StoredRun, TestIndex};
 use rayon::prelude::*;
 
 pub use cost::Cost;
@@ -27,8 +29,8 @@ pub(crate) use wrappers::is_job_step;
 pub struct Analysis {
     pub(crate) history: History,
     pub(crate) lanes: Lanes,
-    /// By test index.
-    pub(crate) tallies: Vec<Tally>,
+    /// Counted on first use: it is half of the work, and no verdict needs it.
+    tallies: OnceLock<Vec<Tally>>,
     /// Only the tests that failed or were retried at least once, in the order of their indexes.
     pub(crate) tests: Vec<Track>,
     /// Each job's own failures: of its setup, and outages.
@@ -49,19 +51,21 @@ impl Analysis {
         }
         let failed_tests: Vec<usize> =
             history.runs.iter().map(|stored| wrappers::failed_tests(&history, stored)).collect();
-        let judge_tests = || {
-            let judge = |(test, observed)| {
-                let is_wrapper = wrappers::is_wrapper_at(&history, test);
-                let set_aside = |run: usize| match () {
-                    () if outages[run] => Some(FailureKind::Outage),
-                    () => (is_wrapper && failed_tests[run] > 0).then_some(FailureKind::Echo),
-                };
-                Track::judge(Subject::Test(test), observed, &history, &lanes, set_aside)
+        let judge = |(test, observed)| {
+            let is_wrapper = wrappers::is_wrapper_at(&history, test);
+            let set_aside = |run: usize| match () {
+                () if outages[run] => Some(FailureKind::Outage),
+                () => (is_wrapper && failed_tests[run] > 0).then_some(FailureKind::Echo),
             };
-            observe(&history, &lanes, troubled_tests(&history)).into_par_iter().map(judge).collect()
+            Track::judge(Subject::Test(test), observed, &history, &lanes, set_aside)
         };
-        let (tests, tallies) = rayon::join(judge_tests, || tally::of(&history, &lanes));
-        Self { history, lanes, tallies, tests, jobs, outages, failed_tests }
+        let tests = observe(&history, &lanes, troubled_tests(&history)).into_par_iter().map(judge).collect();
+        Self { history, lanes, tallies: OnceLock::new(), tests, jobs, outages, failed_tests }
+    }
+
+    /// By test index.
+    pub(crate) fn tallies(&self) -> &[Tally] {
+        self.tallies.get_or_init(|| tally::of(&self.history, &self.lanes))
     }
 
     pub fn history(&self) -> &History {
@@ -114,6 +118,11 @@ impl Analysis {
         let series = self.track(test)?.series.iter().find(|series| series.lane == self.lanes.of_run[run])?;
         series.at(run)?.kind
     }
+}
+
+/// Every failed result has a detail, and there are far fewer of those than results.
+pub(crate) fn has_failed_test(stored: &StoredRun) -> bool {
+    stored.details.iter().any(|(at, _)| stored.outcomes[*at as usize] == Outcome::Failed)
 }
 
 fn troubled_tests(history: &History) -> Vec<TestIndex> {
@@ -173,7 +182,7 @@ fn job_tracks(history: &History, lanes: &Lanes, outages: &[bool]) -> Vec<Track> 
         let failed = match stored.run.outcome {
             RunOutcome::Aborted | RunOutcome::Unknown => continue,
             RunOutcome::Passed => false,
-            RunOutcome::Failed => outages[run] || !stored.outcomes.contains(&Outcome::Failed),
+            RunOutcome::Failed => outages[run] || !has_failed_test(stored),
         };
         let outcome = if failed { Outcome::Failed } else { Outcome::Passed };
         let lane = lanes.of_run[run];

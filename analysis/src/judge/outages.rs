@@ -10,7 +10,9 @@ const MIN_TESTS: usize = 5;
 
 /// Most of the tests that ran failed with one error; or so many failed that it hardly matters with what.
 pub(super) fn is_outage(stored: &StoredRun) -> bool {
-    if stored.details.len() < MIN_TESTS {
+    // Each failure has a detail, so in nearly every run a few results that ran settle it.
+    let mut not_skipped = stored.outcomes.iter().filter(|outcome| **outcome != Outcome::Skipped);
+    if stored.details.len() < MIN_TESTS || not_skipped.nth(2 * stored.details.len()).is_some() {
         return false;
     }
     let (failed, ran) = (stored.count(Outcome::Failed), stored.outcomes.len() - stored.count(Outcome::Skipped));

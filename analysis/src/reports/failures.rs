@@ -5,7 +5,7 @@ use polars::prelude::*;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Analysis, Cost, Error, FailureKind, RunLink};
+use crate::{Analysis, Cost, Error, FailureKind, RunLink, judge::has_failed_test};
 
 const EXAMPLE_LENGTH: usize = 1000;
 
@@ -98,7 +98,7 @@ impl Analysis {
                 result.outcome() == Outcome::Failed
                     && !matches!(self.kind(result.test(), each.run), Some(FailureKind::PullRequest | FailureKind::Echo))
             }
-            None => !self.history.runs[each.run].outcomes.contains(&Outcome::Failed),
+            None => !has_failed_test(&self.history.runs[each.run]),
         };
         let (first, newest) = (group.first()?, group.last()?);
         let diagnosis = newest.failure.diagnosis();

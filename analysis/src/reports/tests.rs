@@ -1,4 +1,5 @@
 use model::{Category, Id, Outcome, TestIndex, Time};
+use rayon::prelude::*;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -77,10 +78,8 @@ pub struct TestRow {
 impl Analysis {
     /// Broken tests, then flaky ones, each by what they cost; then the rest.
     pub fn tests(&self) -> Vec<TestRow> {
-        use rayon::prelude::*;
-        let indexes = (0..self.tallies.len() as TestIndex).into_par_iter();
-        let mut rows: Vec<_> =
-            indexes.filter(|test| !self.tallies[*test as usize].is_empty()).map(|test| self.test_row(test)).collect();
+        let present = self.tallies().par_iter().enumerate().filter(|(_, tally)| !tally.is_empty());
+        let mut rows: Vec<_> = present.map(|(test, _)| self.test_row(test as TestIndex)).collect();
         rows.par_sort_by(|a, b| {
             let heavier = |of: fn(&TestRow) -> f64| of(b).total_cmp(&of(a));
             // A test with nothing against it is last, however little is known of it.
@@ -94,8 +93,8 @@ impl Analysis {
         rows
     }
 
-    pub fn test_row(&self, index: TestIndex) -> TestRow {
-        let (stored, tally, track) = (self.history.test(index), &self.tallies[index as usize], self.track(index));
+    pub(crate) fn test_row(&self, index: TestIndex) -> TestRow {
+        let (stored, tally, track) = (self.history.test(index), &self.tallies()[index as usize], self.track(index));
         let flakes = track.map_or_else(|| self.clean_runs(index), |track| self.flakes(track));
         let (failed, retried) = (tally.count(Outcome::Failed), tally.count(Outcome::Retried));
         let passed = tally.count(Outcome::Passed) + retried;
@@ -127,7 +126,7 @@ impl Analysis {
 
     /// For a test that never failed, by the same choice of runs as [`Self::rated`].
     fn clean_runs(&self, index: TestIndex) -> Rate {
-        let runs = |role| self.tallies[index as usize].runs(role);
+        let runs = |role| self.tallies()[index as usize].runs(role);
         let ordinary = runs(Role::Branch) + if runs(Role::Branch) >= MIN_RUNS { 0 } else { runs(Role::Unmerged) };
         Rate::new(
             0,

@@ -63,7 +63,7 @@ impl Grid {
 impl Analysis {
     /// Over the newest runs of the jobs that run these tests, so that a run which died before its tests shows too.
     pub fn grid(&self, index: &Index, tests: &[&TestRow], columns: usize) -> Grid {
-        let known: Vec<_> = tests.iter().filter_map(|row| Some((*row, *index.tests.get(&row.id)?))).collect();
+        let known: Vec<_> = tests.iter().filter_map(|row| Some((*row, index.test(row.id)?))).collect();
         let mut runs_them = vec![false; self.lanes.all.len()];
         for (_, test) in &known {
             self.results_of(index, *test).take(columns).for_each(|seen| runs_them[self.lanes.of_run[seen.run]] = true);

@@ -8,7 +8,7 @@ use crate::{Analysis, FailureKind};
 
 /// Finds a test's results without walking the runs' columns. It belongs to the analysis that made it.
 pub struct Index {
-    pub(super) tests: HashMap<Id, TestIndex>,
+    tests: HashMap<Id, TestIndex>,
     pub(super) runs: HashMap<Id, usize>,
     pub(super) run_ids: Vec<Id>,
     /// By run index: which of `lists` it ran.
@@ -36,11 +36,11 @@ pub struct Mark {
 
 /// A result that stands for its test in one run.
 #[derive(Clone, Copy)]
-pub(super) struct Seen<'a> {
+pub(crate) struct Seen<'a> {
     pub(super) run: usize,
-    pub(super) result: StoredResult<'a>,
+    pub(crate) result: StoredResult<'a>,
     /// Retried where the test ran twice, and both passed and failed.
-    pub(super) outcome: Outcome,
+    pub(crate) outcome: Outcome,
 }
 
 impl Analysis {
@@ -61,7 +61,7 @@ impl Analysis {
             TestList { positions, suites: suites.collect() }
         };
         let run_ids: Vec<Id> = self.history.runs.iter().map(|stored| stored.run.id()).collect();
-        let present = self.history.tests.iter().zip(0..).filter(|(_, at)| !self.tallies[*at as usize].is_empty());
+        let present = self.history.tests.iter().zip(0..).filter(|(_, at)| !self.tallies()[*at as usize].is_empty());
         Index {
             tests: present.map(|(test, at)| (test.id, at)).collect(),
             runs: run_ids.iter().copied().zip(0..).collect(),
@@ -73,7 +73,7 @@ impl Analysis {
 
     /// The test's newest results that were not skipped, oldest first.
     pub fn recent(&self, index: &Index, test: Id, count: usize) -> Vec<Mark> {
-        let Some(&test) = index.tests.get(&test) else { return Vec::new() };
+        let Some(test) = index.test(test) else { return Vec::new() };
         let ran = self.results_of(index, test).filter(|seen| seen.outcome != Outcome::Skipped);
         let mut marks: Vec<Mark> = ran.take(count).map(|seen| self.mark(index, seen)).collect();
         marks.reverse();
@@ -81,7 +81,7 @@ impl Analysis {
     }
 
     /// Newest first.
-    pub(super) fn results_of<'a>(&'a self, index: &'a Index, test: TestIndex) -> impl Iterator<Item = Seen<'a>> {
+    pub(crate) fn results_of<'a>(&'a self, index: &'a Index, test: TestIndex) -> impl Iterator<Item = Seen<'a>> {
         let mut searched: Vec<Option<&[u32]>> = vec![None; index.lists.len()];
         (0..self.history.runs.len()).rev().filter_map(move |run| {
             let positions = searched[index.list_of_run[run]].get_or_insert_with(|| self.positions(index, run, test));
@@ -127,7 +127,7 @@ impl Analysis {
 }
 
 impl Index {
-    pub fn has_run(&self, id: Id) -> bool {
-        self.runs.contains_key(&id)
+    pub(crate) fn test(&self, id: Id) -> Option<TestIndex> {
+        self.tests.get(&id).copied()
     }
 }

@@ -106,7 +106,7 @@ impl Analysis {
     pub fn select_runs<'a>(&self, index: &Index, rows: &'a [RunRow], query: &RunQuery) -> Vec<&'a RunRow> {
         let outcome_of = |at: usize, row: &RunRow| {
             let failed = match (query.test, &query.suite) {
-                (Some(test), _) => match self.result_in(index, at, *index.tests.get(&test)?)?.outcome {
+                (Some(test), _) => match self.result_in(index, at, index.test(test)?)?.outcome {
                     Outcome::Skipped => return None,
                     outcome => outcome != Outcome::Passed,
                 },

@@ -60,7 +60,7 @@ pub struct DimensionRate {
 impl Analysis {
     /// `changes` and `advice` are those of the whole history.
     pub fn test_detail(&self, index: &Index, id: Id, changes: &[Change], advice: &[Advice]) -> Option<TestDetail> {
-        let test = *index.tests.get(&id)?;
+        let test = index.test(id)?;
         let mut results: Vec<_> =
             self.results_of(index, test).filter(|seen| seen.outcome != Outcome::Skipped).collect();
         results.reverse();

@@ -4,7 +4,7 @@ use model::{Category, Origin, Reports, RunOutcome};
 use crate::{Build, analyse, build, builds, error, failure, green};
 
 fn explain(history: &[Build], accused: &Build) -> Vec<ExplainedFailure> {
-    analyse(history.iter().chain([accused]).cloned()).explain(&[accused.0.run.id()]).failures
+    analyse(history.iter().chain([accused]).cloned()).explain(std::slice::from_ref(&accused.0.run)).failures
 }
 
 #[track_caller]

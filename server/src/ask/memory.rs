@@ -10,19 +10,18 @@ use std::{
     time::{Duration, Instant},
 };
 
+use analysis::Analysis;
 use anyhow::Result;
-use model::{Filter, History, Time, Window};
+use model::{Filter, History, Run, Time, Window};
 use store::{HistoryLoader, Selection};
 use tokio::sync::{Mutex as AsyncMutex, Semaphore};
 
-use super::{Snapshot, compute};
+use super::{Snapshot, compute, snapshot::Whole};
 use crate::{app::App, failures};
 
 /// The default window, and some slack for questions that start a little earlier.
 const RESIDENT_DAYS: u32 = Window::DEFAULT_DAYS + 7;
 const KEPT_FILTERS: usize = 24;
-/// Above this many results, analysing again takes long enough that a reader is given the last answer meanwhile.
-const LARGE_HISTORY: usize = 500_000;
 /// How soon a large history is analysed again while runs keep arriving, and how old an answer a reader may get.
 const REFRESH_AFTER: Duration = Duration::from_secs(10);
 const MAX_LAG: Duration = Duration::from_secs(60);
@@ -46,7 +45,17 @@ pub(crate) struct Memory {
 #[derive(Default)]
 struct Resident {
     loader: Option<HistoryLoader>,
-    loaded: Option<(i64, Window, History)>,
+    loaded: Option<Loaded>,
+}
+
+/// The newest weeks of every project.
+#[derive(Clone)]
+struct Loaded {
+    /// The revision of the store that they are at least as new as.
+    revision: i64,
+    since: Time,
+    history: History,
+    projects: Vec<String>,
 }
 
 #[derive(Default)]
@@ -91,9 +100,21 @@ impl Memory {
         *used = Instant::now();
         slot.clone()
     }
+
+    /// Shared with the snapshots that have the same runs.
+    fn whole(&self, history: History) -> Arc<Whole> {
+        let slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = slots.values().filter_map(|(_, slot)| Some(slot.last()?.snapshot.whole.clone()));
+        known.find(|whole| whole.holds_just(&history)).unwrap_or_else(|| Whole::new(history))
+    }
 }
 
 impl Slot {
+    fn last(&self) -> Option<Built> {
+        self.built.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// As [`Self::last`], and it notes whether that is up to date.
     fn at(&self, revision: i64) -> Option<Built> {
         let mut built = self.built.lock().unwrap_or_else(PoisonError::into_inner);
         built.iter_mut().filter(|built| built.revision >= revision).for_each(|built| built.current_at = Instant::now());
@@ -105,7 +126,7 @@ impl App {
     /// The analysis of the runs that a filter selects.
     pub(crate) async fn snapshot(self: &Arc<Self>, filter: &Filter, freshness: Freshness) -> Result<Arc<Snapshot>> {
         if !self.memory.is_resident.load(Ordering::Relaxed) {
-            return self.analyse_once(filter, self.loader(), false).await;
+            return self.single_snapshot(filter).await;
         }
         let (slot, revision) = (self.memory.slot(filter), self.store().await?.revision().await?);
         match slot.at(revision) {
@@ -134,9 +155,12 @@ impl App {
         }
     }
 
-    /// As [`Self::snapshot`], for a single question that needs no durations and no advice.
-    pub(super) async fn snapshot_of_outcomes(&self, filter: &Filter) -> Result<Arc<Snapshot>> {
-        self.analyse_once(filter, self.loader().without_durations(), true).await
+    /// For a single question that needs no advice: it loads no more than the filter selects.
+    pub(super) async fn analyse(&self, filter: &Filter, mut loader: HistoryLoader) -> Result<(Analysis, Window)> {
+        failures::before_reading(self).await?;
+        let selection = self.selection(filter).await?;
+        let (history, filter) = (loader.load(self.store().await?, &selection).await?, filter.clone());
+        compute(move || (Analysis::new(filter.apply(&history)), selection.window)).await
     }
 
     pub(crate) fn loader(&self) -> HistoryLoader {
@@ -144,8 +168,10 @@ impl App {
     }
 
     pub(crate) async fn selection(&self, filter: &Filter) -> Result<Selection> {
-        let newest = self.store().await?.newest_start(filter.project.as_deref()).await?;
-        let window = filter.window(believable(newest));
+        let window = filter.window(match filter.until {
+            Some(until) => until,
+            None => believable(self.store().await?.newest_start(filter.project.as_deref()).await?),
+        });
         Ok(Selection {
             window,
             project: filter.project.clone(),
@@ -154,53 +180,59 @@ impl App {
         })
     }
 
-    async fn analyse_once(&self, filter: &Filter, mut loader: HistoryLoader, is_narrow: bool) -> Result<Arc<Snapshot>> {
-        let store = self.store().await?;
+    async fn single_snapshot(&self, filter: &Filter) -> Result<Arc<Snapshot>> {
         failures::before_reading(self).await?;
-        let selection = self.selection(filter).await?;
-        let selection = if is_narrow { selection } else { of_whole_project(selection) };
-        let (history, filter) = (loader.load(store, &selection).await?, filter.clone());
-        compute(move || analyse(&history, &filter, selection.window)).await
+        let (store, selection) = (self.store().await?, of_whole_project(self.selection(filter).await?));
+        let whole = Whole::new(self.loader().load(store, &selection).await?);
+        let (filter, projects) = (filter.clone(), store.projects().await?);
+        compute(move || Arc::new(Snapshot::new(whole, &filter, selection.window, projects))).await
     }
 
+    /// With an `older` snapshot to catch up with, nobody is waiting for it.
     async fn rebuild(&self, filter: &Filter, slot: &Slot, older: Option<Arc<Snapshot>>) -> Result<Arc<Snapshot>> {
         let _permit = self.memory.builders.acquire().await?;
-        let (store, selection) = (self.store().await?, of_whole_project(self.selection(filter).await?));
-        let (revision, resident, history) = self.resident_history().await?;
-        let history = match selection.window.since >= resident.since {
-            true => history.retaining(|run| selection.window.contains(run.started)),
-            false => self.loader().load(store, &selection).await?,
+        // In this order, or a run stored in between would lie beyond the window of a snapshot that claims to hold it.
+        let Loaded { revision, since, history, projects } = self.resident_history().await?;
+        let selection = of_whole_project(self.selection(filter).await?);
+        let is_selected = |run: &Run| {
+            selection.window.contains(run.started) && filter.project.as_ref().is_none_or(|own| *own == run.key.project)
         };
-        let is_large = history.runs.iter().map(|stored| stored.outcomes.len()).sum::<usize>() > LARGE_HISTORY;
-        let (filter, window) = (filter.clone(), selection.window);
-        let snapshot = compute(move || match older {
-            None => Ok(analyse(&history, &filter, window)),
-            Some(older) => in_the_background(|| {
-                let snapshot = analyse(&history, &filter, window);
-                snapshot.catch_up_with(&older);
-                snapshot
-            }),
+        let whole = self.memory.whole(match selection.window.since >= since {
+            true => history.retaining(is_selected),
+            false => self.loader().load(self.store().await?, &selection).await?,
         });
-        let snapshot = snapshot.await??;
-        let built = Built { snapshot: snapshot.clone(), revision, is_large, current_at: Instant::now() };
+        // Runs of another project, or outside the window, change no answer.
+        let is_untouched = |last: &Arc<Snapshot>| Arc::ptr_eq(&last.whole, &whole) && last.projects == projects;
+        let snapshot = match slot.last().map(|built| built.snapshot).filter(is_untouched) {
+            Some(last) => last,
+            None => {
+                let filter = filter.clone();
+                let analyse = move || Arc::new(Snapshot::new(whole, &filter, selection.window, projects));
+                match older {
+                    None => compute(analyse).await?,
+                    Some(older) => compute(move || in_the_background(analyse, &older)).await??,
+                }
+            }
+        };
+        let built =
+            Built { snapshot: snapshot.clone(), revision, is_large: snapshot.is_large(), current_at: Instant::now() };
         *slot.built.lock().unwrap_or_else(PoisonError::into_inner) = Some(built);
         Ok(snapshot)
     }
 
-    /// The newest weeks of every project, and the revision that they are at least as new as.
-    async fn resident_history(&self) -> Result<(i64, Window, History)> {
+    async fn resident_history(&self) -> Result<Loaded> {
         let (store, mut resident) = (self.store().await?, self.memory.resident.lock().await);
         if resident.loaded.is_none() {
             failures::before_reading(self).await?;
         }
         let revision = store.revision().await?;
-        if let Some(loaded) = resident.loaded.clone().filter(|(loaded, ..)| *loaded == revision) {
-            return Ok(loaded);
+        if let Some(loaded) = resident.loaded.as_ref().filter(|loaded| loaded.revision == revision) {
+            return Ok(loaded.clone());
         }
-        let newest = believable(store.newest_start(None).await?);
-        let window = Window { until: Time::MAX_UTC, ..Window::ending(newest, RESIDENT_DAYS) };
+        let (newest, projects) = tokio::try_join!(store.newest_start(None), store.projects())?;
+        let window = Window { until: Time::MAX_UTC, ..Window::ending(believable(newest), RESIDENT_DAYS) };
         let history = resident.loader.get_or_insert_with(|| self.loader()).load(store, &window.into()).await?;
-        Ok(resident.loaded.insert((revision, window, history)).clone())
+        Ok(resident.loaded.insert(Loaded { revision, since: window.since, history, projects }).clone())
     }
 }
 
@@ -214,11 +246,11 @@ fn of_whole_project(selection: Selection) -> Selection {
     Selection { job: None, branch: None, ..selection }
 }
 
-fn analyse(history: &History, filter: &Filter, window: Window) -> Arc<Snapshot> {
-    Arc::new(Snapshot::new(history, filter, window))
-}
-
 /// On one thread, for work that nobody waits for: the other cores stay free for requests.
-fn in_the_background<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
-    Ok(rayon::ThreadPoolBuilder::new().num_threads(1).build()?.install(work))
+fn in_the_background(analyse: impl FnOnce() -> Arc<Snapshot> + Send, older: &Snapshot) -> Result<Arc<Snapshot>> {
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(1).build()?.install(|| {
+        let snapshot = analyse();
+        snapshot.catch_up_with(older);
+        snapshot
+    }))
 }

@@ -9,6 +9,7 @@ mod verdicts;
 
 pub(crate) use commands::Command;
 pub(crate) use memory::{Freshness, Memory};
+pub(crate) use quarantine::skip_list;
 pub(crate) use snapshot::Snapshot;
 
 /// A question that cannot be answered as it was put. Unlike other errors, its text is for whoever asked.

@@ -10,7 +10,7 @@ use model::{Filter, text};
 use serde::{Deserialize, Serialize};
 
 use super::{Freshness, Refusal, compute};
-use crate::app::App;
+use crate::{app::App, output};
 
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
@@ -24,6 +24,9 @@ impl App {
     /// Every entry, with those that have ended.
     pub(crate) async fn quarantine(self: &Arc<Self>, project: Option<&str>) -> Result<Vec<Row>> {
         let entries = self.store().await?.all::<Stored>(project).await?;
+        if entries.is_empty() {
+            return Ok(Vec::new());
+        }
         let now = Utc::now();
         let live = entries.iter().filter(|Stored(entry)| entry.expires > now);
         let filter = Filter {
@@ -32,15 +35,11 @@ impl App {
             ..Filter::default()
         };
         let snapshot = self.snapshot(&filter, Freshness::Recent).await?;
-        compute(move || entries.into_iter().map(|Stored(entry)| snapshot.analysis.quarantine_row(entry, now)).collect())
-            .await
-    }
-
-    /// The active entries, in the form that a test runner takes.
-    pub(crate) async fn skip_list(self: &Arc<Self>, project: Option<&str>, runner: Runner) -> Result<String> {
-        let rows = self.quarantine(project).await?;
-        Ok(runner
-            .skipping(&rows.iter().filter(|row| row.state == State::Active).map(|row| &row.entry).collect::<Vec<_>>()))
+        compute(move || {
+            let row = |Stored(entry)| snapshot.analysis.quarantine_row(&snapshot.index(), entry, now);
+            entries.into_iter().map(row).collect()
+        })
+        .await
     }
 
     pub(super) async fn add_to_quarantine(&self, test: &TestRow, reason: String, days: u32) -> Result<Entry> {
@@ -77,6 +76,12 @@ impl App {
     pub(super) async fn remove_from_quarantine(&self, entry: &Entry) -> Result<()> {
         Ok(self.store().await?.remove::<Stored>(&entry.project, &entry.id.to_string()).await?)
     }
+}
+
+/// The active entries, as the text that a test runner takes.
+pub(crate) fn skip_list(runner: Runner, rows: &[Row]) -> String {
+    let active: Vec<_> = rows.iter().filter(|row| row.state == State::Active).map(|row| &row.entry).collect();
+    output::printable(&runner.skipping(&active)) + "\n"
 }
 
 /// The one item that has this id or this name, or else the one that has it as a part of its name.

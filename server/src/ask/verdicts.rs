@@ -22,37 +22,34 @@ impl App {
         at: Option<Time>,
         freshness: Freshness,
     ) -> Result<Health> {
-        let (store, now) = (self.store().await?, at.or(filter.until).unwrap_or_else(Utc::now));
+        let (past, now) = (at.or(filter.until), Utc::now());
         let project = self.project_with(filter, branch).await?;
         // On the hour, so that a server can use one analysis for many questions.
-        let mut until =
-            at.or(filter.until).unwrap_or_else(|| now.duration_round_up(TimeDelta::hours(1)).unwrap_or(now));
+        let on_the_hour = |time: Time| time.duration_round_up(TimeDelta::hours(1)).unwrap_or(time);
+        let end = past.unwrap_or_else(|| on_the_hour(now));
         // A branch that went quiet before the window is stale, and its last runs say since when.
-        let newest = store.newest_start_on(project.as_deref(), branch, until).await?;
-        if let Some(newest) =
-            newest.filter(|newest| *newest < Window::ending(until, filter.days.unwrap_or(Window::DEFAULT_DAYS)).since)
-        {
-            until = newest;
-        }
-        // A source's state is that of the present, and says nothing about an earlier time.
-        let doubts = match at.or(filter.until) {
-            Some(_) => Vec::new(),
-            None => self.lagging_sources(project.as_deref()).await?,
-        };
+        let start = Window::ending(end, filter.days.unwrap_or(Window::DEFAULT_DAYS)).since;
+        let newest = self.store().await?.newest_start_on(project.as_deref(), branch, end).await?;
+        let until = newest.filter(|newest| *newest < start).map_or(end, on_the_hour);
+
         let filter = Filter { project, branch: None, until: Some(until), ..filter.clone() };
-        let (snapshot, app, branch) = (self.snapshot(&filter, freshness).await?, self.clone(), branch.to_owned());
-        let mut health = compute(move || snapshot.analysis.health(&branch, now, &app.config.health)).await?;
+        let snapshot = self.snapshot(&filter, freshness).await?;
+        let only_project = if let [only] = &snapshot.projects[..] { Some(only) } else { None };
+        // A source's state is that of the present, and says nothing about an earlier time.
+        let doubts = match past {
+            Some(_) => Vec::new(),
+            None => self.lagging_sources(filter.project.as_ref().or(only_project).map(String::as_str)).await?,
+        };
+        let (app, branch) = (self.clone(), branch.to_owned());
+        let judge = move || snapshot.analysis.health(&branch, past.unwrap_or(now), &app.config.health);
+        let mut health = compute(judge).await?;
         doubts.into_iter().for_each(|doubt| health.mark_stale(doubt));
         Ok(health)
     }
 
     /// A sentence for each source whose stored runs cannot be taken for the present.
     async fn lagging_sources(&self, project: Option<&str>) -> Result<Vec<String>> {
-        let project = match project {
-            Some(named) => Some(named.to_owned()),
-            None => <[String; 1]>::try_from(self.store().await?.projects().await?).ok().map(|[only]| only),
-        };
-        let statuses = sources::statuses(self, project.as_deref()).await?;
+        let statuses = sources::statuses(self, project).await?;
         let doubt = |source: &sources::SourceStatus| {
             format!("Runs may be missing: the state of the source {} is \"{}\".", source.name, source.state.label())
         };
@@ -137,9 +134,8 @@ impl App {
             until: Some(until),
             ..Filter::default()
         };
-        let (snapshot, ids) =
-            (self.snapshot(&filter, Freshness::Exact).await?, runs.iter().map(Run::id).collect::<Vec<_>>());
-        compute(move || snapshot.analysis.explain(&ids)).await
+        let (snapshot, runs) = (self.snapshot(&filter, Freshness::Exact).await?, runs.to_vec());
+        compute(move || snapshot.analysis.explain(&runs)).await
     }
 }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use analysis::{
     Advice, Comparison, Explanation, Health,
     patch::Patch,
+    quarantine,
     views::{Facets, RunDetail, TestDetail},
 };
 use anyhow::Result;
 use model::{Filter, Id, Run};
-use tokio::sync::OnceCell;
 
 use super::{Params, Service, params::invalid};
 use crate::{
@@ -70,11 +70,7 @@ impl Asked {
     pub(super) async fn facets(&self) -> Result<Arc<Facets>> {
         let Filter { project, days, since, until, .. } = self.filter.clone();
         let snapshot = self.snapshot_of(&Filter { project, days, since, until, ..Filter::default() }).await?;
-        let gather = async || {
-            let (projects, snapshot) = (self.app().store().await?.projects().await?, snapshot.clone());
-            compute(move || Arc::new(Facets { projects, ..Facets::clone(&snapshot.facets()) })).await
-        };
-        snapshot.remember("", |_| OnceCell::<Arc<Facets>>::new()).get_or_try_init(gather).await.cloned()
+        compute(move || snapshot.facets()).await
     }
 
     /// Under the filter as it is given, as a gate needs it.
@@ -84,8 +80,8 @@ impl Asked {
 
     /// The project and the verdict of the first few branches.
     pub(super) async fn branches(&self, most: usize) -> Result<Vec<(String, Arc<Health>)>> {
-        let (snapshot, has_projects) = (self.snapshot().await?, self.facets().await?.projects.len() > 1);
-        let mut verdicts = Vec::new();
+        let snapshot = self.snapshot().await?;
+        let (has_projects, mut verdicts) = (snapshot.projects.len() > 1, Vec::new());
         let branches =
             compute(move || snapshot.remember("", |snapshot| snapshot.analysis.branches_by_project())).await?;
         for (project, branch) in branches.iter().take(most) {
@@ -109,6 +105,11 @@ impl Asked {
         let detail =
             compute(move || snapshot.analysis.test_detail(&snapshot.index(), id, &snapshot.changes(), &advice));
         detail.await?.ok_or_else(|| not_in_window("test", id))
+    }
+
+    pub(super) async fn quarantine(&self) -> Result<Vec<quarantine::Row>> {
+        let project = self.filter.project.as_deref();
+        self.service.within_limits(&format!("quarantine {project:?}"), self.app().quarantine(project)).await
     }
 
     pub(super) async fn advice_with_patch(&self) -> Result<(Advice, Patch)> {

@@ -8,7 +8,7 @@ use std::{
 
 use analysis::{
     Comparison, GroupRow, RegionCoverage, RegionRow, RunRow, SuiteRow,
-    views::{Clusters, Day, Facets, Index, SkuRow, TestCatalog},
+    views::{Clusters, Day, Facets, SkuRow, TestCatalog},
 };
 use anyhow::{Result, anyhow};
 
@@ -42,10 +42,6 @@ fn shared<T>(table: &Table<T>) -> Result<Arc<T>> {
 }
 
 impl Snapshot {
-    pub(super) fn index(&self) -> Arc<Index> {
-        self.remember("", |snapshot| snapshot.analysis.index())
-    }
-
     pub(super) fn catalog(&self) -> Arc<TestCatalog> {
         self.remember("", |snapshot| TestCatalog::new(snapshot.tests()))
     }
@@ -54,8 +50,9 @@ impl Snapshot {
         self.remember("", |snapshot| snapshot.analysis.runs())
     }
 
+    /// The projects are all that are stored.
     pub(super) fn facets(&self) -> Arc<Facets> {
-        self.remember("", |snapshot| snapshot.analysis.facets())
+        self.remember("", |snapshot| Facets { projects: snapshot.projects.clone(), ..snapshot.analysis.facets() })
     }
 
     pub(super) fn days(&self) -> Arc<Vec<Day>> {
@@ -97,7 +94,7 @@ impl Snapshot {
         self.memo(format!("{branch:?} {against:?}"), || self.analysis.compare(branch, against))
     }
 
-    /// Takes one of the snapshot's own slots, however many keys there are.
+    /// As [`Self::remember`], under a key that a reader chooses.
     fn memo<T: Any + Send + Sync>(&self, key: String, work: impl FnOnce() -> T) -> Arc<T> {
         let memo = self.remember("", |_| Memo::<OnceLock<Arc<T>>>::default());
         memo.slot(key).get_or_init(|| Arc::new(work())).clone()

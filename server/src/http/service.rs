@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use analysis::{Health, quarantine};
+use analysis::Health;
 use anyhow::Result;
 use model::{Filter, Time};
 use tokio::sync::{Mutex as AsyncMutex, Semaphore};
@@ -18,12 +18,9 @@ use crate::{app::App, ask::Freshness};
 /// A question that takes longer than this is having history analysed for it.
 const SLOW: Duration = Duration::from_millis(250);
 const MAX_SLOW_QUESTIONS: usize = 4;
-/// With no new run, only the clock changes a verdict, and it does so by days.
-const VERDICT_LIFE: Duration = Duration::from_secs(60);
+/// How long a verdict is kept. With no new run, only the clock and the state of a source can change it.
+const VERDICT_LIFE: Duration = Duration::from_secs(3);
 const COSTLY: Duration = Duration::from_millis(10);
-const MAX_LAG: Duration = Duration::from_secs(3);
-
-type Slots<T> = Memo<AsyncMutex<Option<T>>>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("The server is busy. Try again in a moment.")]
@@ -37,27 +34,23 @@ pub(crate) struct Service {
     /// History is loaded, and no signal has come.
     pub(super) is_ready: AtomicBool,
     slow_questions: Mutex<HashSet<String>>,
-    /// Each with the revision of the store that it was judged at.
-    verdicts: Slots<(i64, Kept<Health>)>,
-    quarantines: Slots<Kept<Vec<quarantine::Row>>>,
+    verdicts: Memo<AsyncMutex<Option<Verdict>>>,
 }
 
-/// An answer that took some work.
-struct Kept<T> {
-    answer: Arc<T>,
+struct Verdict {
+    health: Arc<Health>,
+    /// Of the store, before it was worked out.
+    revision: i64,
     made: Instant,
     took: Duration,
 }
 
-impl<T> Kept<T> {
-    async fn of(work: impl Future<Output = Result<T>>) -> Result<Self> {
-        let began = Instant::now();
-        Ok(Self { answer: Arc::new(work.await?), made: Instant::now(), took: began.elapsed() })
-    }
-
-    /// Whether it is too soon to work it out again, whatever has changed. A cheap answer never lags.
-    fn may_lag(&self) -> bool {
-        self.took > COSTLY && self.made.elapsed() < (20 * self.took).min(MAX_LAG)
+impl Verdict {
+    fn stands(&self, revision: i64, freshness: Freshness) -> bool {
+        let age = self.made.elapsed();
+        // For browsing, a costly one takes at most a twentieth of the time. A cheap one never lags.
+        let may_lag = freshness == Freshness::Recent && self.took > COSTLY && age < 20 * self.took;
+        age < VERDICT_LIFE && (self.revision >= revision || may_lag)
     }
 }
 
@@ -80,7 +73,6 @@ impl Service {
             is_ready: false.into(),
             slow_questions: Mutex::default(),
             verdicts: Memo::default(),
-            quarantines: Memo::default(),
         })
     }
 
@@ -120,33 +112,19 @@ impl Service {
         let question = format!("health {filter:?} {at:?}");
         let slot = self.verdicts.slot(format!("{question} {freshness:?} {branch}"));
         let judge = async {
-            let revision = self.app.store().await?.revision().await?;
+            let store = self.app.store().await?;
+            let asked_at = store.revision().await?;
             let mut slot = slot.lock().await;
-            let stands = |(judged, known): &&(i64, Kept<Health>)| {
-                (*judged >= revision && known.made.elapsed() < VERDICT_LIFE)
-                    || (freshness == Freshness::Recent && known.may_lag())
-            };
-            if let Some((_, known)) = slot.as_ref().filter(stands) {
-                return Ok(known.answer.clone());
+            if let Some(known) = slot.as_ref().filter(|known| known.stands(asked_at, freshness)) {
+                return Ok(known.health.clone());
             }
-            let judged = Kept::of(self.app.health(&filter, branch, at, freshness)).await?;
-            Ok(slot.insert((revision, judged)).1.answer.clone())
+            // Read again after the wait, so that this one verdict serves all who have come meanwhile.
+            let (began, revision) = (Instant::now(), store.revision().await?);
+            let health = Arc::new(self.app.health(&filter, branch, at, freshness).await?);
+            *slot = Some(Verdict { health: health.clone(), revision, made: Instant::now(), took: began.elapsed() });
+            Ok(health)
         };
         self.within_limits(&question, judge).await
-    }
-
-    /// Each entry's state takes a walk over the results since it began.
-    pub(super) async fn quarantine(&self, project: Option<&str>) -> Result<Arc<Vec<quarantine::Row>>> {
-        let question = format!("quarantine {project:?}");
-        let slot = self.quarantines.slot(question.clone());
-        let list = async {
-            let mut slot = slot.lock().await;
-            match slot.as_ref().filter(|known| known.may_lag()) {
-                Some(known) => Ok(known.answer.clone()),
-                None => Ok(slot.insert(Kept::of(self.app.quarantine(project)).await?).answer.clone()),
-            }
-        };
-        self.within_limits(&question, list).await
     }
 }
 

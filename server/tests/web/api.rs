@@ -116,6 +116,31 @@ fn lists_are_paged_tagged_compressed_and_exported() {
 }
 
 #[test]
+fn an_answer_holds_every_run_that_was_stored_before_the_question() {
+    let flakescope = history::plain();
+    let server = flakescope.serve();
+    let get = |path: &str| server.get(&format!("/api/v1{path}")).json();
+    let store_red_run = |project: &str, build: &str| {
+        let flags = ["--project", project, "--job", "e2e", "--branch", "release-1", "--run-id", build];
+        flakescope.write("red.xml", "<testsuite name='shop'><testcase name='login'><failure/></testcase></testsuite>");
+        flakescope.ask(&[&["ingest", "junit", "red.xml"], &flags[..]].concat());
+    };
+    let verdict = || get("/health?project=default&branch=release-1")["verdict"].clone();
+    assert_eq!((verdict(), &get("/filters?project=default")["projects"]), (json!("healthy"), &json!(["default"])));
+
+    store_red_run("other", "1");
+    assert_eq!(verdict(), "healthy");
+    assert_eq!(get("/filters?project=default")["projects"], json!(["default", "other"]));
+
+    for (build, expected) in [("a", "flaky"), ("b", "flaky"), ("c", "broken")] {
+        store_red_run("default", build);
+        assert_eq!(verdict(), expected);
+        let explained = get(&format!("/runs/{}/explanation", first_id(&server, "/runs?project=default")));
+        assert_eq!(explained["runs"][0]["build"], build);
+    }
+}
+
+#[test]
 fn a_bad_parameter_is_named() {
     let flakescope = Flakescope::new();
     let server = flakescope.serve();

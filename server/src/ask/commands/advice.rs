@@ -63,7 +63,8 @@ pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exi
     let Recommendations { advice: standing, mut questions } = app.advice(&snapshot).await?;
     if args.questions {
         questions.truncate(args.limit.unwrap_or(usize::MAX));
-        app.format.print_rows(&questions, || questions_table(&questions).note(scope(&snapshot)))?;
+        app.format
+            .print_rows(&questions, || questions_table(&questions).note(scope(&snapshot.analysis, snapshot.window)))?;
         return Ok(Exit::Yes);
     }
     for id in &args.ids {
@@ -101,7 +102,7 @@ pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exi
                 .into_iter()
                 .filter(|(count, ..)| *count > 0)
                 .map(|(count, how, what)| format!(" {how} {}.", text::count(count, what)));
-            prose.paragraph(scope(&snapshot) + &hints.collect::<String>());
+            prose.paragraph(scope(&snapshot.analysis, snapshot.window) + &hints.collect::<String>());
         }
         prose
     })?;

@@ -8,7 +8,7 @@ use strum::VariantNames;
 
 use crate::{
     app::App,
-    ask::quarantine::pick,
+    ask::quarantine::{pick, skip_list},
     cli::Exit,
     output::{
         self, Cell,
@@ -50,15 +50,13 @@ impl Command {
         let project = app.project.as_deref();
         match self {
             Self::List { runner: Some(runner) } => {
-                output::print(&format!("{}\n", output::printable(&app.skip_list(project, runner).await?)))?;
+                output::print(&skip_list(runner, &app.quarantine(project).await?))?;
                 return Ok(Exit::Yes);
             }
             Self::List { runner: None } => {}
             Self::Add { test, reason, days } => {
-                let tests = app
-                    .snapshot_of_outcomes(&Filter { project: app.project.clone(), ..Filter::default() })
-                    .await?
-                    .tests();
+                let filter = Filter { project: app.project.clone(), ..Filter::default() };
+                let tests = app.analyse(&filter, app.loader().without_durations()).await?.0.tests();
                 let test = pick(&tests, &test, |row| (row.id, &row.name))?;
                 app.add_to_quarantine(test, reason, days).await?;
                 let is_python =

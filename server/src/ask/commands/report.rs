@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
+use analysis::Analysis;
 use anyhow::{Result, bail};
-use model::text;
+use model::{Window, text};
 use serde::Serialize;
 
 use super::tables;
 use crate::{
     app::App,
-    ask::{Freshness, Snapshot},
     cli::Exit,
     filter::FilterArgs,
     output::{Format, Table},
@@ -64,13 +64,14 @@ pub(super) async fn run(app: &Arc<App>, args: Args) -> Result<Exit> {
         bail!("--by goes with `report rates`");
     }
     let filter = args.filter.into_filter(app.project.as_deref());
-    let snapshot = match args.report {
-        Report::Changes => app.snapshot(&filter, Freshness::Exact).await?,
-        _ => app.snapshot_of_outcomes(&filter).await?,
-    };
+    let loader = if args.report == Report::Changes { app.loader() } else { app.loader().without_durations() };
+    let (analysis, window) = app.analyse(&filter, loader).await?;
     let is_short = matches!(app.format, Format::Text | Format::Markdown) && !args.all && args.limit.is_none();
-    let printer = Printer { format: app.format, limit: args.limit.or(is_short.then_some(SHORT)), snapshot: &snapshot };
-    let analysis = &snapshot.analysis;
+    let printer = Printer {
+        format: app.format,
+        limit: args.limit.or(is_short.then_some(SHORT)),
+        scope: scope(&analysis, window),
+    };
     match args.report {
         Report::Tests => {
             let rows = analysis.tests();
@@ -90,30 +91,35 @@ pub(super) async fn run(app: &Arc<App>, args: Args) -> Result<Exit> {
     Ok(Exit::Yes)
 }
 
-struct Printer<'a> {
+struct Printer {
     format: Format,
     limit: Option<usize>,
-    snapshot: &'a Snapshot,
+    scope: String,
 }
 
-impl Printer<'_> {
+impl Printer {
     fn print<R: Serialize>(&self, rows: &[R], table: impl FnOnce(&[R]) -> Table) -> Result<()> {
         let shown = &rows[..self.limit.map_or(rows.len(), |limit| limit.min(rows.len()))];
         let more = (shown.len() < rows.len()).then(|| format!("{} more: use --all.", rows.len() - shown.len()));
-        self.format.print_rows(shown, || table(shown).note(more).note(scope(self.snapshot)))
+        self.format.print_rows(shown, || table(shown).note(more).note(self.scope.clone()))
     }
 }
 
 /// Which runs an answer rests on, so that an empty or old one is not mistaken for good news.
-pub(super) fn scope(snapshot: &Snapshot) -> String {
-    let (runs, day) = (&snapshot.analysis.history().runs, |time: model::Time| time.format("%Y-%m-%d"));
+pub(super) fn scope(analysis: &Analysis, window: Window) -> String {
+    let runs = &analysis.history().runs;
     match runs.first().zip(runs.last()) {
         Some((first, last)) => {
-            format!("From {}, {} to {}.", text::count(runs.len(), "run"), day(first.run.started), day(last.run.started))
+            format!(
+                "From {}, {} to {}.",
+                text::count(runs.len(), "run"),
+                first.run.started.date_naive(),
+                last.run.started.date_naive()
+            )
         }
         None => format!(
             "No stored run up to {} matches. Check the filters, or reach further back with --days.",
-            day(snapshot.window.until)
+            window.until.date_naive()
         ),
     }
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use analysis::{BranchVerdict, Comparison, Explanation, FailureVerdict, Health, TestDifference};
+use analysis::{BranchVerdict, Explanation, FailureVerdict, Health, TestDifference};
 use anyhow::{Context, Result};
 use model::{Filter, Id, RunOutcome, Time, text};
 
@@ -55,7 +55,8 @@ pub(super) async fn compare(app: &Arc<App>, args: CompareArgs) -> Result<Exit> {
     let filter = args.filter.into_filter(app.project.as_deref());
     let branch = filter.branch.clone().context("name the branch with --branch")?;
     let filter = Filter { project: app.project_with(&filter, &branch).await?, branch: None, ..filter };
-    let comparison: Comparison = app.snapshot_of_outcomes(&filter).await?.analysis.compare(&branch, &args.against);
+    let (analysis, _) = app.analyse(&filter, app.loader().without_durations()).await?;
+    let comparison = analysis.compare(&branch, &args.against);
     app.format.print_prose(&comparison, &comparison.tests, || {
         let mut prose = Prose::default();
         prose.paragraph(&comparison.summary);

@@ -22,7 +22,7 @@ use super::{
     parameter::*,
 };
 use crate::{
-    ask::{Freshness, Snapshot},
+    ask::{Freshness, Snapshot, skip_list},
     http::{
         Asked, Params, Service,
         asked::{GRID_COLUMNS, MAX_BRANCHES, not_in_window},
@@ -136,11 +136,10 @@ fn about_tests() -> Vec<Question> {
             array_of::<quarantine::Row>,
             &[RUNNER, PROJECT, LIST],
             |asked| async move {
-                let rows = asked.service.quarantine(asked.filter.project.as_deref()).await?;
+                let rows = asked.quarantine().await?;
                 let listed = Answer::list(&rows, &asked.params)?;
                 let Some(runner) = asked.params.choice::<quarantine::Runner>("for")? else { return Ok(listed) };
-                let active = rows.iter().filter(|row| row.state == quarantine::State::Active).map(|row| &row.entry);
-                Ok(Answer::text(crate::output::printable(&runner.skipping(&active.collect::<Vec<_>>())) + "\n"))
+                Ok(Answer::text(skip_list(runner, &rows)))
             },
         ),
     ]

@@ -31,7 +31,7 @@ pub(super) async fn one(visit: Visit) -> Result<String> {
 }
 
 pub(super) async fn quarantine(Visit { asked, ui, .. }: Visit) -> Result<String> {
-    let rows = asked.service.quarantine(asked.filter.project.as_deref()).await?;
+    let rows = asked.quarantine().await?;
     Ok(render(&Quarantine { ui: &ui, page: Paged::new(&rows, asked.params.offset()?, ROWS) })?)
 }
 

@@ -11,8 +11,6 @@ use web::{
 use super::{ROWS, Visit};
 use crate::http::asked::not_in_window;
 
-/// Explaining a run analyses the month before it. Above this many results, that waits until it is asked for.
-const EXPLAINED_UNASKED: usize = 500_000;
 const FAILURES_OF_A_RUN: usize = 200;
 
 pub(super) async fn regions(visit: Visit) -> Result<String> {
@@ -60,8 +58,8 @@ pub(super) async fn runs(visit: Visit) -> Result<String> {
 
 pub(super) async fn run(visit: Visit) -> Result<String> {
     let (run, detail, snapshot) = visit.asked.run().await?;
-    let results: usize = snapshot.analysis.history().runs.iter().map(|stored| stored.outcomes.len()).sum();
-    let is_wanted = visit.asked.params.flag("explain")? || results <= EXPLAINED_UNASKED;
+    // Explaining a run analyses the month before it.
+    let is_wanted = visit.asked.params.flag("explain")? || !snapshot.is_large();
     let explanation = match is_wanted && (detail.run.failed > 0 || run.outcome != RunOutcome::Passed) {
         true => Some(visit.asked.explain(&[run]).await?),
         false => None,
