@@ -2,12 +2,14 @@
 
 import json
 import random
+import time
 from pathlib import Path
 
 TESTS = 5_000
 JOBS = 4
 DAY = 86_400
-NEWEST = 1_780_000_000
+# Recent, since the health of a branch without recent runs takes no work.
+NEWEST = int(time.time()) - DAY
 GROUPS = ("apps", "auth", "autoscaling", "network", "node", "scheduling", "storage", "windows")
 REGIONS = ("us-east-1", "us-west-2", "eu-west-1", "eu-central-1", "ap-south-1")
 

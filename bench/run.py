@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import corpus
@@ -70,21 +71,27 @@ def serve_while_ingesting(flakescope: Flakescope, more: Path) -> None:
         threading.Thread(target=deque, args=(server.stderr, 0), daemon=True).start()
         first = http.client.HTTPConnection(address)
         test, run = (json.loads(get(first, f"/api/v1/{rows}?limit=1"))[0]["id"] for rows in ("tests", "runs"))
-        paths = [*PAGES, f"/tests/{test}", f"/runs/{run}", *(f"/api/v1/{route}" for route in ROUTES)]
+        # These never lag behind the newest run, so they cost the most.
+        verdicts = ["/api/v1/health?branch=main", f"/api/v1/runs/{run}/explanation"]
+        paths = [*PAGES, f"/tests/{test}", f"/runs/{run}", *(f"/api/v1/{route}" for route in ROUTES), *verdicts]
         for path in paths:
             get(first, path)
         ingest = flakescope.start("ingest", "prow", more)
 
-        def client(offset: int) -> list[float]:
-            connection, times = http.client.HTTPConnection(address), list[float]()
+        def client(offset: int) -> list[tuple[str, float]]:
+            connection, times = http.client.HTTPConnection(address), list[tuple[str, float]]()
             while ingest.poll() is None:
-                times.append(seconds(lambda: get(connection, paths[(offset + len(times)) % len(paths)])))
+                path = paths[(offset + len(times)) % len(paths)]
+                times.append((path, seconds(partial(get, connection, path))))
             return times
 
         with ThreadPoolExecutor(CLIENTS) as pool:
             times = [each for own in pool.map(client, range(CLIENTS)) for each in own]
-        cuts = [1000 * cut for cut in statistics.quantiles(times, n=100)]
-        print(f"serving: {len(times)} requests, median {cuts[49]:.0f} ms, p95 {cuts[94]:.0f} ms, p99 {cuts[98]:.0f} ms")
+        for label, chosen in (("all", paths), ("verdicts", verdicts)):
+            took = [1000 * each for path, each in times if path in chosen]
+            cuts = statistics.quantiles(took, n=100)
+            figures = f"median {cuts[49]:.0f} ms, p95 {cuts[94]:.0f} ms, p99 {cuts[98]:.0f} ms"
+            print(f"serving, {label}: {len(took)} requests, {figures}")
     finally:
         server.kill()
 
@@ -109,6 +116,8 @@ def main() -> None:
             )
             print(f"{part}: ingest {took:.2f} s in {memory:.0f} MB, {asked}")
         print(f"size: {whole.database.stat().st_size / builds / corpus.TESTS:.1f} bytes a result")
+        took, memory = whole.run("export", root / "results.parquet")
+        print(f"export: {took:.2f} s in {memory:.0f} MB")
         whole.run("ingest", "prow", root / "older")
         print(f"with older history: report tests {whole.ask('report', 'tests'):.2f} s")
         serve_while_ingesting(whole, root / "newer")

@@ -77,10 +77,11 @@ impl Store {
 
     /// When the newest run of a branch itself started, up to some time.
     pub async fn newest_start_on(&self, project: Option<&str>, branch: &str, until: Time) -> Result<Option<Time>> {
-        let sql = "SELECT max(started_ms) FROM runs
-                   WHERE project = coalesce($1, project) AND branch = $2 AND pull IS NULL AND started_ms <= $3";
+        let sql = "SELECT started_ms FROM runs
+                   WHERE project = coalesce($1, project) AND branch = $2 AND pull IS NULL AND started_ms <= $3
+                   ORDER BY started_ms DESC LIMIT 1";
         let query = sqlx::query_scalar(sql).bind(project.map(sql::text)).bind(sql::text(branch));
-        let newest: Option<i64> = query.bind(until.timestamp_millis()).fetch_one(&self.readers).await?;
+        let newest = query.bind(until.timestamp_millis()).fetch_optional(&self.readers).await?;
         Ok(newest.and_then(Time::from_timestamp_millis))
     }
 
@@ -92,8 +93,13 @@ impl Store {
     }
 
     pub async fn projects(&self) -> Result<Vec<String>> {
-        let mut projects: Vec<String> =
-            sqlx::query_scalar("SELECT DISTINCT project FROM runs").fetch_all(&self.readers).await?;
+        // It jumps through the index from one project to the next, where DISTINCT would read every run.
+        let sql = "WITH RECURSIVE projects (name) AS (
+                       SELECT min(project) FROM runs
+                       UNION ALL
+                       SELECT (SELECT min(project) FROM runs WHERE project > name) FROM projects WHERE name IS NOT NULL)
+                   SELECT name FROM projects WHERE name IS NOT NULL";
+        let mut projects: Vec<String> = sqlx::query_scalar(sql).fetch_all(&self.readers).await?;
         projects.sort();
         Ok(projects)
     }

@@ -76,8 +76,7 @@ impl HistoryLoader {
         if epoch != self.epoch {
             *self = Self { epoch, skip_durations: self.skip_durations, ..Self::new(std::mem::take(&mut self.renames)) };
         }
-        let selected: Vec<(i64, i64)> =
-            selection.query("SELECT id, revision FROM runs WHERE {selected}").fetch_all(&mut *tx).await?;
+        let selected = select(&mut tx, selection).await?;
         let current: HashSet<(i64, i64)> = selected.iter().copied().collect();
         self.runs.retain(|id, (revision, _)| current.contains(&(*id, *revision)));
         self.test_lists.retain(|_, list| Arc::strong_count(list) > 1);
@@ -171,6 +170,17 @@ impl HistoryLoader {
         });
         self.index_by_number.insert(number, index);
     }
+}
+
+/// The id and revision of each selected run, oldest first. They come as one value, as in [`HistoryLoader::fetch`].
+async fn select(db: &mut AnyConnection, selection: &Selection) -> Result<Vec<(i64, i64)>> {
+    let statement =
+        "SELECT '[' || coalesce(string_agg('[' || started_ms || ',' || id || ',' || revision || ']', ','), '') || ']'
+                     FROM runs WHERE {selected}";
+    let (json,): (String,) = selection.query(statement).fetch_one(db).await?;
+    let mut runs: Vec<(i64, i64, i64)> = serde_json::from_str(&json)?;
+    runs.sort_unstable();
+    Ok(runs.into_iter().map(|(_, id, revision)| (id, revision)).collect())
 }
 
 fn unpack((row, tests): (Row, Arc<[TestIndex]>)) -> Result<(i64, (i64, Arc<StoredRun>))> {

@@ -23,14 +23,13 @@ impl From<Window> for Selection {
 }
 
 impl Selection {
-    /// `statement` with `{selected}` replaced by the condition on `runs`, and their order: oldest first.
+    /// `statement` with `{selected}` replaced by the condition on `runs`.
     pub(crate) fn query<R: for<'r> FromRow<'r, AnyRow>>(
         &self,
         statement: &'static str,
     ) -> QueryAs<'static, Any, R, AnyArguments> {
         let selected = "started_ms BETWEEN $1 AND $2
-                        AND ($3 IS NULL OR project = $3) AND ($4 IS NULL OR job = $4) AND ($5 IS NULL OR branch = $5)
-                        ORDER BY started_ms";
+                        AND ($3 IS NULL OR project = $3) AND ($4 IS NULL OR job = $4) AND ($5 IS NULL OR branch = $5)";
         let Self { window, project, job, branch } = self;
         let query = sqlx::query_as(AssertSqlSafe(statement.replace("{selected}", selected)));
         let query = query.bind(window.since.timestamp_millis()).bind(window.until.timestamp_millis());
@@ -43,7 +42,9 @@ impl Store {
     pub async fn slices(&self, selection: &Selection, results: usize) -> Result<Vec<Window>> {
         /// Loading a run costs about as much as this many results, even where it has none.
         const RUN: usize = 250;
-        let query = selection.query("SELECT started_ms, size FROM runs JOIN results ON run_id = id WHERE {selected}");
+        let query = selection.query(
+            "SELECT started_ms, size FROM runs JOIN results ON run_id = id WHERE {selected} ORDER BY started_ms",
+        );
         let runs: Vec<(i64, i64)> = query.fetch_all(&self.readers).await?;
         let (mut slices, mut held) = (Vec::<Window>::new(), 0);
         for (started, size) in runs.into_iter().filter_map(|(ms, size)| Some((Time::from_timestamp_millis(ms)?, size)))

@@ -74,7 +74,7 @@ impl Progress {
             ))
             .into());
         }
-        let normalizer = app.normalizer()?;
+        let normalizer = app.normalizer();
         let arm = |side: &Side| {
             // With its name, by which the redaction knows a secret.
             let redacted = |(key, value): (String, String)| {

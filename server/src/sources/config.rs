@@ -124,15 +124,9 @@ impl Entry {
             ("app_key_env", self.app_key_env.is_some(), github),
             ("webhook_secret_env", self.webhook_secret_env.is_some(), github),
         ];
-        if let Some((key, ..)) = keys.iter().find(|(_, is_set, fits)| *is_set && !fits) {
-            return Err(format!("`{key}` does not apply to this kind of source"));
-        }
-        // Error messages name these variables, so a secret that was put here by mistake must not get that far.
-        let is_variable =
-            |name: &String| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
-        match [&self.token_env, &self.app_key_env, &self.webhook_secret_env].into_iter().flatten().all(is_variable) {
-            true => Ok(()),
-            false => Err("a key that ends in `_env` takes the NAME of an environment variable, not its value".into()),
+        match keys.iter().find(|(_, is_set, fits)| *is_set && !fits) {
+            Some((key, ..)) => Err(format!("`{key}` does not apply to this kind of source")),
+            None => Ok(()),
         }
     }
 

@@ -22,12 +22,23 @@ const FLAGS: &str = "command line";
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Store one run from report files of any supported format
+    #[command(after_help = "Examples:
+  flakescope ingest junit reports/ --job e2e --run-id 17 --branch main
+  flakescope ingest junit --each 'archive/*.zip' --job nightly")]
     Junit(JunitArgs),
     /// Store Prow builds from a bucket or a folder
+    #[command(after_help = "Examples:
+  flakescope ingest prow gs://BUCKET/logs/JOB --days 14
+  flakescope ingest prow ./copy-of-bucket")]
     Prow(ProwArgs),
     /// Store the columns of TestGrid tabs
+    #[command(after_help = "Examples:
+  flakescope ingest testgrid 'https://HOST/DASHBOARD#TAB' --follow
+  flakescope ingest testgrid table.json.gz --branch main")]
     Testgrid(TestGridArgs),
     /// Store the jobs of a repository's GitHub Actions workflows; reads GITHUB_TOKEN and GITHUB_API_URL
+    #[command(after_help = "Examples:
+  flakescope ingest github acme/shop --workflow e2e.yaml --job 'e2e*'")]
     Github(GitHubArgs),
 }
 

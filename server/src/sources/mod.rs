@@ -29,17 +29,34 @@ use crate::{admin, app::App, cli::Exit};
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Write a config for a GitHub repository, a Prow job or a TestGrid dashboard
+    #[command(after_help = "Examples:
+  flakescope init acme/shop
+  flakescope init gs://BUCKET/logs/JOB --output -")]
     Init(init::Args),
     /// Store what is new in every source of the config
+    #[command(after_help = "Examples:
+  flakescope sync
+  flakescope sync periodic-e2e --full")]
     Sync(sync::Args),
     /// Show when each source was last read, and what went wrong
+    #[command(after_help = "Examples:
+  flakescope status
+  flakescope status --format json")]
     Status,
     /// Store runs from reports, a Prow bucket, TestGrid or GitHub Actions
     #[command(subcommand)]
+    #[command(after_help = "Examples:
+  flakescope ingest junit reports/ --job e2e --branch main
+  flakescope ingest prow gs://BUCKET/logs/JOB")]
     Ingest(Box<ingest::Command>),
     /// Send one run's reports to a flakescope server
+    #[command(after_help = "Examples:
+  flakescope upload reports/ --url https://SERVER --region eastus")]
     Upload(Box<upload::Args>),
     /// Print the cases of one report, and store nothing
+    #[command(after_help = "Examples:
+  flakescope parse junit.xml --all
+  flakescope parse - --format json < report.json")]
     Parse(parse::Args),
 }
 
