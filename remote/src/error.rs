@@ -35,11 +35,11 @@ pub enum Fault {
 }
 
 impl Error {
-    pub fn at(url: &Url, fault: Fault) -> Self {
+    pub(crate) fn at(url: &Url, fault: Fault) -> Self {
         Self { place: format!("{}{}", url.origin().ascii_serialization(), url.path()), fault, advice: None }
     }
 
-    pub fn setting(name: impl Into<String>, what: impl fmt::Display) -> Self {
+    pub(crate) fn setting(name: impl Into<String>, what: impl fmt::Display) -> Self {
         Self { place: name.into(), fault: Fault::Setting(what.to_string()), advice: None }
     }
 
@@ -60,6 +60,15 @@ impl Error {
             Fault::Status { code, .. } => matches!(code, 408 | 429 | 500 | 502..=504),
             Fault::RateLimited { .. } | Fault::Unreachable(_) | Fault::Broken(_) | Fault::Unexpected(_) => true,
             Fault::TooLarge { .. } | Fault::Setting(_) | Fault::Disk(_) => false,
+        }
+    }
+
+    /// Whether the server may have acted on the request all the same.
+    pub fn may_have_had_effect(&self) -> bool {
+        match self.fault {
+            Fault::Status { code, .. } => code >= 500,
+            Fault::RateLimited { .. } | Fault::Unreachable(_) | Fault::Setting(_) => false,
+            Fault::Broken(_) | Fault::Unexpected(_) | Fault::TooLarge { .. } | Fault::Disk(_) => true,
         }
     }
 

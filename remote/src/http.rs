@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use url::Url;
 
-use crate::{Download, Error, Fault, Request, Response};
+use crate::{Download, Error, Fault, Request, Response, request::Bound};
 
 const MAX_REDIRECTS: usize = 5;
 const IN_MEMORY_BYTES: usize = 2 << 20;
@@ -78,7 +78,7 @@ impl Http {
     }
 
     /// How many requests the service last said were left, if it says so.
-    pub fn remaining_requests(&self) -> Option<u64> {
+    pub(crate) fn remaining_requests(&self) -> Option<u64> {
         self.limits().remaining
     }
 
@@ -91,7 +91,7 @@ impl Http {
     }
 
     /// A reply that `decode` refuses, such as a proxy's error page, is tried again like any passing fault.
-    pub async fn send_and<T>(
+    pub(crate) async fn send_and<T>(
         &self,
         request: &Request,
         decode: impl Fn(Response) -> Result<T, Error>,
@@ -133,10 +133,10 @@ impl Http {
         let mut reply = self.follow_redirects(request).await.map_err(fail)?;
         let (status, headers) = (reply.status(), reply.headers().clone());
         if status.is_success() || status == 304 {
-            let body = download(&mut reply, request.limit, request.clip).await.map_err(fail)?;
+            let body = download(&mut reply, request.bound).await.map_err(fail)?;
             return Ok(Response { status: status.as_u16(), url: request.url.clone(), headers, body });
         }
-        let body = download(&mut reply, ERROR_BODY_BYTES, true).await.unwrap_or_else(|_| Download::new(0));
+        let body = download(&mut reply, Bound::First(ERROR_BODY_BYTES)).await.unwrap_or_else(|_| Download::new(0));
         let mut response = Response { status: status.as_u16(), url: request.url.clone(), headers, body };
         let message = explanation(&response.text().unwrap_or_default());
         match rate_limit_end(response.status, &response.headers, &message) {
@@ -183,8 +183,9 @@ impl Http {
     }
 }
 
-async fn download(reply: &mut reqwest::Response, limit: u64, clip: bool) -> Result<Download, Fault> {
-    if !clip && reply.content_length().is_some_and(|length| length > limit) {
+async fn download(reply: &mut reqwest::Response, bound: Bound) -> Result<Download, Fault> {
+    let (Bound::AtMost(limit) | Bound::First(limit)) = bound;
+    if matches!(bound, Bound::AtMost(_)) && reply.content_length().is_some_and(|length| length > limit) {
         return Err(Fault::TooLarge { limit });
     }
     let disk = |error: io::Error| Fault::Disk(error.to_string());
@@ -193,10 +194,10 @@ async fn download(reply: &mut reqwest::Response, limit: u64, clip: bool) -> Resu
         let fitting = chunk.len().min(usize::try_from(room).unwrap_or(usize::MAX));
         body.write_all(&chunk[..fitting]).map_err(disk)?;
         room -= fitting as u64;
-        match (fitting < chunk.len(), clip) {
-            (true, true) => break,
-            (true, false) => return Err(Fault::TooLarge { limit }),
-            (false, _) => {}
+        match bound {
+            _ if fitting == chunk.len() => {}
+            Bound::First(_) => break,
+            Bound::AtMost(_) => return Err(Fault::TooLarge { limit }),
         }
     }
     body.rewind().map_err(disk)?;

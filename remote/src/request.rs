@@ -15,6 +15,13 @@ const DEFAULT_LIMIT: u64 = 256 << 20;
 /// A whole body, in memory while it is small and in a temporary file after that.
 pub type Download = SpooledTempFile;
 
+/// How many bytes of a reply's body are taken.
+#[derive(Clone, Copy)]
+pub(crate) enum Bound {
+    AtMost(u64),
+    First(u64),
+}
+
 #[derive(Clone)]
 pub struct Request {
     pub(crate) method: Method,
@@ -22,8 +29,7 @@ pub struct Request {
     pub(crate) headers: Vec<(&'static str, String)>,
     pub(crate) token: Option<Secret>,
     pub(crate) body: Option<Bytes>,
-    pub(crate) limit: u64,
-    pub(crate) clip: bool,
+    pub(crate) bound: Bound,
     pub(crate) repeatable: bool,
     pub(crate) redirects_are_signed: bool,
     alias: Option<String>,
@@ -39,8 +45,7 @@ impl Request {
             headers: Vec::new(),
             token: None,
             body: None,
-            limit: DEFAULT_LIMIT,
-            clip: false,
+            bound: Bound::AtMost(DEFAULT_LIMIT),
             redirects_are_signed: false,
             alias: None,
         }
@@ -90,12 +95,12 @@ impl Request {
 
     /// A longer body is an error.
     pub fn at_most(self, limit: u64) -> Self {
-        Self { limit, clip: false, ..self }
+        Self { bound: Bound::AtMost(limit), ..self }
     }
 
     /// The rest of a longer body is not fetched.
-    pub fn first(self, limit: u64) -> Self {
-        Self { limit, clip: true, ..self }
+    pub fn first(self, count: u64) -> Self {
+        Self { bound: Bound::First(count), ..self }
     }
 
     /// The reply redirects to a URL that carries its own permission, so the token stays behind even on one host.
@@ -107,19 +112,19 @@ impl Request {
 /// A reply of 2xx or 304, with its body complete.
 #[derive(Debug)]
 pub struct Response {
-    pub status: u16,
+    pub(crate) status: u16,
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub body: Download,
 }
 
 impl Response {
-    pub fn header(&self, name: &str) -> Option<&str> {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
 
     /// An empty body reads as `null`.
-    pub fn json<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
+    pub(crate) fn json<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
         let text = self.text()?;
         serde_json::from_str(if text.is_empty() { "null" } else { &text }).map_err(|error| {
             let what = match text.trim_start().starts_with('<') {

@@ -4,16 +4,42 @@ use std::{
     io::Write,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::Arc,
 };
 
-use crate::{Error, Home};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Home, Suite};
+
+/// The full id of a commit, which Git can take for neither an option nor a branch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Commit(String);
+
+impl Commit {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Commit {
+    type Error = Error;
+
+    fn try_from(id: String) -> Result<Self, Error> {
+        match matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            true => Ok(Self(id.to_lowercase())),
+            false => Err(Error::Invalid(format!("{id:?} is not the full id of a commit"))),
+        }
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Checkout {
     /// Where commands start.
-    pub folder: PathBuf,
-    pub commit: Option<String>,
-    pub branch: Option<String>,
+    pub(crate) folder: PathBuf,
+    pub commit: Option<Commit>,
+    pub(crate) branch: Option<String>,
+    _worktree: Option<Arc<Worktree>>,
 }
 
 impl Checkout {
@@ -21,38 +47,43 @@ impl Checkout {
     pub fn present(home: &Home) -> Self {
         let folder = home.config_folder().to_owned();
         let ask = |arguments| git(&folder, arguments, "").ok().filter(|answer| !answer.is_empty());
-        Self { commit: ask(&["rev-parse", "HEAD"]), branch: ask(&["branch", "--show-current"]), folder }
+        let commit = ask(&["rev-parse", "HEAD"]).and_then(|id| id.try_into().ok());
+        Self { commit, branch: ask(&["branch", "--show-current"]), folder, _worktree: None }
+    }
+
+    /// Where a suite runs on that commit with the diff applied, or without a commit the folder as it is. It blocks.
+    pub fn prepare(home: &Home, suite: &Suite, commit: Option<&Commit>, diff: &str) -> Result<Self, Error> {
+        match commit {
+            None => Ok(Self::present(home)),
+            Some(commit) if suite.is_local() => Self::in_worktree(home, commit, diff),
+            // A CI service makes its own checkout, and needs only the id.
+            Some(commit) => Ok(Self { commit: Some(commit.clone()), ..Self::default() }),
+        }
+    }
+
+    /// Fetches the commit from `origin` if it is not here.
+    fn in_worktree(home: &Home, commit: &Commit, diff: &str) -> Result<Self, Error> {
+        let (repository, id) = (home.config_folder(), commit.as_str());
+        if git(repository, &["cat-file", "-e", &format!("{id}^{{commit}}")], "").is_err() {
+            git(repository, &["fetch", "--no-tags", "origin", id], "")?;
+        }
+        let prefix = git(repository, &["rev-parse", "--show-prefix"], "")?;
+        let root = home.folder("worktrees")?.join(format!("{:08x}", rand::random::<u32>()));
+        git(repository, &["worktree", "add", "--detach", &root.to_string_lossy(), id], "")?;
+        let worktree = Arc::new(Worktree { root, home: home.clone() });
+        if !diff.is_empty() {
+            git(&worktree.root, &["apply", &format!("--directory={prefix}"), "-"], diff)?;
+        }
+        let folder = worktree.root.join(&prefix);
+        Ok(Self { folder, commit: Some(commit.clone()), branch: None, _worktree: Some(worktree) })
     }
 }
 
 /// A scratch copy of one commit, which is removed when this is dropped. The user's own files are not touched.
 #[derive(Debug)]
-pub struct Worktree {
-    pub checkout: Checkout,
+struct Worktree {
     root: PathBuf,
     home: Home,
-}
-
-impl Worktree {
-    /// Fetches the commit from `origin` if it is not here.
-    pub fn at(home: &Home, commit: &str, diff: &str) -> Result<Self, Error> {
-        if commit.len() < 40 || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(Error::Invalid(format!("{commit:?} is not the full id of a commit")));
-        }
-        let repository = home.config_folder();
-        if git(repository, &["cat-file", "-e", &format!("{commit}^{{commit}}")], "").is_err() {
-            git(repository, &["fetch", "--no-tags", "origin", commit], "")?;
-        }
-        let prefix = git(repository, &["rev-parse", "--show-prefix"], "")?;
-        let root = home.folder("worktrees")?.join(format!("{:08x}", rand::random::<u32>()));
-        git(repository, &["worktree", "add", "--detach", &root.to_string_lossy(), commit], "")?;
-        let checkout = Checkout { folder: root.join(&prefix), commit: Some(commit.into()), branch: None };
-        let worktree = Self { checkout, root, home: home.clone() };
-        if !diff.is_empty() {
-            git(&worktree.root, &["apply", &format!("--directory={prefix}"), "-"], diff)?;
-        }
-        Ok(worktree)
-    }
 }
 
 impl Drop for Worktree {

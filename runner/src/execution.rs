@@ -4,7 +4,7 @@ use model::{Dimension, Run, text};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checkout, Error, Suite};
+use crate::{Checkout, Commit, Error, Suite};
 
 /// What differs from the suite as the config has it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,16 +50,16 @@ impl Settings {
 /// One run of a suite that is yet to happen.
 #[derive(Clone, Debug)]
 pub struct Execution {
-    pub suite_name: String,
+    pub(crate) suite_name: String,
     pub suite: Arc<Suite>,
     /// Unique, short and safe in DNS, for its cluster.
     pub name: String,
     /// Its value of each key of the matrix.
     pub cell: BTreeMap<String, String>,
-    pub overrides: BTreeMap<String, String>,
+    overrides: BTreeMap<String, String>,
     /// Stored with its run, beside the matrix's values.
     pub labels: BTreeMap<String, String>,
-    pub checkout: Checkout,
+    pub(crate) checkout: Checkout,
     /// The only tests that matter, if the suite can skip the others.
     pub tests: Vec<String>,
 }
@@ -100,7 +100,7 @@ impl Execution {
     pub(crate) fn fill(&self, template: &str) -> String {
         let value = |key: &str| match key {
             "name" => self.name.clone(),
-            "commit" => self.checkout.commit.clone().unwrap_or_default(),
+            "commit" => self.checkout.commit.as_ref().map_or("", Commit::as_str).into(),
             "focus" => self.focus(),
             _ => self.cell.get(key).cloned().unwrap_or_default(),
         };

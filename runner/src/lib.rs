@@ -3,6 +3,7 @@
 mod checkout;
 mod ci;
 mod execution;
+mod finished;
 mod home;
 mod local;
 mod suite;
@@ -10,14 +11,15 @@ mod suite;
 use std::{io, path::PathBuf, sync::Arc};
 
 use ingest::normalize::Normalizer;
-use model::{Origin, Run, RunKey, RunRecord, Trigger};
+use model::{Origin, Run, RunKey, Trigger};
 use tokio_util::sync::CancellationToken;
 
-pub use checkout::{Checkout, Worktree};
+pub use checkout::{Checkout, Commit};
 pub use execution::{Execution, Settings, is_variable_name};
+pub use finished::{Conclusion, Ending, Finished};
 pub use home::Home;
 pub use local::Cleanup;
-pub use suite::{Gangway, Suite, Workflow};
+pub use suite::Suite;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -42,31 +44,8 @@ impl Error {
     }
 }
 
-/// How an execution came to its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Ending {
-    /// The command ran to its end, and the results say how it went.
-    Completed,
-    SetupFailed,
-    /// The shell could not find the command, or could not execute it.
-    NotStarted,
-    TimedOut,
-    Interrupted,
-}
-
-#[derive(Debug)]
-pub struct Finished {
-    pub ending: Ending,
-    /// One, or one for each job of a workflow.
-    pub records: Vec<RunRecord>,
-    /// A file here, or a page of the CI service.
-    pub log: String,
-    pub cleanup: Option<Cleanup>,
-}
-
 /// Is told an execution's name and what it is doing now.
-pub type Progress = Box<dyn Fn(&str, &str) + Send + Sync>;
+type Progress = Box<dyn Fn(&str, &str) + Send + Sync>;
 
 pub struct Runner {
     pub home: Home,
@@ -101,7 +80,7 @@ impl Runner {
             origin: Origin::Runner,
             trigger: Trigger::Experiment,
             branch: execution.checkout.branch.clone(),
-            commit: execution.checkout.commit.clone(),
+            commit: execution.checkout.commit.as_ref().map(|commit| commit.as_str().into()),
             started: chrono::Utc::now(),
             ..Run::default()
         };

@@ -8,6 +8,9 @@ use crate::{Error, execution::placeholders};
 /// What every template may use besides the matrix's keys.
 const BUILT_IN: [&str; 3] = ["name", "commit", "focus"];
 
+/// The start of a `reports` glob that is about the execution's own folder.
+pub(crate) const IN_ARTIFACTS: &str = "$ARTIFACTS/";
+
 /// `[suites.NAME]`. Commands come only from here.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,15 +27,15 @@ pub struct Suite {
     pub timeout: Duration,
     /// For `collect`, and for each attempt at `cleanup`.
     #[serde(with = "humantime_serde")]
-    pub cleanup_timeout: Duration,
+    pub(crate) cleanup_timeout: Duration,
     /// Between SIGTERM and SIGKILL.
     #[serde(with = "humantime_serde")]
-    pub grace: Duration,
+    pub(crate) grace: Duration,
     pub matrix: BTreeMap<String, Vec<String>>,
     /// Values may hold `{KEY}` for a key of the matrix, `{name}`, `{commit}` and `{focus}`.
-    pub env: BTreeMap<String, String>,
+    env: BTreeMap<String, String>,
     /// The job that its runs are stored under, and whose history says what to expect. By default, its own name.
-    pub job: Option<String>,
+    job: Option<String>,
     pub github: Option<Workflow>,
     pub prow: Option<Gangway>,
 }
@@ -49,21 +52,21 @@ pub struct Workflow {
     pub git_ref: String,
     /// Templates, as in `env`.
     #[serde(default)]
-    pub inputs: BTreeMap<String, String>,
+    inputs: BTreeMap<String, String>,
     #[serde(default = "default_poll", with = "humantime_serde")]
-    pub poll: Duration,
+    pub(crate) poll: Duration,
 }
 
 /// Run it as a periodic Prow job, with `env` added to the job's own.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Gangway {
-    pub gangway: Url,
+    pub(crate) gangway: Url,
     pub job: String,
     #[serde(default = "default_token_env")]
-    pub token_env: String,
+    pub(crate) token_env: String,
     #[serde(default = "default_poll", with = "humantime_serde")]
-    pub poll: Duration,
+    pub(crate) poll: Duration,
 }
 
 fn default_poll() -> Duration {
@@ -115,21 +118,13 @@ impl Suite {
 
     /// Whether its executions write their reports to one place, and so must take turns.
     pub fn shares_reports(&self) -> bool {
-        self.reports.as_ref().is_some_and(|glob| !glob.contains("{name}") && !glob.starts_with("$ARTIFACTS"))
+        self.reports.as_ref().is_some_and(|glob| !glob.contains("{name}") && !glob.starts_with(IN_ARTIFACTS))
     }
 
     pub fn check(&self, name: &str) -> Result<(), Error> {
         let invalid = |what: String| Err(Error::Invalid(format!("[suites.{name}] {what}")));
-        if [
-            self.command.as_ref().is_some_and(|command| !command.trim().is_empty()),
-            self.github.is_some(),
-            self.prow.is_some(),
-        ]
-        .iter()
-        .filter(|is_set| **is_set)
-        .count()
-            != 1
-        {
+        let has_command = self.command.as_ref().is_some_and(|command| !command.trim().is_empty());
+        if [has_command, self.github.is_some(), self.prow.is_some()].into_iter().filter(|is_set| *is_set).count() != 1 {
             return invalid("needs exactly one of `command`, `github` and `prow`".into());
         }
         if !self.is_local()

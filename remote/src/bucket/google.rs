@@ -52,7 +52,7 @@ fn secret<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Secret, D::Error
 }
 
 impl GoogleCredentials {
-    pub fn from_env() -> Result<Option<Self>, Error> {
+    pub(super) fn from_env() -> Result<Option<Self>, Error> {
         if let Some(token) = variable("GOOGLE_OAUTH_ACCESS_TOKEN") {
             Ok(Some(Self::of(Kind::AccessToken(Secret::new(token)))))
         } else if let Some(file) = variable(FILE_VARIABLE) {

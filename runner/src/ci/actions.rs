@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{poll, read, within};
-use crate::{Ending, Error, Execution, Finished, Runner, Workflow};
+use crate::{Ending, Error, Execution, Finished, Runner, suite::Workflow};
 
 /// How many polls a dispatched run gets to show up in the list.
 const POLLS_TO_APPEAR: u32 = 20;
@@ -38,8 +38,7 @@ pub(crate) async fn dispatch_workflow(
     workflow: &Workflow,
     stop: &CancellationToken,
 ) -> Result<Finished, Error> {
-    let missing =
-        || Error::Invalid(format!("the suite runs in {}: add that repository to [[sources]]", workflow.repository));
+    let missing = || Error::Invalid(format!("the runner has no client for {}", workflow.repository));
     let client = runner.github.as_ref().ok_or_else(missing)?;
     runner.say(execution, "dispatching the workflow");
     // Not interruptible: a run whose id is unknown could not be cancelled.
@@ -94,7 +93,7 @@ async fn dispatch(client: &GitHub, execution: &Execution, workflow: &Workflow) -
     };
     match sent {
         Ok(Some(dispatched)) => return Ok(dispatched.workflow_run_id),
-        Err(error) if error.status().is_some_and(|status| status < 500) => return Err(error.into()),
+        Err(error) if !error.may_have_had_effect() => return Err(error.into()),
         // It gave no id, or the reply was lost. Sending it again could start a second run, so look for the first.
         Ok(None) | Err(_) => {}
     }

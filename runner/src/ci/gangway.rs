@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use ingest::sources::{Cursor, prow};
 use model::Secret;
 use remote::{Http, Method, Policy, Request};
@@ -6,7 +8,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{poll, read, within};
-use crate::{Ending, Error, Execution, Finished, Gangway, Runner};
+use crate::{Ending, Error, Execution, Finished, Runner, suite::Gangway};
 
 /// Proxies differ in how they spell the fields.
 #[derive(Deserialize)]
@@ -35,8 +37,7 @@ pub(crate) async fn start_prow_job(
         Request::new(method, url).bearer(Some(token.clone()))
     };
     // Gangway refuses an empty value.
-    let envs: std::collections::BTreeMap<_, _> =
-        execution.variables().into_iter().filter(|(_, value)| !value.is_empty()).collect();
+    let envs: BTreeMap<_, _> = execution.variables().into_iter().filter(|(_, value)| !value.is_empty()).collect();
     let body = json!({"job_name": gangway.job, "job_execution_type": "PERIODIC", "pod_spec_options": {"envs": envs}});
     runner.say(execution, "starting the Prow job");
     let started: JobExecution = http.json(&request(Method::POST, None).json(&body)?).await?;
@@ -47,6 +48,7 @@ pub(crate) async fn start_prow_job(
     let over = poll(gangway.poll, || async { Ok(Some(http.json::<JobExecution>(&status).await?).filter(is_over)) });
     let job = match within(execution, stop, over).await {
         Ok(job) => job?,
+        // Gangway aborts jobs only in bulk, by their state, type, cluster and start, which could hit other people's.
         Err(ending) => {
             let log = format!("Prow job {}, which Gangway cannot stop: abort it on Prow's own page", started.id);
             runner.say(execution, &format!("no longer following {log}"));
@@ -58,12 +60,7 @@ pub(crate) async fn start_prow_job(
         return Ok(Finished { ending: Ending::NotStarted, records: Vec::new(), log, cleanup: None });
     };
     let access = prow::Access { http, service: None, deck: None };
-    let records =
-        read(
-            runner,
-            execution,
-            |feed| async move { prow::ingest(&feed, &access, &location, &mut Cursor::default()).await },
-        )
-        .await?;
+    let source = |feed| async move { prow::ingest(&feed, &access, &location, &mut Cursor::default()).await };
+    let records = read(runner, execution, source).await?;
     Ok(Finished { ending: Ending::Completed, records, log: job.job_url, cleanup: None })
 }

@@ -6,7 +6,7 @@ mod gangway;
 use std::time::Duration;
 
 use ingest::sources::{Feed, Labels, Message};
-use model::{Dimension, Run, RunRecord, Time, Trigger};
+use model::{Run, RunRecord, Time, Trigger};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -45,7 +45,7 @@ async fn read<T, F: Future<Output = Result<T, ingest::sources::Error>>>(
 ) -> Result<Vec<RunRecord>, Error> {
     let mut labelled = Run::default();
     execution.label(&mut labelled);
-    let (region, dimensions): (Option<Dimension>, _) = (labelled.region, labelled.dimensions);
+    let Run { region, dimensions, .. } = labelled;
     let labels = Labels { project: runner.project.clone(), branch: None, region, dimensions };
     let (feed, mut messages) = Feed::new(runner.normalizer.clone(), labels, Time::UNIX_EPOCH, chrono::Utc::now());
     let collect = async {

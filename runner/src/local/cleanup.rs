@@ -13,7 +13,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::shell::{Exit, Shell};
+use super::shell::{Exit, Shell, Stage};
 use crate::{Error, Home, Runner};
 
 const FOLDER: &str = "owed";
@@ -83,7 +83,7 @@ impl Debt {
         if let Some(command) = &self.owed.command {
             for wait in [Duration::ZERO].into_iter().chain(RETRY_AFTER) {
                 tokio::time::sleep(wait).await;
-                error = match shell.run("cleanup", command, self.owed.timeout, &CancellationToken::new()).await {
+                error = match shell.run(Stage::Cleanup, command, self.owed.timeout, &CancellationToken::new()).await {
                     Exit::Status(0) => None,
                     Exit::Status(status) => Some(format!("it ended with exit status {status}")),
                     Exit::TimedOut | Exit::Interrupted => Some("it timed out".into()),

@@ -66,19 +66,15 @@ async fn copy(pipe: Receiver, mut file: Bounded, mut orders: mpsc::UnboundedRece
     loop {
         let order = tokio::select! {
             biased;
-            order = orders.recv() => match order {
-                Some(order) => Some(order),
-                None => return,
-            },
-            _ = pipe.readable() => None,
-        };
-        if order.is_none() {
-            if let Ok(length) = pipe.try_read(&mut buffer) {
-                file.write(&buffer[..length]);
+            order = orders.recv() => order,
+            _ = pipe.readable() => {
+                if let Ok(length) = pipe.try_read(&mut buffer) {
+                    file.write(&buffer[..length]);
+                }
+                tokio::task::yield_now().await;
+                continue;
             }
-            tokio::task::yield_now().await;
-            continue;
-        }
+        };
         // Straight from the pipe, since the runtime may not have heard yet that there is something in it.
         for _ in 0..DRAIN_READS {
             let Ok(length @ 1..) = rustix::io::read(&pipe, &mut buffer) else { break };
@@ -90,7 +86,7 @@ async fn copy(pipe: Receiver, mut file: Bounded, mut orders: mpsc::UnboundedRece
                 file.write_tail();
                 let _ = done.send(());
             }
-            None => {}
+            None => return file.write_tail(),
         }
     }
 }

@@ -6,10 +6,10 @@ mod reports;
 mod shell;
 mod strays;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use ingest::sources::files;
-use model::{Phase, RunOutcome, Step, text};
+use model::{Outcome, Phase, Reports, RunOutcome, Step, text};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -18,7 +18,7 @@ pub(crate) use self::cleanup::is_owed_in;
 use self::{
     cleanup::{Debt, Owed},
     reports::Watch,
-    shell::{Exit, Shell},
+    shell::{Exit, Shell, Stage},
 };
 use crate::{Ending, Error, Execution, Finished, Runner};
 
@@ -58,7 +58,7 @@ pub(crate) async fn execute(
     let has_failed = run.steps.iter().any(|step| step.failed);
     if let Some(collect) = suite.collect.as_ref().filter(|_| has_failed && ending != Ending::Interrupted) {
         runner.say(execution, "collecting logs");
-        shell.run("collect", collect, suite.cleanup_timeout, stop).await;
+        shell.run(Stage::Collect, collect, suite.cleanup_timeout, stop).await;
     }
 
     shell.flush().await;
@@ -69,10 +69,9 @@ pub(crate) async fn execute(
     };
     // Before the cleanup, which may remove them.
     let normalizer = runner.normalizer.clone();
-    let read = tokio::task::spawn_blocking(move || {
-        files::read_run(&normalizer, run, &watch.sources(!has_failed), Some(verdict))
-    })
-    .await;
+    let read =
+        tokio::task::spawn_blocking(move || files::read_run(&normalizer, run, &watch.sources(verdict), Some(verdict)))
+            .await;
     if suite.cleanup.is_some() {
         runner.say(execution, "cleaning up");
     }
@@ -81,12 +80,11 @@ pub(crate) async fn execute(
     let mut record =
         read.map_err(|error| Error::Lost(format!("the reports of {} could not be read: {error}", execution.name)))?;
     let phase = if matches!(ending, Ending::SetupFailed | Ending::NotStarted) { Phase::Setup } else { Phase::Body };
-    if record.results.is_empty() && record.run.reports == model::Reports::None {
+    if record.results.is_empty() && record.run.reports == Reports::None {
         record.failures.iter_mut().for_each(|failure| failure.phase = phase);
     }
     // A command that hides its exit status has not made a failed test pass.
-    if record.run.outcome == RunOutcome::Passed
-        && record.results.iter().any(|result| result.outcome == model::Outcome::Failed)
+    if record.run.outcome == RunOutcome::Passed && record.results.iter().any(|result| result.outcome == Outcome::Failed)
     {
         record.run.outcome = RunOutcome::Failed;
     }
@@ -101,20 +99,27 @@ async fn run_steps(
     stop: &CancellationToken,
 ) -> Ending {
     let (suite, began) = (&execution.suite, Instant::now());
-    for (label, doing, command) in [("setup", "setting up", &suite.setup), ("command", "running", &suite.command)] {
+    for (stage, doing, command) in
+        [(Stage::Setup, "setting up", &suite.setup), (Stage::Command, "running", &suite.command)]
+    {
         let Some(command) = command else { continue };
         runner.say(execution, doing);
-        let (step_began, left): (_, Duration) = (Instant::now(), suite.timeout.saturating_sub(began.elapsed()));
-        let exit = shell.run(label, command, left, stop).await;
+        let (step_began, left) = (Instant::now(), suite.timeout.saturating_sub(began.elapsed()));
+        let exit = shell.run(stage, command, left, stop).await;
         let limit_s = (exit == Exit::TimedOut).then_some(suite.timeout.as_secs_f64());
         if let Some(limit_s) = limit_s {
             shell.note(&format!("error: timed out after {}", text::duration(limit_s)));
         }
         let failed = !matches!(exit, Exit::Status(0) | Exit::Interrupted);
-        steps.push(Step { text: label.into(), duration_s: Some(step_began.elapsed().as_secs_f64()), limit_s, failed });
+        steps.push(Step {
+            text: stage.to_string(),
+            duration_s: Some(step_began.elapsed().as_secs_f64()),
+            limit_s,
+            failed,
+        });
         match exit {
             Exit::Interrupted => return Ending::Interrupted,
-            _ if failed && label == "setup" => return Ending::SetupFailed,
+            _ if failed && stage == Stage::Setup => return Ending::SetupFailed,
             Exit::Status(126 | 127) => return Ending::NotStarted,
             Exit::TimedOut => return Ending::TimedOut,
             Exit::Status(_) => {}

@@ -8,9 +8,10 @@ use std::{
 };
 
 use ingest::sources::files::Source;
+use model::RunOutcome;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Execution, Runner};
+use crate::{Error, Execution, Runner, suite::IN_ARTIFACTS};
 
 /// A file, and what changes whenever it is written.
 type Stamp = (PathBuf, u64, i64, i64, u64);
@@ -34,7 +35,7 @@ impl Watch {
     ) -> Result<Option<Self>, Error> {
         let pattern = execution.suite.reports.as_ref().map(|glob| {
             let (base, glob) = glob
-                .strip_prefix("$ARTIFACTS/")
+                .strip_prefix(IN_ARTIFACTS)
                 .map_or((execution.checkout.folder.clone(), &**glob), |rest| (folder.join("artifacts"), rest));
             Path::new(&glob::Pattern::escape(&base.to_string_lossy()))
                 .join(execution.fill(glob))
@@ -53,15 +54,15 @@ impl Watch {
         Ok(Some(Self { folder: folder.into(), pattern, before, _turn: turn }))
     }
 
-    /// Where reports are `expected` and there are none, a source that does not exist stands for them, so that the
-    /// run cannot look green.
-    pub(super) fn sources(&self, expected: bool) -> Vec<Source> {
+    /// Where the commands did not fail and yet left no report, a source that does not exist stands for it, so that
+    /// the run cannot look green.
+    pub(super) fn sources(&self, verdict: RunOutcome) -> Vec<Source> {
         let mut sources = vec![Source::from(self.folder.clone())];
         if let Some(pattern) = &self.pattern {
             sources.extend(
                 stamps(pattern).into_iter().filter(|stamp| !self.before.contains(stamp)).map(|stamp| stamp.0.into()),
             );
-            if sources.len() == 1 && expected {
+            if sources.len() == 1 && verdict != RunOutcome::Failed {
                 sources.push(Source {
                     path: self.folder.with_extension("missing"),
                     name: format!("a new report at {pattern}"),

@@ -1,6 +1,13 @@
 //! Runs an execution's commands, each in a process group of its own, and ends all that they start.
 
-use std::{collections::BTreeMap, io, os::unix::process::ExitStatusExt, path::PathBuf, process::Stdio, time::Duration};
+use std::{
+    collections::BTreeMap,
+    io,
+    os::unix::process::ExitStatusExt,
+    path::PathBuf,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
 
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::{
@@ -28,6 +35,16 @@ pub(super) enum Exit {
     Interrupted,
 }
 
+/// Which of a suite's commands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Stage {
+    Setup,
+    Command,
+    Collect,
+    Cleanup,
+}
+
 pub(super) struct Shell {
     name: String,
     folder: PathBuf,
@@ -53,11 +70,11 @@ impl Shell {
         })
     }
 
-    pub(super) async fn run(&mut self, label: &str, command: &str, limit: Duration, stop: &CancellationToken) -> Exit {
+    pub(super) async fn run(&mut self, stage: Stage, command: &str, limit: Duration, stop: &CancellationToken) -> Exit {
         if stop.is_cancelled() {
             return Exit::Interrupted;
         }
-        self.note(&format!("starting the {label}"));
+        self.note(&format!("starting the {stage}"));
         let (mut child, group) = match self.spawn(command) {
             Ok(spawned) => spawned,
             Err(error) => {
@@ -67,12 +84,14 @@ impl Shell {
         };
         let exit = tokio::select! {
             biased;
-            status = child.wait() => Exit::Status(status.map_or(1, |status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)))),
+            status = child.wait() => Exit::Status(status.map_or(1, as_a_shell_gives_it)),
             () = stop.cancelled() => Exit::Interrupted,
             () = sleep(limit) => Exit::TimedOut,
         };
         match exit {
-            Exit::Status(_) if label == "setup" => self.lingering.extend(Some(group).filter(|group| exists(*group))),
+            Exit::Status(_) if stage == Stage::Setup => {
+                self.lingering.extend(Some(group).filter(|group| exists(*group)))
+            }
             // The leader must be reaped meanwhile, or its group would seem to live on.
             _ => drop(tokio::join!(
                 end_groups(vec![group], self.grace),
@@ -80,7 +99,7 @@ impl Shell {
             )),
         }
         if let Exit::Status(status @ 1..) = exit {
-            self.note(&format!("the {label} ended with exit status {status}"));
+            self.note(&format!("the {stage} ended with exit status {status}"));
         }
         exit
     }
@@ -117,6 +136,10 @@ impl Shell {
         groups.append(&mut self.lingering);
         end_groups(groups, self.grace).await;
     }
+}
+
+fn as_a_shell_gives_it(status: ExitStatus) -> i32 {
+    status.code().unwrap_or(128 + status.signal().unwrap_or(0))
 }
 
 fn exists(group: Pid) -> bool {

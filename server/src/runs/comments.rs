@@ -3,7 +3,7 @@
 //! A command runs a pull request's code with the worker's credentials. So it is taken only from someone who could
 //! merge that code, and only for the commit that they can be shown to have seen.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use chrono::{SecondsFormat, TimeDelta, Utc};
@@ -12,7 +12,7 @@ use remote::{Method, github::GitHub};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::queue::{ExecutionRequest, Order, Thread};
+use super::queue::{ExecutionRequest, Thread};
 use crate::{app::App, ask::Refusal};
 
 const USAGE: &str = "write `/flakescope run SUITE KEY=VALUE` or `/flakescope verify ID`";
@@ -72,17 +72,21 @@ pub(super) async fn watch(app: &Arc<App>) {
     if !app.config.runner.comments {
         return;
     }
-    let clients: Vec<_> =
-        app.config.sources.iter().filter_map(|source| Some((source.project(app), source.github()?.ok()?))).collect();
+    // The first source of a repository speaks for it.
+    let mut clients = BTreeMap::new();
+    for source in &app.config.sources {
+        match source.github() {
+            Some(Ok(client)) => {
+                clients.entry(client.repository().as_str().to_lowercase()).or_insert((source.project(app), client));
+            }
+            Some(Err(error)) => tracing::error!(error = format!("{error:#}"), "a source's comments are not read"),
+            None => {}
+        }
+    }
     loop {
-        for (at, (project, client)) in clients.iter().enumerate() {
-            let is_first = clients[..at].iter().all(|(_, other)| other.repository() != client.repository());
-            if is_first && let Err(error) = read_once(app, project, client).await {
-                tracing::warn!(
-                    repository = client.repository().as_str(),
-                    error = format!("{error:#}"),
-                    "cannot read the comments"
-                );
+        for (repository, (project, client)) in &clients {
+            if let Err(error) = read_once(app, project, client).await {
+                tracing::warn!(repository, error = format!("{error:#}"), "cannot read the comments");
             }
         }
         tokio::time::sleep(app.config.runner.comments_every).await;
@@ -176,12 +180,10 @@ async fn obey(
         return Err(Refusal::Invalid(why).into());
     }
     let short = text::short_commit(&head).to_owned();
-    let order = Order {
-        request: ExecutionRequest { project: Some(project.into()), commit: Some(head), ..request },
-        thread: Some(thread.clone()),
-    };
-    let queued = app.enqueue(&format!("comment/{}/{}", thread.repository, comment.id), &order).await?;
-    Ok(queued.map(|(summary, _)| format!("On {short}: {summary}")))
+    let request = ExecutionRequest { project: Some(project.into()), commit: Some(head.try_into()?), ..request };
+    let queued =
+        app.enqueue(format!("comment/{}/{}", thread.repository, comment.id), request, Some(thread.clone())).await?;
+    Ok(Some(format!("On {short}: {}", queued.summary)))
 }
 
 fn parse(words: &[&str]) -> Option<ExecutionRequest> {
@@ -201,10 +203,17 @@ fn parse(words: &[&str]) -> Option<ExecutionRequest> {
 
 /// Tried once: a reply that is lost is a smaller harm than one that is doubled.
 pub(super) async fn reply(app: &App, thread: &Thread, words: &str) {
-    let Some(client) = app.github_source(&thread.repository) else { return };
     let body = json!({"body": format!("**flakescope:** {}", text::markdown(&text::elide(words, 4000)))});
-    if let Err(error) = client.send::<Value>(Method::POST, &format!("issues/{}/comments", thread.number), &body).await {
-        tracing::warn!(repository = thread.repository, pull = thread.number, %error, "cannot reply");
+    let path = format!("issues/{}/comments", thread.number);
+    let send =
+        async { anyhow::Ok(app.github_source(&thread.repository)?.send::<Value>(Method::POST, &path, &body).await?) };
+    if let Err(error) = send.await {
+        tracing::warn!(
+            repository = thread.repository,
+            pull = thread.number,
+            error = format!("{error:#}"),
+            "cannot reply"
+        );
     }
 }
 

@@ -1,16 +1,16 @@
 //! Executing suites, and proving that a change helps: by hand, or from a queue that workers drain.
 
+mod board;
 mod comments;
-mod experiment;
-mod progress;
+mod plan;
 mod queue;
 mod run;
 mod session;
-mod trials;
+mod verification;
 mod verify;
 mod worker;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use actix_web::web::{self, ServiceConfig};
 use anyhow::Result;
@@ -18,6 +18,9 @@ use tokio_util::sync::CancellationToken;
 use utoipa::OpenApi;
 
 use crate::{app::App, cli::Exit};
+
+/// The dimension that marks a run of a pull request's code, and holds its number.
+const PULL_REQUEST: &str = "pull_request";
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -44,14 +47,14 @@ pub(crate) struct Config {
     /// Take `/flakescope` commands from comments in the repositories of the GitHub sources.
     comments: bool,
     #[serde(with = "humantime_serde")]
-    comments_every: std::time::Duration,
+    comments_every: Duration,
     /// The most executions that one request through the service may cost.
     max_runs: usize,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { comments: false, comments_every: std::time::Duration::from_secs(30), max_runs: verify::DEFAULT_MAX_RUNS }
+        Self { comments: false, comments_every: Duration::from_secs(30), max_runs: verify::DEFAULT_MAX_RUNS }
     }
 }
 

@@ -2,15 +2,15 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use actix_web::{HttpResponse, web};
+use actix_web::{HttpResponse, http::StatusCode, web};
 use anyhow::Result;
 use chrono::Utc;
 use model::{Filter, Id, text};
-use runner::{Settings, Suite};
+use runner::{Commit, Settings, Suite};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{experiment::Experiment, progress::Progress};
+use super::verification::{Experiment, Progress};
 use crate::{
     app::App,
     ask::{Freshness, Refusal},
@@ -30,7 +30,8 @@ pub(super) struct ExecutionRequest {
     pub(super) set: BTreeMap<String, String>,
     pub(super) recommendation: Option<Id>,
     /// The full id of the commit to run on. Without one, the worker's checkout as it is.
-    pub(super) commit: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub(super) commit: Option<Commit>,
 }
 
 /// The pull request to tell how it went.
@@ -44,6 +45,8 @@ pub(super) struct Thread {
 pub(super) struct Order {
     pub(super) request: ExecutionRequest,
     pub(super) thread: Option<Thread>,
+    /// The one that was stored when this was queued.
+    pub(super) verification: Option<Id>,
 }
 
 impl store::Job for Order {
@@ -56,9 +59,9 @@ pub(super) enum Work {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Queued {
+pub(super) struct Queued {
     /// What was queued, and what it is likely to cost.
-    summary: String,
+    pub(super) summary: String,
     verification: Option<Id>,
 }
 
@@ -107,34 +110,33 @@ impl App {
             (None, None) => return refuse("name a suite or a recommendation".into()),
         };
         let suite = self.suite(&name)?;
-        match &request.commit {
-            Some(commit) if commit.len() < 40 || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-                refuse("`commit` must be a commit's full id".into())
-            }
-            Some(_) if !suite.is_local() && !suite.passes_on("commit") => {
-                refuse(format!("{name} cannot be pinned to a commit: none of its inputs has {{commit}}"))
-            }
-            _ => Ok(work),
+        if request.commit.is_some() && !suite.is_local() && !suite.passes_on("commit") {
+            return refuse(format!("{name} cannot be pinned to a commit: none of its inputs has {{commit}}"));
         }
+        Ok(work)
     }
 
-    /// None where an order of that name was taken before.
-    pub(super) async fn enqueue(self: &Arc<Self>, name: &str, order: &Order) -> Result<Option<(String, Option<Id>)>> {
-        let (summary, verification) = match self.resolve(&order.request).await? {
-            Work::Run { name, suite, settings } => {
-                (format!("Queued {} of {name}.", text::count(settings.cells(&suite).len(), "run")), None)
+    /// A run is queued once for each `name`, and a verification once for all who ask while it waits or runs.
+    pub(super) async fn enqueue(
+        self: &Arc<Self>,
+        name: String,
+        request: ExecutionRequest,
+        thread: Option<Thread>,
+    ) -> Result<Queued> {
+        let (name, summary, verification) = match self.resolve(&request).await? {
+            Work::Run { name: suite_name, suite, settings } => {
+                (name, format!("Queued {} of {suite_name}.", text::count(settings.cells(&suite).len(), "run")), None)
             }
             Work::Verify(experiment) => {
                 let mut progress =
                     Progress::resume_or_start(self, experiment, None, self.config.runner.max_runs).await?;
-                // Before the task, so that the worker finds it; a second save of the same one changes nothing.
-                if progress.verification().run_ids.is_empty() {
-                    progress.save(self).await?;
-                }
-                (format!("Queued a verification. {}", progress.outlook()), Some(progress.verification().id))
+                // Before the task, so that the worker finds it.
+                let name = progress.await_worker(self).await?;
+                (name, format!("Queued a verification. {}", progress.outlook()), Some(progress.verification().id))
             }
         };
-        Ok(self.store().await?.enqueue(name, order, Utc::now()).await?.then_some((summary, verification)))
+        let is_new = self.store().await?.enqueue(&name, &Order { request, thread, verification }, Utc::now()).await?;
+        Ok(Queued { summary: if is_new { summary } else { "That was queued already.".into() }, verification })
     }
 }
 
@@ -151,6 +153,7 @@ impl App {
         (status = BAD_REQUEST, description = "It asks for what the config does not list", body = Problem, content_type = "application/problem+json"),
         (status = UNAUTHORIZED, description = "The write token is missing or wrong", body = Problem, content_type = "application/problem+json"),
         (status = FORBIDDEN, description = "Writes are off", body = Problem, content_type = "application/problem+json"),
+        (status = PAYLOAD_TOO_LARGE, description = "The body is over 64 KiB", body = Problem, content_type = "application/problem+json"),
         (status = NOT_FOUND, description = "There is no such suite or advice", body = Problem, content_type = "application/problem+json"),
     ),
 )]
@@ -159,16 +162,11 @@ pub(super) async fn request_execution(
     app: web::Data<App>,
     body: web::Payload,
 ) -> Result<HttpResponse, Problem> {
-    let body = body
-        .to_bytes_limited(BODY_BYTES)
-        .await
-        .ok()
-        .and_then(Result::ok)
-        .ok_or_else(|| Problem::bad_request("The body is cut off, or over 64 KiB."))?;
+    let body = body.to_bytes_limited(BODY_BYTES).await;
+    let body = body.map_err(|_| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "The body may be at most 64 KiB."))?;
+    let body = body.map_err(|_| Problem::bad_request("The body was cut off."))?;
     let request = serde_json::from_slice(&body)
         .map_err(|error| Problem::bad_request(format!("The body is no request: {error}.")))?;
     let name = format!("api/{:016x}", rand::random::<u64>());
-    let (summary, verification) =
-        app.into_inner().enqueue(&name, &Order { request, thread: None }).await?.unwrap_or_default();
-    Ok(HttpResponse::Accepted().json(Queued { summary, verification }))
+    Ok(HttpResponse::Accepted().json(app.into_inner().enqueue(name, request, None).await?))
 }

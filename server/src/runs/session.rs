@@ -1,21 +1,18 @@
 //! What `run`, `verify` and the worker share: a runner, its progress on stderr, and the signals that stop it.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
-use anyhow::{Result, bail};
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use anyhow::{Result, anyhow, bail};
 use model::text;
+use remote::github::GitHub;
 use runner::{Cleanup, Execution, Finished, Home, Runner, Suite};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use super::board::{Board, say};
 use crate::{
     app::App,
     ask::Refusal,
@@ -26,7 +23,7 @@ use crate::{
 pub(super) struct Session {
     pub(super) app: Arc<App>,
     pub(super) runner: Runner,
-    pub(super) stop: CancellationToken,
+    stop: CancellationToken,
     board: Arc<Board>,
     has_leaked: AtomicBool,
 }
@@ -40,7 +37,7 @@ impl App {
             };
             return Err(Refusal::NotFound(format!("there is no suite {name:?}. {known}")).into());
         };
-        suite.check(name)?;
+        suite.check(name).map_err(|error| Refusal::Invalid(error.to_string()))?;
         Ok(suite.clone())
     }
 
@@ -48,10 +45,17 @@ impl App {
         Ok(Home::beside(self.config.folder())?)
     }
 
-    /// A client for one of the configured GitHub sources.
-    pub(super) fn github_source(&self, repository: &str) -> Option<remote::github::GitHub> {
-        let mut clients = self.config.sources.iter().filter_map(|source| source.github()?.ok());
-        clients.find(|client| client.repository().as_str().eq_ignore_ascii_case(repository))
+    /// A client with the credentials of the source that reads the repository.
+    pub(super) fn github_source(&self, repository: &str) -> Result<GitHub> {
+        let mut unusable = None;
+        for client in self.config.sources.iter().filter_map(|source| source.github()) {
+            match client {
+                Ok(client) if client.repository().as_str().eq_ignore_ascii_case(repository) => return Ok(client),
+                Ok(_) => {}
+                Err(error) => unusable = Some(error),
+            }
+        }
+        Err(unusable.unwrap_or_else(|| anyhow!("no source reads {repository}: add it to [[sources]]")))
     }
 }
 
@@ -74,32 +78,25 @@ pub(super) fn stop_on_signals() -> Result<CancellationToken> {
     Ok(stop)
 }
 
-/// Unlike `eprintln!`, it does not panic when the terminal has gone, which would skip a cleanup.
-pub(super) fn say(line: &str) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "{}", text::one_line(line));
-}
-
 impl Session {
     pub(super) fn new(app: &Arc<App>, project: &str, suite: Option<&Suite>, stop: CancellationToken) -> Result<Self> {
         let board = Arc::new(Board::default());
-        let shown = board.clone();
+        let (shown, workflow) = (board.clone(), suite.and_then(|suite| suite.github.as_ref()));
         let runner = Runner {
             home: app.home()?,
             project: project.into(),
             normalizer: app.normalizer(),
             secret_variables: app.config.secret_variables(),
-            github: suite.and_then(|suite| app.github_source(&suite.github.as_ref()?.repository)),
+            github: workflow.map(|workflow| app.github_source(&workflow.repository)).transpose()?,
             progress: Box::new(move |name, what| shown.update(name, what)),
         };
         Ok(Self { app: app.clone(), runner, stop, board, has_leaked: false.into() })
     }
 
     /// Pays what earlier executions owe, and makes sure that results can be stored before any is paid for.
-    pub(super) async fn prepare(&self) -> Result<Vec<Cleanup>> {
-        let recovered = self.recover().await;
-        self.app.store_or_create().await?;
-        Ok(recovered)
+    pub(super) async fn prepare(&self) -> Result<()> {
+        self.recover().await;
+        self.app.store_or_create().await.map(drop)
     }
 
     async fn recover(&self) -> Vec<Cleanup> {
@@ -120,7 +117,7 @@ impl Session {
             .inspect_err(|_| self.board.finish(&execution.name, "gave up"))?;
         let cell: String = execution.cell.iter().map(|(key, value)| format!(" {key}={value}")).collect();
         let arm = execution.labels.get("arm").map_or(String::new(), |arm| format!(" {arm}"));
-        self.board.finish(&execution.name, &format!("{}{arm}{cell}", super::run::outcome_of(&finished)));
+        self.board.finish(&execution.name, &format!("{}{arm}{cell}", finished.conclusion()));
         if let Some(cleanup) = &finished.cleanup {
             self.shout(cleanup);
         }
@@ -131,57 +128,29 @@ impl Session {
     fn shout(&self, cleanup: &Cleanup) {
         if let Some(error) = &cleanup.error {
             self.has_leaked.store(true, Ordering::Relaxed);
-            self.board.bars.suspend(|| {
-                say(&format!("CLEANUP FAILED for {}, so its resources may still cost money: {error}", cleanup.name))
-            });
+            let name = &cleanup.name;
+            self.board.say(&format!("CLEANUP FAILED for {name}, so its resources may still cost money: {error}"));
         }
     }
 
     /// No further execution should start: each might leak as the last one did.
     pub(super) fn must_stop(&self) -> bool {
-        self.stop.is_cancelled() || self.has_leaked.load(Ordering::Relaxed)
+        self.stop.is_cancelled() || self.has_leaked()
+    }
+
+    pub(super) fn has_leaked(&self) -> bool {
+        self.has_leaked.load(Ordering::Relaxed)
     }
 
     /// An error where the work was cut short, or left something behind.
     pub(super) fn ended_cleanly(&self) -> Result<()> {
-        if self.has_leaked.load(Ordering::Relaxed) {
+        if self.has_leaked() {
             bail!("a cleanup failed, and nothing more was started: see above, and run `flakescope cleanup`");
         }
         if self.stop.is_cancelled() {
             bail!("interrupted");
         }
         Ok(())
-    }
-}
-
-/// A live line for each execution on a terminal, and plain lines elsewhere.
-#[derive(Default)]
-struct Board {
-    bars: MultiProgress,
-    by_name: Mutex<HashMap<String, ProgressBar>>,
-}
-
-impl Board {
-    fn update(&self, name: &str, what: &str) {
-        if self.bars.is_hidden() {
-            return say(&format!("{name}: {what}"));
-        }
-        let mut by_name = self.by_name.lock().unwrap_or_else(PoisonError::into_inner);
-        let bar = by_name.entry(name.into()).or_insert_with(|| {
-            let style = ProgressStyle::with_template("{spinner} {prefix}: {msg} ({elapsed})")
-                .unwrap_or_else(|_| ProgressStyle::default_spinner());
-            let bar = self.bars.add(ProgressBar::new_spinner().with_style(style).with_prefix(name.to_owned()));
-            bar.enable_steady_tick(Duration::from_millis(200));
-            bar
-        });
-        bar.set_message(text::one_line(what));
-    }
-
-    fn finish(&self, name: &str, how: &str) {
-        if let Some(bar) = self.by_name.lock().unwrap_or_else(PoisonError::into_inner).remove(name) {
-            bar.finish_and_clear();
-        }
-        self.bars.suspend(|| say(&format!("{name}: {how}")));
     }
 }
 

@@ -1,14 +1,16 @@
+//! `flakescope verify`.
+
 use std::{num::NonZeroUsize, sync::Arc};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use model::{Id, VerificationVerdict};
 use runner::{Checkout, Settings};
 
 use super::{
-    experiment::{Experiment, Side},
-    progress::Progress,
-    run::{pairs, print_plan, warn_of_turns},
-    session::{Session, say, stop_on_signals},
+    board::say,
+    plan::{self, pairs},
+    session::{Session, stop_on_signals},
+    verification::{Experiment, Progress, Side},
 };
 use crate::{
     app::App,
@@ -89,24 +91,17 @@ pub(super) async fn command(app: &Arc<App>, args: Args) -> Result<Exit> {
     };
     experiment.against_history = args.against_history;
     let (suite, present) = (app.suite(&experiment.suite)?, Checkout::present(&app.home()?));
-    if !experiment.candidate.diff.is_empty() {
-        experiment.commit = Some(
-            present
-                .commit
-                .clone()
-                .context("a patch is tested in a worktree, so the config must be in a Git repository with a commit")?,
-        );
-    }
+    experiment.pin_if_patched(&present)?;
 
     if args.dry_run {
         let prior = if app.store().await.is_ok() { app.prior(&experiment).await? } else { Default::default() };
         let progress = Progress::new(app, experiment, prior, args.max_runs)?;
-        return print_plan(app, &progress.first_round(&suite, &present), Some(&progress.outlook())).map(|()| Exit::Yes);
+        return plan::print(app, &progress.outlook(), &progress.first_round(&suite, &present)).map(|()| Exit::Yes);
     }
-    warn_of_turns(&suite, args.parallel);
+    plan::warn_of_turns(&suite, args.parallel);
     let session = Session::new(app, &experiment.project, Some(&suite), stop_on_signals()?)?;
     session.prepare().await?;
-    let mut progress = Progress::resume_or_start(app, experiment, present.commit.as_deref(), args.max_runs).await?;
+    let mut progress = Progress::resume_or_start(app, experiment, present.commit.as_ref(), args.max_runs).await?;
     say(&progress.outlook());
     let verification = progress.drive(&session, args.parallel).await?;
     app.format.print_prose(&verification, &[&verification], || {

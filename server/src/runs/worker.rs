@@ -1,18 +1,20 @@
-use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+//! `flakescope worker`.
 
-use anyhow::{Context, Result};
+use std::{convert::Infallible, num::NonZeroUsize, sync::Arc, time::Duration};
+
+use anyhow::Result;
 use chrono::Utc;
-use model::text;
-use runner::{Checkout, Worktree};
+use model::{VerificationState, text};
+use runner::{Checkout, Conclusion};
 use store::Task;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    comments,
-    progress::Progress,
+    PULL_REQUEST, comments, plan,
     queue::{Order, Work},
-    run::{self, PASSED},
+    run::{self, ExecutionRow},
     session::{Session, stop_on_signals},
+    verification::{Progress, WAITING},
 };
 use crate::{
     app::App,
@@ -75,8 +77,13 @@ async fn work_once(app: &Arc<App>, args: &Args, stop: &CancellationToken) -> Res
         never = keep_lease(app, &task, args.lease, &halt) => match never {},
     };
     if halt.is_cancelled() {
-        // At once, so that another worker need not wait for the lease to end.
-        store.postpone(&task, Utc::now()).await?;
+        // Where the lease is still ours, it is handed back at once, so that another worker need not wait for its end.
+        if store.postpone(&task, Utc::now() + args.lease).await? {
+            if let Some(id) = task.job.verification {
+                app.set_verification_aside(id, VerificationState::Queued, WAITING).await?;
+            }
+            store.postpone(&task, Utc::now()).await?;
+        }
         return Ok(true);
     }
     let words = outcome.unwrap_or_else(|error| {
@@ -86,78 +93,71 @@ async fn work_once(app: &Arc<App>, args: &Args, stop: &CancellationToken) -> Res
         })
     });
     tracing::info!(order = task.name, outcome = words, "finished an order");
+    if let Some(id) = task.job.verification {
+        app.set_verification_aside(id, VerificationState::Interrupted, &words).await?;
+    }
     if let (true, Some(thread)) = (store.finish(&task, Utc::now()).await?, &task.job.thread) {
-        let commit = task.job.request.commit.as_deref().map(text::short_commit).unwrap_or_default();
+        let commit = task.job.request.commit.as_ref().map_or("", |commit| text::short_commit(commit.as_str()));
         comments::reply(app, thread, &format!("On {commit}: {words}")).await;
     }
     Ok(true)
 }
 
 /// Stops the work where the lease is lost or cannot be renewed in time, since another worker will then do it too.
-async fn keep_lease(
-    app: &App,
-    task: &Task<Order>,
-    lease: Duration,
-    halt: &CancellationToken,
-) -> std::convert::Infallible {
+async fn keep_lease(app: &App, task: &Task<Order>, lease: Duration, halt: &CancellationToken) -> Infallible {
     let mut renewed = tokio::time::Instant::now();
     loop {
         tokio::time::sleep(lease / 4).await;
-        match async { anyhow::Ok(app.store().await?.postpone(task, Utc::now() + lease).await?) }.await {
-            Ok(true) => renewed = tokio::time::Instant::now(),
-            Err(_) if renewed.elapsed() < lease => {}
-            Ok(false) | Err(_) => halt.cancel(),
+        let renew = async { app.store().await.ok()?.postpone(task, Utc::now() + lease).await.ok() };
+        match tokio::time::timeout_at(renewed + lease, renew).await {
+            Ok(Some(true)) => renewed = tokio::time::Instant::now(),
+            Ok(None) if renewed.elapsed() < lease => {}
+            _ => halt.cancel(),
         }
     }
 }
 
+/// Gives how it went, in words.
 async fn carry_out(app: &Arc<App>, order: &Order, parallel: NonZeroUsize, halt: CancellationToken) -> Result<String> {
     let (home, request) = (app.home()?, &order.request);
-    let leak = |session: &Session| {
-        if session.must_stop() { " A cleanup failed, so resources may be left: see the worker's log." } else { "" }
-    };
-    match app.resolve(request).await? {
+    let (session, words) = match app.resolve(request).await? {
         Work::Run { name, suite, settings } => {
-            let session =
-                Session::new(app, request.project.as_deref().unwrap_or(app.target_project()), Some(&suite), halt)?;
+            let project = request.project.as_deref().unwrap_or(app.target_project());
+            let session = Session::new(app, project, Some(&suite), halt)?;
             session.prepare().await?;
-            let (present, pinned) = (Checkout::present(&home), request.commit.clone().filter(|_| suite.is_local()));
-            let worktree = compute(move || pinned.map(|commit| Worktree::at(&home, &commit, "")).transpose()).await??;
-            let checkout = worktree
-                .as_ref()
-                .map_or(Checkout { commit: request.commit.clone().or(present.commit), ..present }, |tree| {
-                    tree.checkout.clone()
-                });
-            let rows = run::execute_all(&session, run::plan(&name, &suite, &settings, 1, &checkout), parallel).await?;
-            let red = rows.iter().filter(|row| row.outcome != PASSED);
-            let red: String = red
-                .map(|row| {
-                    format!(
-                        " {}: {}.",
-                        run::pairs(&row.matrix).unwrap_or(row.name.clone()),
-                        row.outcome.replace('_', " ")
-                    )
-                })
-                .collect();
-            Ok(format!(
-                "{name} passed in {} runs.{red}{}",
-                text::share(rows.iter().filter(|row| row.outcome == PASSED).count(), rows.len()),
-                leak(&session)
-            ))
+            let (planned, commit) = (suite.clone(), request.commit.clone());
+            let checkout = compute(move || Checkout::prepare(&home, &planned, commit.as_ref(), "")).await??;
+            let mut plan = plan::of(&name, &suite, &settings, 1, &checkout);
+            for execution in &mut plan {
+                execution
+                    .labels
+                    .extend(order.thread.as_ref().map(|thread| (PULL_REQUEST.into(), thread.number.to_string())));
+            }
+            let (planned, rows) = (plan.len(), run::execute_all(&session, plan, parallel).await?);
+            (session, tally(&name, planned, &rows))
         }
         Work::Verify(experiment) => {
             let session = Session::new(app, &experiment.project, Some(&*app.suite(&experiment.suite)?), halt)?;
             session.prepare().await?;
-            let needs_worktree = experiment.commit.is_none() && !experiment.candidate.diff.is_empty();
             let mut progress = Progress::resume_or_start(app, experiment, None, app.config.runner.max_runs).await?;
-            if needs_worktree {
-                progress.pin(
-                    Checkout::present(&home)
-                        .commit
-                        .context("a patch needs the worker's config to be in a Git repository")?,
-                );
-            }
-            Ok(format!("{}{}", progress.drive(&session, parallel).await?.summary, leak(&session)))
+            progress.pin_if_patched(&Checkout::present(&home))?;
+            let summary = progress.drive(&session, parallel).await?.summary;
+            (session, summary)
         }
+    };
+    let leak = " A cleanup failed, so resources may be left: see the worker's log.";
+    Ok(words + if session.has_leaked() { leak } else { "" })
+}
+
+/// Out of all that were planned, so that a matrix which was cut short does not read as green.
+fn tally(suite: &str, planned: usize, rows: &[ExecutionRow]) -> String {
+    let (green, red): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.outcome == Conclusion::Passed);
+    let mut words = format!("{suite} passed in {} runs.", text::share(green.len(), planned));
+    for row in red {
+        words += &format!(" {}: {}.", plan::pairs(&row.matrix).as_ref().unwrap_or(&row.name), row.outcome);
     }
+    if rows.len() < planned {
+        words += &format!(" {} did not start.", text::count(planned - rows.len(), "run"));
+    }
+    words
 }

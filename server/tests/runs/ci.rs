@@ -91,6 +91,17 @@ fn a_workflow_is_dispatched_once_followed_and_stored_as_an_experiment() {
 }
 
 #[test]
+fn a_dispatch_that_was_certainly_refused_says_why_and_looks_for_no_run() {
+    for (refusal, words) in [(github::rate_limited(3000), "rate limited"), (github::error(403, "No"), "Actions: write")]
+    {
+        let (github, _, flakescope) = actions(Behaviour::Current);
+        github.api.fail("dispatches", Fault::Answer(refusal), 1);
+        let output = flakescope.run(&["run", "e2e"]);
+        assert!(output.status == 2 && output.stderr.contains(words) && github.api.count("/") == 1, "{output:?}");
+    }
+}
+
+#[test]
 fn an_interrupt_cancels_that_very_run() {
     let (github, dispatched, flakescope) = actions(Behaviour::NeverEnds);
     let mut child = flakescope.command(&["run", "e2e"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();

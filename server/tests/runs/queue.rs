@@ -35,10 +35,61 @@ fn a_request_can_choose_a_suite_and_listed_values_and_nothing_more() {
         (json!({"suite": "e2e", "set": {"LD_PRELOAD": "x"}}), 400),
         (json!({"suite": "e2e", "command": "reboot"}), 400),
         (json!({"suite": "e2e", "commit": "--upload-pack=reboot"}), 400),
+        (json!({"suite": "e2e", "commit": "a".repeat(41)}), 400),
+        (json!({"suite": "e".repeat(70_000)}), 413),
     ] {
         assert_eq!(post(&server, &body), status, "{body}");
     }
     assert_eq!((flakescope.run(&["worker", "--drain"]).status, read(&flakescope, "ran").as_str()), (0, "managed\n"));
+}
+
+#[test]
+fn workers_share_the_queue_and_execute_each_order_once() {
+    for database in Database::both() {
+        let flakescope = with_suite("command = 'echo >> ran'").env("FLAKESCOPE_TOKEN", "secret");
+        let flakescope = flakescope.env("FLAKESCOPE_DB", &database.address);
+        let server = flakescope.serve();
+        assert_eq!([(); 8].map(|()| post(&server, &json!({"suite": "e2e"}))), [202; 8]);
+        std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(|| flakescope.run(&["worker", "--drain"])))));
+        assert_eq!(read(&flakescope, "ran").len(), 8);
+    }
+}
+
+#[test]
+fn a_matrix_that_a_failed_cleanup_cut_short_is_not_reported_as_all_green() {
+    let flakescope =
+        with_suite(&format!("command = 'true'\ncleanup = 'false'\n{SUITE}")).env("FLAKESCOPE_TOKEN", "secret");
+    assert_eq!(post(&flakescope.serve(), &json!({"suite": "e2e"})), 202);
+    let log = flakescope.run(&["worker", "--drain"]).stderr;
+    assert!(log.contains("passed in 1 of 2 (50%) runs. 1 run did not start. A cleanup failed"), "{log}");
+}
+
+#[test]
+fn a_verification_is_queued_once_and_can_be_asked_for_again_after_its_order_failed() {
+    let suite = r#"
+        command = '''
+        [ $REGION = eastus ] || failure='<failure message="SkuNotAvailable: Standard_NC6 in location uksouth"/>'
+        echo "<testsuite><testcase name='gpu'>$failure</testcase></testsuite>" > $ARTIFACTS/junit.xml'''
+        matrix = { region = ["eastus", "uksouth"] }
+        env = { REGION = "{region}" }"#;
+    let flakescope = with_suite(suite).env("FLAKESCOPE_TOKEN", "secret");
+    flakescope.run(&["run", "e2e", "--repeat", "5"]);
+    let request = json!({"recommendation": flakescope.ask(&["recommend"])[0]["id"]});
+    let server = flakescope.serve();
+    let drain = |config: &str| {
+        assert_eq!([post(&server, &request), post(&server, &request)], [202; 2]);
+        let log = flakescope.run(&["worker", "--drain", "--config", config]).stderr;
+        let verifications = server.get("/api/v1/verifications").json();
+        json!([
+            log.matches("took an order").count(),
+            verifications.as_array().unwrap().len(),
+            verifications[0]["state"],
+            verifications[0]["verdict"]
+        ])
+    };
+    flakescope.write("no-suites.toml", "");
+    assert_eq!(drain("no-suites.toml"), json!([1, 1, "interrupted", null]));
+    assert_eq!(drain("flakescope.toml"), json!([1, 1, "finished", "improved"]));
 }
 
 #[test]
@@ -112,6 +163,7 @@ fn a_comment_is_obeyed_only_from_a_writer_and_only_for_the_commit_that_they_saw(
     flakescope.run(&["worker", "--drain"]);
 
     assert_eq!(read(&flakescope, "ran"), "managed reviewed\n");
+    assert_eq!(flakescope.ask(&["report", "runs"])[0]["dimensions"]["pull_request"], "7");
     let (replies, short) = (replies.lock().unwrap(), &reviewed[..8]);
     let expected = [
         &format!("add commit={reviewed}"),

@@ -3,50 +3,51 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use analysis::{
-    Advice, AdviceKind, Rate,
+    Advice, AdviceKind,
     patch::{self, Setting},
 };
 use anyhow::Result;
-use foldhash::HashSet;
-use model::{Filter, History, Id, Outcome, RunOutcome, Trigger, text};
-use runner::{Settings, Suite};
+use model::{Id, text};
+use runner::{Checkout, Commit, Settings, Suite};
 use serde::Serialize;
 
-use super::trials::is_target;
 use crate::{
     app::App,
-    ask::{Freshness, Refusal, Snapshot, compute},
+    ask::{Refusal, Snapshot, compute},
 };
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub(super) struct Side {
-    pub(super) settings: Settings,
+pub(in crate::runs) struct Side {
+    pub(in crate::runs) settings: Settings,
     /// Applied in a scratch worktree.
-    pub(super) diff: String,
+    pub(in crate::runs) diff: String,
 }
 
-/// Two experiments that serialise alike are the same one, and the later resumes the earlier.
+/// Two experiments that serialise alike are the same one, and the later resumes the earlier. A new field must
+/// therefore be left out while it has its default.
 #[derive(Clone, Debug, Default, Serialize)]
-pub(super) struct Experiment {
-    pub(super) project: String,
-    pub(super) suite: String,
-    pub(super) baseline: Side,
-    pub(super) candidate: Side,
+pub(in crate::runs) struct Experiment {
+    pub(in crate::runs) project: String,
+    pub(in crate::runs) suite: String,
+    pub(in crate::runs) baseline: Side,
+    pub(in crate::runs) candidate: Side,
     /// Names, or parts of names. Empty for the whole suite.
-    pub(super) tests: Vec<String>,
-    pub(super) recommendation: Option<Id>,
-    pub(super) against_history: bool,
+    pub(in crate::runs) tests: Vec<String>,
+    pub(in crate::runs) recommendation: Option<Id>,
+    pub(in crate::runs) against_history: bool,
     /// Both arms run in a scratch worktree of this commit, and not in the checkout as it is.
-    pub(super) commit: Option<String>,
+    pub(in crate::runs) commit: Option<Commit>,
 }
 
-/// What the stored runs say about an experiment before it starts.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Prior {
-    pub(super) failures: Rate,
-    pub(super) duration_s: Option<f64>,
-    /// Failures that were seen before, and so are not the candidate's doing.
-    pub(super) known: HashSet<Id>,
+impl Experiment {
+    /// A patch is tried in a worktree, and a worktree needs a commit.
+    pub(in crate::runs) fn pin_if_patched(&mut self, present: &Checkout) -> Result<()> {
+        if self.commit.is_none() && !self.candidate.diff.is_empty() {
+            let why = "a patch is tested in a worktree, so the config must be in a Git repository with a commit";
+            self.commit = Some(present.commit.clone().ok_or_else(|| Refusal::Invalid(why.into()))?);
+        }
+        Ok(())
+    }
 }
 
 impl Side {
@@ -67,7 +68,7 @@ fn refuse<T>(why: String) -> Result<T> {
 
 impl App {
     /// Without a `suite`, the one whose job the advice is about, or the only one.
-    pub(super) async fn experiment_for(
+    pub(in crate::runs) async fn experiment_for(
         self: &Arc<Self>,
         snapshot: &Arc<Snapshot>,
         id: Id,
@@ -120,15 +121,6 @@ impl App {
             ..Experiment::default()
         })
     }
-
-    pub(super) async fn prior(self: &Arc<Self>, experiment: &Experiment) -> Result<Prior> {
-        let job = self.suite(&experiment.suite)?.job(&experiment.suite).to_owned();
-        let snapshot = self
-            .snapshot(&Filter { project: Some(experiment.project.clone()), ..Filter::default() }, Freshness::Exact)
-            .await?;
-        let (tests, region) = (experiment.tests.clone(), experiment.baseline.settings.matrix.get("region").cloned());
-        compute(move || prior(snapshot.analysis.history(), &job, &tests, region.as_deref())).await
-    }
 }
 
 /// The suite's own list of regions against what the advice leaves of it.
@@ -151,46 +143,5 @@ fn by_variable(advice: &Advice, tied: &[&Setting]) -> Option<(Settings, Settings
         None => {
             (!advice.passing_regions.is_empty()).then(|| (Settings::default(), with(advice.passing_regions.join(" "))))
         }
-    }
-}
-
-fn prior(history: &History, job: &str, tests: &[String], regions: Option<&[String]>) -> Prior {
-    let targets: Vec<bool> = history.tests.iter().map(|stored| is_target(tests, stored.test.name())).collect();
-    // A pull request may have failed by its own fault, and another verification's arms had settings of their own.
-    let is_plain = |run: &model::Run| {
-        run.speaks_for_branch()
-            || (run.trigger == Trigger::Experiment && !run.dimensions.contains_key(model::Verification::DIMENSION))
-    };
-    let plain = history.retaining(is_plain);
-    let is_placed = |region: Option<&model::Dimension>| {
-        regions.is_none_or(|all| region.is_some_and(|region| all.contains(&region.value)))
-    };
-    let own: Vec<_> = plain.runs.iter().filter(|stored| stored.run.key.job == job).collect();
-    let failed = |stored: &model::StoredRun| {
-        let mut ran = stored
-            .results()
-            .filter(|r| targets[r.test() as usize] && r.outcome() != Outcome::Skipped && is_placed(r.region()))
-            .peekable();
-        let by_status = tests.is_empty()
-            && stored.outcomes.is_empty()
-            && stored.failures.iter().all(|failure| failure.phase != model::Phase::Setup);
-        match (ran.peek(), stored.run.outcome) {
-            (Some(_), _) => Some(ran.any(|result| result.outcome() != Outcome::Passed)),
-            (None, outcome @ (RunOutcome::Passed | RunOutcome::Failed)) if by_status => {
-                Some(outcome == RunOutcome::Failed)
-            }
-            (None, _) => None,
-        }
-    };
-    let mut durations: Vec<f64> = own.iter().filter_map(|stored| stored.run.duration_s).collect();
-    durations.sort_by(f64::total_cmp);
-    let witnesses = if tests.is_empty() { own } else { plain.runs.iter().collect() };
-    let of_tests = plain.runs.iter().flat_map(|stored| {
-        stored.test_failures().map(|(result, failure)| (history.test(result.test()).test.fingerprint(), failure))
-    });
-    Prior {
-        failures: witnesses.iter().filter_map(|stored| failed(stored)).collect(),
-        duration_s: durations.get(durations.len() / 2).copied(),
-        known: of_tests.map(|(test, failure)| super::trials::identity(test, Some(failure))).collect(),
     }
 }

@@ -19,8 +19,9 @@ pub(super) fn identity(test: Id, failure: Option<&Failure>) -> Id {
 
 /// The targets that had one of these outcomes.
 pub(super) fn targets_that(finished: &Finished, targets: &[String], outcomes: &[Outcome]) -> BTreeSet<Id> {
-    let results = finished.records.iter().flat_map(|record| &record.results);
-    let meant = results.filter(|result| outcomes.contains(&result.outcome) && is_target(targets, result.test.name()));
+    let meant = finished
+        .results()
+        .filter(|result| outcomes.contains(&result.outcome) && is_target(targets, result.test.name()));
     meant.map(|result| result.test.fingerprint()).collect()
 }
 
@@ -29,29 +30,31 @@ pub(super) fn trial(finished: &Finished, targets: &[String], known: &HashSet<Id>
     if matches!(finished.ending, Ending::SetupFailed | Ending::NotStarted | Ending::Interrupted) {
         return None;
     }
-    let results = || finished.records.iter().flat_map(|record| &record.results);
     let of_job = || finished.records.iter().flat_map(|record| &record.failures);
-    let has = |outcome| finished.records.iter().any(|record| record.run.outcome == outcome);
     // A retry is a failure that the suite papered over.
     let is_failure = |outcome| matches!(outcome, Outcome::Failed | Outcome::Retried);
-    let listed: Vec<Outcome> =
-        results().filter(|result| is_target(targets, result.test.name())).map(|result| result.outcome).collect();
-    let is_red = finished.ending == Ending::TimedOut || has(RunOutcome::Failed);
+    let listed: Vec<Outcome> = finished
+        .results()
+        .filter(|result| is_target(targets, result.test.name()))
+        .map(|result| result.outcome)
+        .collect();
+    let is_red = finished.ending == Ending::TimedOut || finished.has_run_that(RunOutcome::Failed);
 
     let failed = match listed.iter().any(|outcome| *outcome != Outcome::Skipped) {
         true => listed.into_iter().any(is_failure) || (targets.is_empty() && is_red),
         // Were a hang or a crash no evidence, a candidate that turned failures into those would look cured.
         false if finished.ending == Ending::TimedOut => true,
         false if !listed.is_empty() || of_job().any(|failure| failure.phase == Phase::Setup) => return None,
-        false if is_red && (results().next().is_none() || of_job().next().is_some()) => true,
-        false if targets.is_empty() && has(RunOutcome::Passed) => false,
+        false if is_red && (finished.results().next().is_none() || of_job().next().is_some()) => true,
+        false if targets.is_empty() && finished.has_run_that(RunOutcome::Passed) => false,
         false => return None,
     };
     // Where its report was lost, a green run shows nothing.
-    if !failed && (has(RunOutcome::Unknown) || has(RunOutcome::Aborted)) {
+    if !failed && (finished.has_run_that(RunOutcome::Unknown) || finished.has_run_that(RunOutcome::Aborted)) {
         return None;
     }
-    let of_tests = results()
+    let of_tests = finished
+        .results()
         .filter(|result| is_failure(result.outcome) && (targets.is_empty() || !is_target(targets, result.test.name())));
     let of_tests = of_tests.map(|result| {
         identity(result.test.fingerprint(), result.detail.as_ref().and_then(|detail| detail.failure.as_ref()))

@@ -1,62 +1,36 @@
 //! A verification under way. It is stored after every round, so that an interrupted one resumes.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    num::NonZeroUsize,
-    sync::Arc,
-};
+mod experiment;
+mod prior;
+mod stored;
+mod summary;
+mod trials;
+
+use std::{num::NonZeroUsize, sync::Arc};
 
 use analysis::{
     Rate,
-    sequential::{self, Finding, Trial},
+    sequential::{self, Finding},
 };
 use anyhow::{Context, Result};
 use chrono::Utc;
-use model::{Arm, Id, Outcome, Verification, VerificationState, VerificationVerdict, text};
-use runner::{Checkout, Ending, Execution, Finished, Suite, Worktree};
-use serde::{Deserialize, Serialize};
+use model::{Arm, Id, Outcome, Verification, VerificationState, VerificationVerdict};
+use runner::{Checkout, Commit, Ending, Execution, Finished, Suite};
 
-use super::{
-    experiment::{Experiment, Prior, Side},
-    session::Session,
-    trials,
-};
+pub(super) use self::experiment::{Experiment, Side};
+use self::{prior::Prior, stored::Stored};
+use super::{plan::pairs, session::Session};
 use crate::{
     app::App,
     ask::{Refusal, compute},
 };
 
+pub(super) const WAITING: &str = "Waiting for a worker.";
 const ARMS: [&str; 2] = ["baseline", "candidate"];
 /// An arm that gives no evidence this often in a row will not start to.
 const MAX_DISCARDS_IN_A_ROW: usize = 4;
 /// What the outlook assumes where no history says how often the baseline fails.
 const ASSUMED: Rate = Rate { count: 1, total: 4 };
-
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    verification: Verification,
-    /// Equal for the same experiment on the same commit.
-    key: Id,
-    /// Of the baseline, and of the candidate.
-    trials: [Vec<Trial>; 2],
-    /// The targets that have failed, by the matrix values that both arms share. A pass must have run them.
-    #[serde(default)]
-    suspects: BTreeMap<String, BTreeSet<Id>>,
-}
-
-impl store::Document for Stored {
-    const KIND: &'static str = "verification";
-}
-
-impl App {
-    /// Newest first.
-    pub(crate) async fn verifications(&self, project: Option<&str>) -> Result<Vec<Verification>> {
-        let mut all: Vec<_> =
-            self.store().await?.all(project).await?.into_iter().map(|stored: Stored| stored.verification).collect();
-        all.sort_by_key(|verification| std::cmp::Reverse(verification.created));
-        Ok(all)
-    }
-}
 
 pub(super) struct Progress {
     stored: Stored,
@@ -102,29 +76,24 @@ impl Progress {
             expected_runs: sequential::expected_runs(rate, experiment.against_history),
             max_runs,
             run_ids: Vec::new(),
-            summary: "Waiting for a worker.".into(),
+            summary: WAITING.into(),
             created: now,
             updated: now,
         };
         if experiment.against_history {
             (verification.baseline.failed, verification.baseline.runs) = (prior.failures.count, prior.failures.total);
         }
-        Ok(Self {
-            stored: Stored { verification, key: Id::default(), trials: Default::default(), suspects: BTreeMap::new() },
-            experiment,
-            prior,
-            discards_in_a_row: [0; 2],
-        })
+        Ok(Self { stored: Stored::new(verification), experiment, prior, discards_in_a_row: [0; 2] })
     }
 
     /// Takes up the same experiment where it has no verdict yet, or ran out of runs and is now given more.
     pub(super) async fn resume_or_start(
         app: &Arc<App>,
         experiment: Experiment,
-        commit: Option<&str>,
+        commit: Option<&Commit>,
         max_runs: usize,
     ) -> Result<Self> {
-        let key = Id::of([serde_json::to_string(&experiment)?.as_str(), commit.unwrap_or_default()]);
+        let key = Id::of([serde_json::to_string(&experiment)?.as_str(), commit.map_or("", Commit::as_str)]);
         let earlier = app
             .store()
             .await?
@@ -150,41 +119,19 @@ impl Progress {
         &self.stored.verification
     }
 
-    pub(super) fn pin(&mut self, commit: String) {
-        self.experiment.commit = Some(commit);
+    pub(super) fn pin_if_patched(&mut self, present: &Checkout) -> Result<()> {
+        self.experiment.pin_if_patched(present)
     }
 
-    pub(super) async fn save(&mut self, app: &App) -> Result<()> {
-        self.stored.verification.updated = Utc::now();
-        let Verification { project, id, .. } = &self.stored.verification;
-        Ok(app.store().await?.put(project, &id.to_string(), &self.stored).await?)
-    }
-
-    /// How many runs and hours to expect.
-    pub(super) fn outlook(&self) -> String {
-        let Verification { expected_runs, max_runs, against_history, .. } = *self.verification();
-        let basis = match self.prior.failures {
-            Rate { count: 0, .. } => "No stored run shows the failure. If it strikes one run in four".into(),
-            seen => format!("It has failed in {seen} stored runs. At that rate"),
-        };
-        let time = |runs: usize| self.prior.duration_s.map(|seconds| text::duration(seconds * runs as f64));
-        let [likely, most] = [expected_runs, max_runs]
-            .map(|runs| time(runs).map_or(String::new(), |time| format!(" ({time} of CI time)")));
-        let mut outlook = format!(
-            "{basis}, a full cure takes about {}{likely} to confirm. It stops at {max_runs}{most}.",
-            text::count(expected_runs, "run")
-        );
-        let more = [
-            (self.prior.duration_s.is_none(), " No stored run of its job says how long one takes.".to_owned()),
-            (expected_runs > max_runs, " That is likely too few: raise --max-runs.".into()),
-            (
-                against_history,
-                " History is a weaker baseline than fresh runs, since the cloud may have changed.".into(),
-            ),
-            (self.spent() > 0, format!(" Resuming after {}.", text::count(self.spent(), "run"))),
-        ];
-        outlook.extend(more.into_iter().filter_map(|(applies, sentence)| applies.then_some(sentence)));
-        outlook
+    /// Marks it as waiting, and names its order. The name stays while it waits or runs, so asking twice queues it once.
+    pub(super) async fn await_worker(&mut self, app: &App) -> Result<String> {
+        let Stored { verification, orders, .. } = &mut self.stored;
+        if *orders == 0 || !matches!(verification.state, VerificationState::Queued | VerificationState::Running) {
+            (verification.state, verification.summary) = (VerificationState::Queued, WAITING.into());
+            *orders += 1;
+            self.stored.save(app).await?;
+        }
+        Ok(format!("verification/{}/{}", self.verification().id, self.stored.orders))
     }
 
     pub(super) fn first_round(&self, suite: &Arc<Suite>, checkout: &Checkout) -> Vec<Execution> {
@@ -224,14 +171,11 @@ impl Progress {
         let settings = &[&self.experiment.baseline, &self.experiment.candidate][arm].settings;
         let mut cells = settings.cells(suite);
         let cell = cells.swap_remove(nth % cells.len());
-        let labels =
-            [("arm".into(), ARMS[arm].into()), (Verification::DIMENSION.into(), self.verification().id.to_string())]
-                .into();
-        Execution {
-            labels,
-            tests: self.experiment.tests.clone(),
-            ..Execution::new(&self.experiment.suite, suite.clone(), cell, settings, checkout.clone())
-        }
+        let mut execution = Execution::new(&self.experiment.suite, suite.clone(), cell, settings, checkout.clone());
+        execution.labels.insert("arm".into(), ARMS[arm].into());
+        execution.labels.insert(Verification::DIMENSION.into(), self.verification().id.to_string());
+        execution.tests.clone_from(&self.experiment.tests);
+        execution
     }
 
     fn finding(&self) -> Finding {
@@ -268,7 +212,7 @@ impl Progress {
         let _only_one = session.runner.home.try_lock(&self.stored.key.to_string())?.context(busy)?;
         let ended = self.run_rounds(session, parallel).await;
         self.conclude();
-        self.save(&session.app).await?;
+        self.stored.save(&session.app).await?;
         let verification = self.verification().clone();
         if let Some((advice, _)) = verification.recommendation.zip(verification.verdict) {
             session.app.record_verification(&verification.project, advice, verification.summary.clone()).await?;
@@ -278,26 +222,18 @@ impl Progress {
 
     async fn run_rounds(&mut self, session: &Session, parallel: NonZeroUsize) -> Result<()> {
         let (suite, home) = (session.app.suite(&self.experiment.suite)?, session.runner.home.clone());
-        let (commit, diff) = (self.experiment.commit.clone(), self.experiment.candidate.diff.clone());
-        let present = Checkout::present(&home);
-        let present = Checkout { commit: commit.clone().or(present.commit), ..present };
-        let scratch = commit.filter(|_| suite.is_local());
-        let worktrees = compute(move || {
-            scratch
-                .map(|commit| anyhow::Ok([Worktree::at(&home, &commit, "")?, Worktree::at(&home, &commit, &diff)?]))
-                .transpose()
-        })
-        .await??;
+        let (planned, experiment) = (suite.clone(), self.experiment.clone());
+        let prepare = move |side: &Side| Checkout::prepare(&home, &planned, experiment.commit.as_ref(), &side.diff);
         let checkouts =
-            worktrees.as_ref().map_or([&present, &present], |both| both.each_ref().map(|worktree| &worktree.checkout));
+            compute(move || anyhow::Ok([prepare(&experiment.baseline)?, prepare(&experiment.candidate)?])).await??;
 
         self.stored.verification.state = VerificationState::Running;
         while self.finding() == Finding::Open && self.dead_end().is_none() && !session.must_stop() {
             self.stored.verification.summary = format!("Running: {}.", self.counts());
-            self.save(&session.app).await?;
+            self.stored.save(&session.app).await?;
             let round = self.schedule(parallel.get().min(self.verification().max_runs - self.spent()));
             let executions: Vec<_> =
-                round.iter().map(|&(arm, nth)| self.execution(&suite, arm, nth, checkouts[arm])).collect();
+                round.iter().map(|&(arm, nth)| self.execution(&suite, arm, nth, &checkouts[arm])).collect();
             // In the order that they were started: failures often end sooner or later than passes do.
             let all =
                 futures_util::future::join_all(executions.iter().map(|execution| session.execute(execution))).await;
@@ -317,8 +253,8 @@ impl Progress {
         let is_shared = |key: &String| {
             key != "region" && [baseline, candidate].iter().all(|side| !side.settings.matrix.contains_key(key))
         };
-        let cell: Vec<_> = execution.cell.iter().filter(|(key, _)| is_shared(key)).collect();
-        let suspects = self.stored.suspects.entry(format!("{cell:?}")).or_default();
+        let cell = execution.cell.clone().into_iter().filter(|(key, _)| is_shared(key)).collect();
+        let suspects = self.stored.suspects.entry(pairs(&cell).unwrap_or_default()).or_default();
         suspects.extend(trials::targets_that(finished, tests, &[Outcome::Failed, Outcome::Retried]));
         // Skipping the one test that fails cures nothing.
         let ran_them = suspects.is_subset(&trials::targets_that(finished, tests, &[Outcome::Passed]));
@@ -337,48 +273,5 @@ impl Progress {
                 self.discards_in_a_row[arm] += 1;
             }
         }
-    }
-
-    fn counts(&self) -> String {
-        let Verification { baseline, candidate, against_history, .. } = self.verification();
-        let [before, after] = [baseline, candidate].map(|arm| Rate::new(arm.failed, arm.runs));
-        let discarded = baseline.discarded + candidate.discarded;
-        let aside = if discarded > 0 {
-            format!("; {} gave no evidence", text::count(discarded, "other run"))
-        } else {
-            String::new()
-        };
-        format!(
-            "the candidate failed in {after} runs, and {} in {before}{aside}",
-            if *against_history { "stored history" } else { "the baseline" }
-        )
-    }
-
-    fn conclude(&mut self) {
-        let counts = self.counts();
-        let (verdict, mut summary) = match (self.finding(), self.dead_end()) {
-            (Finding::Improved, _) => (Some(VerificationVerdict::Improved), format!("Improved: {counts}.")),
-            (Finding::NoGain, _) => {
-                (Some(VerificationVerdict::NotImproved), format!("Not improved: {counts}. A large gain is ruled out."))
-            }
-            (Finding::BringsAnother, _) => (
-                Some(VerificationVerdict::NotImproved),
-                format!("Not improved: other tests fail more with the candidate. In what was verified, {counts}."),
-            ),
-            (Finding::Open, Some(why)) => {
-                (Some(VerificationVerdict::Inconclusive), format!("Inconclusive, since {why}. So far {counts}."))
-            }
-            (Finding::Open, None) => (None, format!("Interrupted, and the same request resumes it. So far {counts}.")),
-        };
-        let troubled = self.stored.trials[1].iter().filter(|trial| !trial.other_failures.is_empty()).count();
-        if troubled > 0 && self.finding() != Finding::BringsAnother {
-            summary += &format!(" In {} of the candidate something else failed too.", text::count(troubled, "run"));
-        }
-        if self.experiment.against_history {
-            summary += " This is weaker than a comparison with fresh baseline runs.";
-        }
-        let state = if verdict.is_some() { VerificationState::Finished } else { VerificationState::Interrupted };
-        let verification = &mut self.stored.verification;
-        (verification.verdict, verification.summary, verification.state) = (verdict, summary, state);
     }
 }
