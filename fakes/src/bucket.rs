@@ -123,12 +123,12 @@ impl State {
             }
             ["storage", "v1", "b", _, "o"] => self.list_for_google(request),
             ["storage", "v1", "b", _, "o", name] if request.param("alt") == "media" => {
-                self.read(name, request, true).unwrap_or_else(|| google_error(404, "No such object."))
+                self.read_from_google(name, request).unwrap_or_else(|| google_error(404, "No such object."))
             }
             [NAME, ..] if self.is_private && !is_signed => s3_error(403, "Access Denied"),
             [NAME, ""] if request.param("list-type") == "2" => self.list_for_s3(request),
             [NAME, ref name @ ..] => {
-                self.read(&name.join("/"), request, false).unwrap_or_else(|| s3_error(404, "No such key"))
+                self.read(&name.join("/"), request).unwrap_or_else(|| s3_error(404, "No such key"))
             }
             _ => return None,
         })
@@ -189,11 +189,16 @@ impl State {
     }
 
     /// Google unpacks a packed object for a client that does not accept gzip, and then ignores a range. S3 does not.
-    fn read(&self, name: &str, request: &Request, transcodes: bool) -> Option<Reply> {
+    fn read_from_google(&self, name: &str, request: &Request) -> Option<Reply> {
         let object = self.objects.get(name)?;
-        if object.is_packed && transcodes && !request.header("accept-encoding").contains("gzip") {
+        if object.is_packed && !request.header("accept-encoding").contains("gzip") {
             return Some(Reply::new(200, object.content.clone()));
         }
+        self.read(name, request)
+    }
+
+    fn read(&self, name: &str, request: &Request) -> Option<Reply> {
+        let object = self.objects.get(name)?;
         let stored = object.stored();
         let reply = match request.header("range").strip_prefix("bytes=-").map(str::parse::<usize>) {
             Some(count) => Reply::new(206, &stored[stored.len().saturating_sub(count.unwrap())..]),

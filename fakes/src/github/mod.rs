@@ -25,7 +25,8 @@ pub const TOKEN: &str = "personal-token";
 /// A workflow's own token.
 pub const ACTIONS_TOKEN: &str = "actions-token";
 pub const APP_ID: &str = "4711";
-const INSTALLATION_TOKEN: &str = "installation-token";
+/// What the App is given when it signs in.
+pub const INSTALLATION_TOKEN: &str = "installation-token";
 /// A filtered listing of runs shows no more than this.
 const RESULT_CAP: usize = 1000;
 

@@ -169,11 +169,12 @@ pub struct Comment {
     pub number: u64,
     pub author: &'static str,
     pub body: String,
+    pub created: Time,
 }
 
 impl Comment {
     pub fn new(number: u64, author: &'static str, body: &str) -> Self {
-        Self { id: next_id(), number, author, body: body.into() }
+        Self { id: next_id(), number, author, body: body.into(), created: Utc::now() }
     }
 }
 

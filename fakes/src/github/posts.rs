@@ -34,7 +34,12 @@ fn post(id: u64, author: &str, body: &str) -> Value {
 }
 
 fn comment(comment: &Comment) -> Value {
-    post(comment.id, comment.author, &comment.body)
+    let mut wire = post(comment.id, comment.author, &comment.body);
+    wire["issue_url"] = format!("{}/issues/{}", wire::WEB, comment.number).into();
+    wire["html_url"] = format!("{}/pull/{}#issuecomment-{}", wire::WEB, comment.number, comment.id).into();
+    wire["created_at"] = wire::time(comment.created).into();
+    wire["updated_at"] = wire["created_at"].clone();
+    wire
 }
 
 fn issue(issue: &Issue) -> Value {
@@ -56,6 +61,10 @@ impl State {
             ["issues", number, "comments"] => {
                 let comments = self.comments.iter().filter(|comment| comment.number.to_string() == *number);
                 Some(self.page(request, None, comments.map(comment)))
+            }
+            ["issues", "comments"] => Some(self.page(request, None, self.comments.iter().map(comment))),
+            ["collaborators", login, "permission"] => {
+                Some(Reply::json(200, &json!({"permission": if *login == "maintainer" { "write" } else { "read" }})))
             }
             ["issues"] => {
                 let label = request.param("labels");

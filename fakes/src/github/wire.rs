@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Artifact, Job, Pull, WorkflowRun};
 
-const WEB: &str = "https://github.example.test/acme/shop";
+pub(super) const WEB: &str = "https://github.example.test/acme/shop";
 
 pub(super) fn time(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
@@ -102,6 +102,7 @@ pub(super) fn pull(pull: &Pull) -> Value {
         "number": pull.number,
         "state": "open",
         "created_at": time(DateTime::UNIX_EPOCH),
+        "updated_at": time(DateTime::UNIX_EPOCH),
         "closed_at": null,
         "head": {"ref": pull.branch, "sha": pull.head, "repo": repository(pull.owner)},
         "base": {"ref": pull.base_branch, "sha": pull.base, "repo": repository("acme")},

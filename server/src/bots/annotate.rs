@@ -24,8 +24,8 @@ Examples:
   flakescope annotate --post                                  In GitHub Actions or Prow, after ingesting
   flakescope annotate --repository acme/shop --pr 7 --dry-run
 
-It reads the stored runs, and prints the comment. Exits 1 if a failure may be the change's doing, and 3 if nothing
-failed but a job has no result.";
+It reads the stored runs, and prints the comment. Exits 1 if a failure may be the change's doing, and otherwise 3
+if a job has no result.";
 
 /// Longer than a lease lasts, in pauses of a second.
 const TURNS: usize = 330;

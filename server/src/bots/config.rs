@@ -77,9 +77,9 @@ pub(super) struct IssuesConfig {
     pub(super) branch: String,
     pub(super) project: Option<String>,
     /// How long something must have been failing.
-    #[serde(default = "three_days", with = "humantime_serde")]
+    #[serde(default = "default_after", with = "humantime_serde")]
     pub(super) after: Duration,
-    #[serde(default = "ten")]
+    #[serde(default = "default_max_open")]
     pub(super) max_open: usize,
     #[serde(default)]
     pub(super) labels: Vec<String>,
@@ -87,11 +87,11 @@ pub(super) struct IssuesConfig {
     pub(super) owners: Vec<Owners>,
 }
 
-fn three_days() -> Duration {
+fn default_after() -> Duration {
     Duration::from_secs(3 * 86_400)
 }
 
-fn ten() -> usize {
+fn default_max_open() -> usize {
     10
 }
 

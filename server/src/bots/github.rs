@@ -1,5 +1,7 @@
 //! The bot's account on one repository, and how it knows its own posts.
 
+use std::sync::OnceLock;
+
 use anyhow::{Result, bail};
 use model::Time;
 use remote::github::{GitHub, Repository};
@@ -15,6 +17,7 @@ const ACTIONS: &str = "github-actions[bot]";
 pub(super) struct Bot {
     pub(super) github: GitHub,
     login: OnceCell<String>,
+    unexpected_login: OnceLock<String>,
 }
 
 /// A comment or an issue.
@@ -38,7 +41,7 @@ struct User {
 impl Bot {
     pub(super) fn new(app: &App, repository: &Repository) -> Result<Self> {
         let github = app.config.bot.access().or_of_source(app, repository).client(repository.clone())?;
-        Ok(Self { github, login: OnceCell::new_with(app.config.bot.login.clone()) })
+        Ok(Self { github, login: OnceCell::new_with(app.config.bot.login.clone()), unexpected_login: OnceLock::new() })
     }
 
     /// Its own posts that start with the marker, oldest first. Anyone can copy a marker, so the author counts too.
@@ -53,15 +56,25 @@ impl Bot {
         Ok(own)
     }
 
-    /// A bot that cannot recognise what it has just posted would post it again every time.
-    pub(super) async fn check_author(&self, post: &Post) -> Result<()> {
-        match &post.user {
-            Some(User { login }) if !self.wrote(post).await? => {
+    /// Takes note of whom GitHub named as the author of a post that it has just made.
+    pub(super) async fn note_author(&self, post: &Post) -> Result<()> {
+        if let Some(User { login }) = &post.user
+            && !self.wrote(post).await?
+        {
+            self.unexpected_login.get_or_init(|| login.clone());
+        }
+        Ok(())
+    }
+
+    /// A bot that cannot recognise its own comment would post it again every time.
+    pub(super) fn ensure_it_knows_itself(&self) -> Result<()> {
+        match self.unexpected_login.get() {
+            Some(login) => {
                 bail!(
                     "the token posts as {login}: set `login = {login:?}` under [bot], so that it finds its own comment"
                 )
             }
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 

@@ -1,7 +1,7 @@
 use fakes::github::{self, Comment};
 use serde_json::json;
 
-use crate::scene::{BUG, PULL, Scene, report, sha};
+use crate::scene::{BUG, FLAKE, PULL, Scene, report, sha};
 
 fn in_actions(event: &serde_json::Value) -> Scene {
     let scene = Scene::new("").env("GITHUB_TOKEN", github::ACTIONS_TOKEN).env("GITHUB_REPOSITORY", "acme/shop");
@@ -62,4 +62,21 @@ fn a_secret_in_place_of_its_variable_is_refused_and_not_repeated() {
         let is_refused = output.stderr.contains("line 4") && output.stderr.contains("not its value");
         assert!(is_refused && !output.stderr.contains("pasted-value"), "{output:?}");
     }
+}
+
+#[test]
+fn a_known_flake_does_not_excuse_a_job_that_has_no_result() {
+    let scene = Scene::new("");
+    scene.flaky_main();
+    scene.presubmit("pull-unit", 1, '1', Some(BUG));
+    scene.presubmit("pull-e2e", 2, '2', Some(FLAKE));
+    let annotate = || scene.flakescope.run(&["annotate", "--pr", "7", "--format", "json"]);
+    let (output, words) =
+        (annotate(), ["1 failure so far", "retry with `/test pull-e2e`", "no result on this commit for pull-unit"]);
+    assert_eq!((output.status, &output.json()["verdict"]), (3, &json!("waiting")));
+    assert!(words.iter().all(|words| output.stdout.contains(words)), "{output:?}");
+
+    scene.presubmit("pull-unit", 3, '2', None);
+    let output = annotate();
+    assert_eq!((output.status, &output.json()["verdict"]), (0, &json!("excused")));
 }

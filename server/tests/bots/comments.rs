@@ -6,7 +6,7 @@ use fakes::{
 };
 
 use crate::{
-    scene::{BUG, FLAKE, PULL, Scene, deliver, deliver_attempt, deliver_signed, logs, report, sha},
+    scene::{BUG, FLAKE, PULL, SECRET, Scene, deliver, report, sha},
     support::eventually,
 };
 
@@ -71,7 +71,7 @@ fn a_failure_that_passed_again_before_anyone_looked_gets_no_comment() {
     let scene = Scene::new(ON);
     scene.presubmit("pull-e2e", 1, '1', Some(FLAKE));
     scene.presubmit("pull-e2e", 2, '1', None);
-    logs(&scene.flakescope.serve(), "there is no comment");
+    scene.flakescope.serve().logs("there is no comment");
     assert!(scene.writes().is_empty());
 }
 
@@ -81,10 +81,10 @@ fn an_outdated_head_and_a_closed_pull_request_get_nothing() {
     scene.push('2');
     scene.presubmit("pull-e2e", 1, '1', Some(BUG));
     let server = scene.flakescope.serve();
-    logs(&server, "no run of the pull request's current commit");
+    server.logs("no run of the pull request's current commit");
     scene.github.state().closed_pulls.push(PULL);
     scene.presubmit("pull-e2e", 2, '2', Some(BUG));
-    logs(&server, "the pull request is closed");
+    server.logs("the pull request is closed");
     assert!(scene.writes().is_empty());
 }
 
@@ -96,9 +96,9 @@ fn a_lost_reply_and_a_restart_post_nothing_twice() {
     scene.github.api.fail("comments?", Fault::AnswerAfterwards(Reply::html(502)), 1);
     scene.presubmit("pull-e2e", 1, '1', Some(BUG));
     let server = scene.flakescope.serve();
-    logs(&server, "HTTP 502");
-    logs(&server, "the comment is up to date");
-    logs(&scene.flakescope.serve(), "the comment is up to date");
+    server.logs("HTTP 502");
+    server.logs("the comment is up to date");
+    scene.flakescope.serve().logs("the comment is up to date");
     assert_eq!((scene.writes(), scene.comments().len()), (vec!["POST".to_owned()], 1));
 }
 
@@ -109,7 +109,7 @@ fn two_replicas_on_one_database_post_once() {
         let replicas = [scene.flakescope.serve(), scene.flakescope.serve()];
         let id = scene.workflow_run('1', &report(Some(BUG)));
         assert_eq!(replicas.each_ref().map(|replica| deliver(replica, id)), [202; 2]);
-        replicas.iter().for_each(|replica| logs(replica, "the comment"));
+        replicas.iter().for_each(|replica| replica.logs("the comment"));
         assert_eq!(scene.writes(), ["POST"]);
     }
 }
@@ -147,9 +147,9 @@ fn text_from_ci_stays_text_and_inside_the_size_limit() {
 fn a_bad_signature_does_nothing_and_a_repeated_delivery_nothing_more() {
     let scene = Scene::on_actions("");
     let (server, id) = (scene.flakescope.serve(), scene.workflow_run('1', &report(Some(BUG))));
-    assert_eq!((deliver_signed(&server, "guessed", id, 1), scene.github.api.count("/")), (401, 0));
+    assert_eq!((server.deliver("guessed", id, 1), scene.github.api.count("/")), (401, 0));
     deliver(&server, id);
-    logs(&server, "posted the comment");
+    server.logs("posted the comment");
     deliver(&server, id);
     scene.push('2');
     deliver(&server, scene.workflow_run('2', &report(None)));
@@ -166,7 +166,7 @@ fn a_rate_limit_is_waited_out() {
     scene.github.api.fail("comments?per_page", Fault::Answer(Reply::new(200, "[]")), 1);
     scene.github.api.fail("comments?", Fault::Answer(limit), 1);
     let started = std::time::Instant::now();
-    logs(&scene.flakescope.serve(), "posted the comment");
+    scene.flakescope.serve().logs("posted the comment");
     assert!(started.elapsed().as_secs() >= 2);
     assert_eq!((scene.writes().len(), scene.comments().len()), (2, 1));
 }
@@ -175,7 +175,7 @@ fn a_rate_limit_is_waited_out() {
 fn a_dry_run_only_logs() {
     let scene = Scene::new(&format!("{ON}\ndry_run = true"));
     scene.presubmit("pull-e2e", 1, '1', Some(BUG));
-    logs(&scene.flakescope.serve(), "may come from this change");
+    scene.flakescope.serve().logs("may come from this change");
     assert_eq!(scene.github.api.count("/"), 0);
 }
 
@@ -197,7 +197,7 @@ fn an_app_also_marks_the_failing_line() {
 
     deliver(&server, scene.workflow_run('1', &report(None)));
     eventually("it turns green", || (scene.github.state().check_runs.last()?["conclusion"] == "success").then_some(()));
-    logs(&scene.flakescope.serve(), "the comment is up to date");
+    scene.flakescope.serve().logs("the comment is up to date");
     assert_eq!(scene.github.state().check_runs.len(), 2);
     assert_eq!(scene.comments().len(), 1);
 }
@@ -208,21 +208,39 @@ fn only_excused_failures_are_run_again_and_only_up_to_the_cap() {
     scene.flaky_main();
     let server = scene.flakescope.serve();
     deliver(&server, scene.workflow_run('1', &report(Some(BUG))));
-    logs(&server, "posted the comment");
+    server.logs("posted the comment");
     assert_eq!(scene.github.api.count("rerun-failed-jobs"), 0);
 
     scene.push('2');
     let id = scene.workflow_run('2', &report(Some(FLAKE)));
     deliver(&server, id);
-    logs(&server, "started the failed jobs again");
+    server.logs("started the failed jobs again");
     {
         let run = &mut scene.github.state().runs[1];
         run.rerun("test", "failure");
         run.artifact("junit", Some(zip(&[("junit.xml", &report(Some(FLAKE)))])));
         run.is_complete = true;
     }
-    deliver_attempt(&server, id, 2);
+    server.deliver(SECRET, id, 2);
     eventually("the second attempt is judged", || (server.log().matches("the comment").count() >= 3).then_some(()));
     assert!(scene.comments()[0].contains("unrelated to this change"));
     assert_eq!(scene.github.api.count("rerun-failed-jobs"), 1);
+}
+
+#[test]
+fn another_apps_token_needs_the_login_key_and_is_told_so_after_one_try() {
+    let with = |keys: &str| {
+        let scene = Scene::new(&format!("{ON}\n{keys}")).env("GITHUB_TOKEN", github::INSTALLATION_TOKEN);
+        scene.presubmit("pull-e2e", 1, '1', Some(BUG));
+        scene
+    };
+    let scene = with("");
+    let server = scene.flakescope.serve();
+    eventually("it has tried thrice", || (server.log().matches("set `login = ").count() >= 3).then_some(()));
+    assert_eq!((scene.writes().join(" "), scene.comments().len()), ("POST DELETE".into(), 0));
+
+    let scene = with("login = 'scope-app[bot]'");
+    scene.flakescope.serve().logs("posted the comment");
+    scene.flakescope.serve().logs("the comment is up to date");
+    assert_eq!(scene.writes(), ["POST"]);
 }

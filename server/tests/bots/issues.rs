@@ -1,12 +1,13 @@
 use chrono::{TimeDelta, Utc};
 use fakes::{
+    files::junit,
     github::Issue,
     http::{Fault, Reply},
 };
 
 use crate::{
-    scene::{BUG, FLAKE, Scene},
-    support::eventually,
+    scene::{BROKEN_SETUP, BUG, FLAKE, Scene, report},
+    support::{Server, eventually},
 };
 
 const CONFIG: &str = r#"
@@ -21,6 +22,13 @@ owners = [{ contains = "search", mention = ["@acme/search"] }, { contains = "che
 #[track_caller]
 fn issue_where(scene: &Scene, holds: impl Fn(&Issue) -> bool) -> Issue {
     eventually("the issue is as expected", || scene.github.state().issues.iter().find(|issue| holds(issue)).cloned())
+}
+
+/// Waits until a whole round has begun and ended. It needs the debug log.
+fn after_a_round(server: &Server) {
+    let rounds = || server.log().matches("looked over the tracking issues").count();
+    let before = rounds();
+    eventually("a round has passed", || (rounds() >= before + 2).then_some(()));
 }
 
 #[test]
@@ -55,4 +63,56 @@ fn a_flake_that_outlives_its_closed_issue_opens_it_again() {
     scene.main_runs(4..10, |hours| (hours % 3 == 0).then_some(FLAKE));
     issue_where(&scene, |issue| issue.closed.is_none());
     assert_eq!(scene.github.state().issues.len(), 1);
+}
+
+#[test]
+fn an_issue_that_was_closed_as_not_planned_stays_closed() {
+    let scene = Scene::new(CONFIG).env("FLAKESCOPE_LOG", "flakescope=debug");
+    scene.flaky_main();
+    let server = scene.flakescope.serve();
+    issue_where(&scene, |_| true);
+    let closed = Some((Utc::now() - TimeDelta::hours(11), "not_planned".into()));
+    scene.github.state().issues[0].closed.clone_from(&closed);
+    scene.github.api.take_requests();
+    scene.main_runs(4..10, |hours| (hours % 3 == 0).then_some(FLAKE));
+    eventually("the issue is read again", || (scene.github.api.count("issues/") > 0).then_some(()));
+    after_a_round(&server);
+    assert!(scene.github.api.take_requests().iter().all(|request| request.method == "GET"));
+    assert_eq!(Vec::from_iter(scene.github.state().issues.iter().map(|issue| &issue.closed)), [&closed]);
+}
+
+#[test]
+fn a_broken_setup_gets_one_issue_for_its_job_and_none_for_the_tests() {
+    let scene = Scene::new(CONFIG);
+    scene.main_reports(30..50, |hours| (hours >= 36).then(|| report(None)));
+    let _server = scene.flakescope.serve();
+    let issue = issue_where(&scene, |_| true);
+    assert_eq!(issue.title, "Broken on main: periodic-e2e");
+    assert!(
+        issue.body.contains("The job periodic-e2e fails every time") && issue.body.contains(BROKEN_SETUP),
+        "{issue:?}"
+    );
+
+    scene.main_runs(25..30, |_| None);
+    assert_eq!(issue_where(&scene, |issue| issue.closed.is_some()).title, "Fixed on main: periodic-e2e");
+    assert_eq!(scene.github.state().issues.len(), 1);
+}
+
+#[test]
+fn no_more_than_max_open_are_open_and_one_that_people_close_makes_room() {
+    let scene = Scene::new(&format!("{CONFIG}max_open = 2")).env("FLAKESCOPE_LOG", "flakescope=debug");
+    let healthy = ["login", "logout", "search", "browse", "rate", "share"].map(|name| (name, None));
+    scene.main_reports(30..50, |hours| {
+        let failures = [("checkout", BUG), ("refund", FLAKE), ("ship", "no parcel was made")];
+        Some(junit(&[&failures.map(|(name, message)| (name, (hours < 36).then_some(message)))[..], &healthy].concat()))
+    });
+    let server = scene.flakescope.serve();
+    after_a_round(&server);
+    assert_eq!(scene.github.state().issues.len(), 2);
+
+    // No new run changes its text, as when its test has been deleted.
+    scene.github.state().issues[0].closed = Some((Utc::now(), "completed".into()));
+    after_a_round(&server);
+    let is_open: Vec<_> = scene.github.state().issues.iter().map(|issue| issue.closed.is_none()).collect();
+    assert_eq!(is_open, [false, true, true]);
 }

@@ -8,5 +8,6 @@ mod annotate;
 mod comments;
 mod issues;
 mod notifications;
+mod replicas;
 mod scene;
 mod verdicts;

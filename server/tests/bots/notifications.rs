@@ -1,13 +1,13 @@
 use std::sync::{Arc, Mutex};
 
 use fakes::{
-    http::{ALWAYS, Fault, Reply, Server},
+    http::{ALWAYS, Fault, Reply, Request, Server},
     postgres::Database,
 };
 use serde_json::Value;
 
 use crate::{
-    scene::{BUG, Scene, logs},
+    scene::{BUG, Scene},
     support::eventually,
 };
 
@@ -62,12 +62,30 @@ fn a_missing_url_is_named_and_its_message_kept() {
         .env("FLAKESCOPE_LOG", "flakescope=debug");
     scene.main_runs(40..60, |_| None);
     let server = scene.flakescope.serve();
-    logs(&server, "SLACK");
+    server.logs("SLACK");
     scene.main_runs(35..40, |_| Some(BUG));
-    logs(&server, "SLACK is not set");
+    server.logs("SLACK is not set");
 
     let hook = Server::start(|_| Some(Reply::new(200, "ok")));
     let scene = scene.env("SLACK", hook.url());
     let _replica = scene.flakescope.serve();
     eventually("the message arrives", || (hook.count("/") == 1).then_some(()));
+}
+
+#[test]
+fn a_refused_message_is_dropped_and_does_not_hold_up_the_next() {
+    let hook = Server::start(|_| Some(Reply::new(200, "ok")));
+    hook.fail("/", Fault::Answer(Reply::new(400, "invalid_payload")), 1);
+    let scene = Scene::new("[[notifications]]\nurl_env = 'HOOK'\nformat = 'json'\non = ['verdict']");
+    let scene = scene.env("HOOK", hook.url()).env("FLAKESCOPE_LOG", "flakescope=debug");
+    scene.main_runs(40..60, |_| None);
+    let server = scene.flakescope.serve();
+    server.logs("looked for changes");
+    scene.main_runs(35..40, |_| Some(BUG));
+    server.logs("a notification was refused");
+    scene.main_runs(10..35, |_| None);
+    eventually("the next one is sent", || (hook.count("/") >= 2).then_some(()));
+    let verdict = |request: &Request| serde_json::from_slice::<Value>(&request.body).unwrap()["verdict"].take();
+    let verdicts: Vec<_> = hook.take_requests().iter().map(verdict).collect();
+    assert!(verdicts[0] == "broken" && !verdicts[1..].contains(&verdicts[0]), "{verdicts:?}");
 }

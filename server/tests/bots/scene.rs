@@ -1,6 +1,7 @@
 //! A repository with one open pull request, and ways to make things happen to it.
 
-use aws_lc_rs::hmac;
+use std::ops::Range;
+
 use chrono::{TimeDelta, Utc};
 use fakes::{
     files::{junit, zip},
@@ -13,7 +14,8 @@ use crate::support::{Flakescope, Server, eventually};
 pub(crate) const PULL: u64 = 7;
 pub(crate) const FLAKE: &str = "expected the cart to hold one item, but it was empty";
 pub(crate) const BUG: &str = "expected a positive price, but got a refund";
-const SECRET: &str = "shared";
+pub(crate) const BROKEN_SETUP: &str = "the cluster template names a network that does not exist";
+pub(crate) const SECRET: &str = "shared";
 
 pub(crate) struct Scene {
     pub(crate) github: GitHub,
@@ -58,10 +60,15 @@ impl Scene {
     }
 
     /// Stores one run of `main` for each hour that ended so long ago, as Prow would have left them.
-    pub(crate) fn main_runs(&self, hours_ago: std::ops::Range<i64>, failure: impl Fn(i64) -> Option<&'static str>) {
+    pub(crate) fn main_runs(&self, hours_ago: Range<i64>, failure: impl Fn(i64) -> Option<&'static str>) {
+        self.main_reports(hours_ago, |hours| Some(report(failure(hours))));
+    }
+
+    /// The same with any report. A run without one failed in its setup.
+    pub(crate) fn main_reports(&self, hours_ago: Range<i64>, report: impl Fn(i64) -> Option<String>) {
         let folder = format!("main{}", hours_ago.start);
         for hours in hours_ago {
-            self.prow_build(&format!("{folder}/logs/periodic-e2e/{}", 5000 - hours), hours, None, failure(hours));
+            self.prow_build(&format!("{folder}/logs/periodic-e2e/{}", 5000 - hours), hours, None, report(hours));
         }
         self.flakescope.ask(&["ingest", "prow", &folder]);
     }
@@ -74,25 +81,26 @@ impl Scene {
     /// Stores a Prow build of the pull request. Later builds have higher numbers, up to 9.
     pub(crate) fn presubmit(&self, job: &str, build: i64, head: char, failure: Option<&str>) {
         let folder = format!("pr-logs/pull/acme_shop/{PULL}/{job}/{build}");
-        self.prow_build(&folder, 10 - build, Some(head), failure);
+        self.prow_build(&folder, 10 - build, Some(head), Some(report(failure)));
         self.flakescope.ask(&["ingest", "prow", &folder]);
     }
 
-    fn prow_build(&self, folder: &str, hours_ago: i64, head: Option<char>, failure: Option<&str>) {
+    fn prow_build(&self, folder: &str, hours_ago: i64, head: Option<char>, report: Option<String>) {
         let started = (Utc::now() - TimeDelta::hours(hours_ago)).timestamp();
         let base = if head.is_some() { sha('b') } else { format!("{:040x}", 0xabc000 - hours_ago) };
         let pulls: Vec<_> = head.iter().map(|head| json!({"number": PULL, "sha": sha(*head)})).collect();
         let refs = json!({"org": "acme", "repo": "shop", "base_ref": "main", "base_sha": base, "pulls": pulls});
         let spec = json!({"type": if head.is_some() { "presubmit" } else { "postsubmit" }, "job": folder.rsplit('/').nth(1), "refs": refs});
-        let result = if failure.is_some() { "FAILURE" } else { "SUCCESS" };
+        let passed = report.as_ref().is_some_and(|report| !report.contains("<failure"));
+        let result = if passed { "SUCCESS" } else { "FAILURE" };
         let write = |name: &str, content: String| self.flakescope.write(&format!("{folder}/{name}"), content);
         write("prowjob.json", json!({"spec": spec}).to_string());
         write("started.json", json!({"timestamp": started}).to_string());
-        write(
-            "finished.json",
-            json!({"timestamp": started + 60, "passed": failure.is_none(), "result": result}).to_string(),
-        );
-        write("artifacts/junit_01.xml", report(failure));
+        write("finished.json", json!({"timestamp": started + 60, "passed": passed, "result": result}).to_string());
+        match report {
+            Some(report) => write("artifacts/junit_01.xml", report),
+            None => write("build-log.txt", format!("Creating the cluster\nERROR: {BROKEN_SETUP}\n")),
+        };
     }
 
     /// Puts a finished workflow run of the pull request on GitHub, and gives its id.
@@ -136,24 +144,5 @@ impl Scene {
 }
 
 pub(crate) fn deliver(server: &Server, id: u64) -> u16 {
-    deliver_signed(server, SECRET, id, 1)
-}
-
-pub(crate) fn deliver_attempt(server: &Server, id: u64, attempt: u32) -> u16 {
-    deliver_signed(server, SECRET, id, attempt)
-}
-
-pub(crate) fn deliver_signed(server: &Server, secret: &str, id: u64, attempt: u32) -> u16 {
-    let run = json!({"id": id, "run_attempt": attempt});
-    let body = json!({"action": "completed", "workflow_run": run, "repository": {"full_name": github::REPOSITORY}})
-        .to_string();
-    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), body.as_bytes());
-    let headers =
-        [("x-github-event", "workflow_run"), ("x-hub-signature-256", &format!("sha256={}", hex::encode(tag)))];
-    server.send("POST", "/api/v1/webhooks/github", &headers, body).status
-}
-
-#[track_caller]
-pub(crate) fn logs(server: &Server, words: &str) {
-    eventually(words, || server.log().contains(words).then_some(()));
+    server.deliver(SECRET, id, 1)
 }

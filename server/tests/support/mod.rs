@@ -11,7 +11,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::Value;
+use aws_lc_rs::hmac;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// The binary in an empty folder of its own, with none of this machine's environment but the PATH.
@@ -112,6 +113,22 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn log(&self) -> String {
         self.log.lock().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub(crate) fn logs(&self, words: &str) {
+        eventually(words, || self.log().contains(words).then_some(()));
+    }
+
+    /// GitHub's webhook for a finished workflow run of `acme/shop`. Gives the reply's status.
+    pub(crate) fn deliver(&self, secret: &str, id: u64, attempt: u32) -> u16 {
+        let run = json!({"id": id, "run_attempt": attempt});
+        let body =
+            json!({"action": "completed", "workflow_run": run, "repository": {"full_name": "acme/shop"}}).to_string();
+        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), body.as_bytes());
+        let headers =
+            [("x-github-event", "workflow_run"), ("x-hub-signature-256", &format!("sha256={}", hex::encode(tag)))];
+        self.send("POST", "/api/v1/webhooks/github", &headers, body).status
     }
 
     pub(crate) fn get(&self, path: &str) -> Reply {

@@ -72,6 +72,10 @@ pub(super) async fn watch(app: &Arc<App>) {
     }
 }
 
+fn count_open(all: &[Tracked]) -> usize {
+    all.iter().filter(|tracked| tracked.is_open).count()
+}
+
 impl Tracker<'_> {
     async fn round(&self) -> Result<()> {
         let mut all: Vec<Tracked> = self.app.store().await?.all(Some(self.project)).await?;
@@ -85,7 +89,13 @@ impl Tracker<'_> {
         let advice = self.app.advice(&snapshot).await?.advice;
         let (after, subjects) = (self.after(), all.iter().map(|tracked| tracked.subject).collect::<Vec<_>>());
         let findings = compute(move || findings::of(&snapshot, after, &subjects)).await?;
-        let mut open = all.iter().filter(|tracked| tracked.is_open).count();
+        let has_issue =
+            |finding: &Finding| all.iter().any(|tracked| tracked.subject == finding.subject && tracked.is_open);
+        let wanted = findings.iter().filter(|finding| finding.state != State::Fixed && !has_issue(finding)).count();
+        if wanted > self.config.max_open.saturating_sub(count_open(&all)) {
+            self.notice_closed(&mut all).await?;
+        }
+        let mut open = count_open(&all);
         for finding in findings {
             let known = all.iter().find(|tracked| tracked.subject == finding.subject).cloned();
             let mut tracked =
@@ -106,6 +116,19 @@ impl Tracker<'_> {
                 self.save(&tracked).await?;
             }
             open += usize::from(tracked.is_open);
+        }
+        tracing::debug!(scope = self.scope, open, "looked over the tracking issues");
+        Ok(())
+    }
+
+    /// An issue is otherwise read only when its text changes, so one whose test is no longer run would keep its place
+    /// under `max_open` for ever.
+    async fn notice_closed(&self, all: &mut [Tracked]) -> Result<()> {
+        for tracked in all.iter_mut().filter(|tracked| tracked.is_open) {
+            if self.find(tracked).await?.is_none_or(|issue| issue.closed_at.is_some()) {
+                tracked.is_open = false;
+                self.save(tracked).await?;
+            }
         }
         Ok(())
     }

@@ -23,6 +23,9 @@ pub(super) fn headline(report: &Report) -> String {
         (Standing::New, new) if new == all => format!("{} may come from this change", text::count(all, "failure")),
         (Standing::New, new) => format!("{new} of {all} failures may come from this change"),
         (Standing::Excused, _) => format!("{}, unrelated to this change", text::count(all, "failure")),
+        (Standing::Waiting, _) if all > 0 => {
+            format!("{} so far, unrelated to this change, but results are missing", text::count(all, "failure"))
+        }
         (Standing::Waiting, _) => "No failure so far, but results are missing".into(),
         (Standing::Green, _) => "No failures remain".into(),
     }
@@ -62,14 +65,14 @@ pub(super) fn write(app: &App, report: &Report) -> String {
 fn next_step(report: &Report) -> String {
     let base = report.runs.iter().find_map(|run| run.branch.as_deref()).map_or("the base branch".into(), code);
     let step = match report.standing() {
-        Standing::Green | Standing::Waiting => return String::new(),
+        _ if !report.has_failures() => return String::new(),
         Standing::New => {
             return "**Next:** look at the new failures. Nothing shows that a retry would help.\n\n".into();
         }
-        Standing::Excused if report.count(FailureVerdict::BrokenOnBase) > 0 => {
+        _ if report.count(FailureVerdict::BrokenOnBase) > 0 => {
             format!("wait until {base} is fixed, then retry")
         }
-        Standing::Excused => "retry".into(),
+        _ => "retry".into(),
     };
     let of_actions = |run| Some(format!("gh run rerun {} --failed", actions_run(run)?));
     let commands: BTreeSet<_> =

@@ -89,8 +89,10 @@ async fn own_comments(bot: &Bot, pull: &Pull) -> Result<Vec<Post>> {
 
 /// It is not repeated when its reply is lost: the next attempt starts by looking for the comment.
 async fn post(bot: &Bot, report: &Report) -> Result<Outcome> {
+    bot.ensure_it_knows_itself()?;
     let posted: Post = bot.github.send(Method::POST, &comments_of(&report.pull), &json!({"body": report.body})).await?;
-    if let Err(error) = bot.check_author(&posted).await {
+    bot.note_author(&posted).await?;
+    if let Err(error) = bot.ensure_it_knows_itself() {
         delete(bot, &posted).await?;
         return Err(error);
     }

@@ -26,9 +26,9 @@ pub(in crate::bots) struct Pull {
 pub(in crate::bots) enum Standing {
     /// At least one failure may be the change's doing.
     New,
-    Excused,
-    /// Nothing has failed, but some job has no result.
+    /// Nothing is new so far, but some job has no result.
     Waiting,
+    Excused,
     Green,
 }
 
@@ -85,11 +85,14 @@ impl Report {
     }
 
     pub(in crate::bots) fn standing(&self) -> Standing {
-        match () {
-            () if self.explanation.has_new() => Standing::New,
-            () if self.has_failures() => Standing::Excused,
-            () if self.awaited.is_empty() => Standing::Green,
-            () => Standing::Waiting,
+        if self.explanation.has_new() {
+            Standing::New
+        } else if !self.awaited.is_empty() {
+            Standing::Waiting
+        } else if self.has_failures() {
+            Standing::Excused
+        } else {
+            Standing::Green
         }
     }
 

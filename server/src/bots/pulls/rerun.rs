@@ -18,7 +18,7 @@ struct WorkflowRun {
 }
 
 pub(super) async fn failed_jobs(bot: &Bot, report: &Report, max_reruns: u32) -> Result<()> {
-    if report.standing() != Standing::Excused || report.count(FailureVerdict::BrokenOnBase) > 0 {
+    if report.standing() == Standing::New || report.count(FailureVerdict::BrokenOnBase) > 0 {
         return Ok(());
     }
     for id in report.failed_runs().filter_map(actions_run).collect::<BTreeSet<_>>() {
