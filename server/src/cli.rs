@@ -1,4 +1,4 @@
-use std::{ffi::OsString, path::PathBuf, sync::Arc};
+use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
@@ -150,7 +150,9 @@ impl Cli {
                 output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Yes)
             }
         };
-        app.close().await;
+        // A command that gave up may have left a query behind, which is not worth waiting for.
+        let patience = if exit.is_ok() { Duration::MAX } else { Duration::from_secs(1) };
+        let _ = tokio::time::timeout(patience, app.close()).await;
         exit
     }
 }

@@ -10,7 +10,10 @@ use store::{
     admin::{Copied, Deleted},
 };
 
-use super::{Staged, print};
+use super::{
+    print,
+    staged::{Staged, until_signalled},
+};
 use crate::app::App;
 
 pub(super) const EXAMPLES: &str = "\
@@ -31,7 +34,10 @@ pub(crate) enum Command {
     },
     /// Write the database, of either engine, to a new SQLite file
     #[command(after_help = EXAMPLES)]
-    Backup { file: PathBuf },
+    Backup {
+        /// It must not exist yet
+        file: PathBuf,
+    },
     /// Delete one run, or with --project alone that whole project
     #[command(after_help = EXAMPLES)]
     Delete {
@@ -48,7 +54,7 @@ impl Command {
                 let copied = copy(app, &target).await.with_context(|| format!("cannot copy to {target}"))?;
                 print_copied(app, &copied, &target.to_string())
             }
-            Self::Backup { file } => backup(app, &file).await,
+            Self::Backup { file } => until_signalled(backup(app, &file)).await,
             Self::Delete { run: Some(run) } => delete_run(app, run).await,
             Self::Delete { run: None } => delete_project(app).await,
         }

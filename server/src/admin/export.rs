@@ -11,7 +11,7 @@ use model::{Filter, Window, text};
 use serde_json::json;
 use store::Selection;
 
-use super::{Staged, print};
+use super::{print, staged::Staged};
 use crate::{app::App, ask::compute, failures, filter::FilterArgs};
 
 pub(super) const EXAMPLES: &str = "\

@@ -3,15 +3,10 @@
 mod db;
 mod export;
 mod prune;
+mod staged;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
-use tempfile::TempDir;
 
 pub(crate) use self::prune::{Retention, on_schedule as prune_on_schedule};
 use crate::{
@@ -36,7 +31,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         match self {
-            Self::Export(args) => export::run(app, args).await,
+            Self::Export(args) => staged::until_signalled(export::run(app, args)).await,
             Self::Db(command) => command.run(app).await,
             Self::Prune(args) => prune::run(app, &args).await,
         }?;
@@ -48,26 +43,5 @@ fn print(app: &App, done: &impl Serialize, sentence: &str) -> Result<()> {
     match app.format {
         Format::Json => output::print_json(done),
         _ => output::print(&output::printable(&format!("{sentence}\n"))),
-    }
-}
-
-/// A file or a folder that is written beside its place, and takes that place only once it is whole.
-struct Staged<'a> {
-    folder: TempDir,
-    place: &'a Path,
-}
-
-impl<'a> Staged<'a> {
-    fn beside(place: &'a Path) -> Result<Self> {
-        let folder = TempDir::with_prefix_in(".flakescope-", place.parent().unwrap_or(place));
-        Ok(Self { folder: folder.with_context(|| format!("cannot write {}", place.display()))?, place })
-    }
-
-    fn path(&self) -> PathBuf {
-        self.folder.path().join("partial")
-    }
-
-    fn finish(self) -> Result<()> {
-        fs::rename(self.path(), self.place).with_context(|| format!("cannot write {}", self.place.display()))
     }
 }

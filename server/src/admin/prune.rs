@@ -6,7 +6,7 @@ use anyhow::Result;
 use chrono::Utc;
 use model::{Time, Window, text};
 use serde::Deserialize;
-use store::admin::Deleted;
+use serde_json::json;
 
 use super::print;
 use crate::app::App;
@@ -45,18 +45,18 @@ fn cutoff(days: Option<NonZeroU32>) -> Option<Time> {
 pub(super) async fn run(app: &App, args: &Args) -> Result<()> {
     let (store, project) = (app.store().await?, app.project.as_deref());
     let before = cutoff(args.keep_days.or(app.config.retention.days));
-    let deleted = match (args.dry_run, before) {
-        (true, Some(before)) => Deleted { runs: store.count_runs_before(project, before).await?, ..Deleted::default() },
-        (true, None) => Deleted::default(),
-        (false, _) => store.prune(project, before, Utc::now()).await?,
-    };
-    let (verb, runs) =
-        (if args.dry_run { "Would remove" } else { "Removed" }, text::count(deleted.runs as usize, "run"));
-    let sentence = match before {
-        Some(before) => format!("{verb} {runs} that started before {}.", before.format("%F %R UTC")),
+    let sentence = |verb: &str, runs: u64| match before {
+        Some(before) => {
+            format!("{verb} {} that started before {}.", text::count(runs as usize, "run"), before.format("%F %R UTC"))
+        }
         None => "Every run is kept: set `days` under [retention] in the config, or pass --keep-days.".into(),
     };
-    print(app, &deleted, &sentence)
+    if args.dry_run {
+        let runs = store.count_runs_before(project, before.unwrap_or(Time::MIN_UTC)).await?;
+        return print(app, &json!({ "runs": runs }), &sentence("Would remove", runs));
+    }
+    let deleted = store.prune(project, before, Utc::now()).await?;
+    print(app, &deleted, &sentence("Removed", deleted.runs))
 }
 
 pub(crate) async fn on_schedule(app: &App) {

@@ -1,6 +1,8 @@
 //! Four weeks of a made-up cloud provider's CI, with a known fault behind every failure. It is seeded, so the demo
 //! always tells the same story.
 
+use std::ops::Range;
+
 use chrono::TimeDelta;
 use model::Time;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
@@ -11,7 +13,8 @@ const RELEASE: &str = "release-1.3";
 /// Only `main` draws the last three.
 const REGIONS: [&str; 8] =
     ["eastus", "eastus2", "northeurope", "uksouth", "westeurope", "canadacentral", "centralus", "westus3"];
-const OUTAGE_DAY: f64 = 9.0;
+/// Counted from the start.
+const OUTAGE: Range<TimeDelta> = TimeDelta::hours(9 * 24)..TimeDelta::hours(9 * 24 + 10);
 
 pub(super) struct Build {
     pub(super) job: String,
@@ -126,6 +129,10 @@ const SPECS: [(&str, &str, Fault); 14] = [
     (STORAGE, "A snapshot [OPTIONAL] is restored into a larger volume", Fault::None),
 ];
 
+/// Every fifth pull request has it.
+const BUG_OF_A_PULL: Fault =
+    Fault::Broken(-1.0, 99.0, "admission webhook denied the request: spec.network.subnets[0].role: Required value");
+
 struct World {
     rng: StdRng,
     start: Time,
@@ -136,14 +143,14 @@ pub(super) fn simulate(now: Time) -> Vec<Build> {
     let mut builds = Vec::new();
     for (branch, every_hours, offset) in [(MAIN, 6, 2), (RELEASE, 8, 3)] {
         for hour in (offset..DAYS * 24 - 2).step_by(every_hours) {
-            builds.push(world.build(format!("periodic-e2e-{branch}"), branch, hour as f64 / 24.0, None, false));
+            builds.push(world.build(format!("periodic-e2e-{branch}"), branch, hour as f64 / 24.0, None));
         }
     }
     for day in 0..DAYS {
-        // Every fifth pull request has a bug of its own. A red run is tried once more.
-        let (pull, has_bug) = ((2400 + day as u64, sha("head", day)), day % 5 == 2);
+        let pull = (2400 + day as u64, sha("head", day));
+        // A red run is tried once more.
         for retry in [0.3, 0.45] {
-            builds.push(world.build("pull-e2e".into(), MAIN, day as f64 + retry, Some(pull.clone()), has_bug));
+            builds.push(world.build("pull-e2e".into(), MAIN, day as f64 + retry, Some(pull.clone())));
             if builds.last().is_some_and(Build::passed) {
                 break;
             }
@@ -165,14 +172,7 @@ impl Build {
 }
 
 impl World {
-    fn build(
-        &mut self,
-        job: String,
-        branch: &'static str,
-        day: f64,
-        pull: Option<(u64, String)>,
-        has_bug: bool,
-    ) -> Build {
+    fn build(&mut self, job: String, branch: &'static str, day: f64, pull: Option<(u64, String)>) -> Build {
         // Faults arrive with commits: two a day on main, one a week on the release branch.
         let (commit, code_day) = if branch == MAIN {
             (sha(branch, (day * 2.0) as i64), (day * 2.0).floor() / 2.0)
@@ -192,29 +192,20 @@ impl World {
             }),
             specs: Vec::new(),
         };
-        let in_outage = (OUTAGE_DAY..OUTAGE_DAY + 0.4).contains(&day);
-        for (index, (suite, name, fault)) in SPECS.into_iter().enumerate().filter(|_| build.setup_error.is_none()) {
-            let bug = Fault::Broken(
-                -1.0,
-                99.0,
-                "admission webhook denied the request: spec.network.subnets[0].role: Required value",
-            );
-            let spec =
-                self.spec(suite, name, if has_bug && index == 10 { bug } else { fault }, &build, code_day, in_outage);
+        if build.setup_error.is_some() {
+            return build;
+        }
+        let has_bug = build.pull.as_ref().is_some_and(|(number, _)| number % 5 == 2);
+        for (suite, name, fault) in SPECS {
+            let fault = if has_bug && name.starts_with("A network policy") { BUG_OF_A_PULL } else { fault };
+            let spec = self.spec(suite, name, fault, &build, code_day);
             build.specs.push(spec);
         }
         build
     }
 
-    fn spec(
-        &mut self,
-        suite: &'static str,
-        name: &'static str,
-        fault: Fault,
-        build: &Build,
-        day: f64,
-        in_outage: bool,
-    ) -> SpecRun {
+    fn spec(&mut self, suite: &'static str, name: &'static str, fault: Fault, build: &Build, day: f64) -> SpecRun {
+        let in_outage = OUTAGE.contains(&(build.started - self.start));
         let namespace = format!("e2e-{:06x}", self.rng.random_range(0x10_0000..0xff_ffff));
         let mut spec = SpecRun { suite, name, namespace, steps: Vec::new(), machine_error: None };
         for step in Step::ALL {

@@ -1,11 +1,12 @@
-use std::fs;
+use std::{fs, process::Stdio};
 
 use fakes::{bucket::Bucket, postgres::Database};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
     CASES, assert_whole, on, replicas, runs, sql,
     support::{Flakescope, eventually},
-    words, write_builds,
+    try_sql, words, write_builds,
 };
 
 #[test]
@@ -105,5 +106,44 @@ fn export_writes_each_selected_result_once() {
     assert_eq!(fs::read_dir(flakescope.path("days")).unwrap().count(), 3);
     for line in ["export days --partition-by day", "export days", "export flakescope.db", "export no/such.parquet"] {
         assert_eq!(flakescope.run(&words(line)).status, 2, "{line}");
+    }
+}
+
+#[test]
+fn an_export_or_a_backup_that_is_stopped_leaves_nothing_behind() {
+    let Some(database) = Database::postgres() else { return };
+    let flakescope = on(&database);
+    write_builds(&flakescope, "logs", [1]);
+    flakescope.ask(&words("ingest prow logs"));
+    flakescope.ask(&words("db backup copy.db"));
+    let files_starting = |start: &str| {
+        let names = fs::read_dir(flakescope.path("")).unwrap().map(|entry| entry.unwrap().file_name());
+        names.filter(|name| name.to_string_lossy().starts_with(start)).count()
+    };
+    let staged = || files_starting(".flakescope-");
+    let is_halted =
+        || sql(&database, "SELECT count(*) FROM pg_locks WHERE relation = 'failures'::regclass AND NOT granted");
+
+    // This lock halts both commands after they have begun to write.
+    let (address, lock) = (database.address.clone(), "DO $$ BEGIN LOCK failures; PERFORM pg_sleep(600); END $$");
+    std::thread::spawn(move || try_sql(&address, lock));
+    let holders =
+        "SELECT count(*) FROM pg_locks WHERE relation = 'failures'::regclass AND mode = 'AccessExclusiveLock'";
+    eventually("the table is locked", || (sql(&database, holders) == [1]).then_some(()));
+    for (line, gentle) in [("export all.parquet", Signal::INT), ("db backup all.db", Signal::TERM)] {
+        for signal in [gentle, Signal::KILL] {
+            let waiting = is_halted();
+            let mut child = flakescope.command(&words(line)).stderr(Stdio::null()).spawn().unwrap();
+            eventually("it is halted", || (is_halted() > waiting).then_some(()));
+            let another = || flakescope.ask(&words("export other.parquet --db copy.db"));
+            another();
+            assert_eq!(staged(), 1, "the work of a living process is left alone");
+            kill_process(Pid::from_child(&child), signal).unwrap();
+            if eventually("it has ended", || child.try_wait().unwrap()).code() != Some(2) {
+                assert_eq!((signal, staged()), (Signal::KILL, 1));
+                another();
+            }
+            assert_eq!((staged(), files_starting("all.")), (0, 0), "{line} {signal:?}");
+        }
     }
 }
