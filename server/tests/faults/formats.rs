@@ -1,12 +1,11 @@
-//! The promise that a released database opens in every later release.
+//! Migrations: the same on both engines, never edited, and never run backwards.
 
 use std::fs;
 
 use fakes::postgres::Database;
-use serde_json::{Value, json};
 use store::{Access, Store};
 
-use crate::{block_on, on, runs, sql, support::Flakescope, words, write_builds};
+use crate::{block_on, on, sql, words, write_builds};
 
 #[test]
 fn both_engines_have_the_same_tables_and_columns() {
@@ -60,41 +59,4 @@ fn no_released_migration_was_edited() {
             assert_eq!(found, [version], "put the change into a new migration");
         }
     }
-}
-
-/// Written by the first release's own commands. It is never made again: a later format gets a file of its own.
-const FORMAT_2: &[u8] = include_bytes!("fixtures/format-2.db");
-
-#[test]
-fn a_database_of_the_first_release_answers_and_takes_new_runs_on_either_engine() {
-    for database in Database::both() {
-        let flakescope = on(&database);
-        flakescope.write("old.db", FORMAT_2).ask(&["db", "copy", &database.address, "--db", "old.db"]);
-        assert_answers_as_format_2(&flakescope);
-    }
-    assert_answers_as_format_2(Flakescope::new().write("flakescope.db", FORMAT_2));
-}
-
-fn assert_answers_as_format_2(flakescope: &Flakescope) {
-    let find = |line: &str, key: &str, value: &str| -> Value {
-        let rows = flakescope.ask(&words(line));
-        rows.as_array().unwrap().iter().find(|row| row[key] == value).unwrap_or_else(|| panic!("{rows}")).clone()
-    };
-    assert_eq!(runs(flakescope).len(), 51);
-    let refunds = find("report tests --project shop", "id", "c0f07cffea2e4c7f");
-    assert_eq!(json!([refunds["name"], refunds["passed"], refunds["failed"]]), json!(["refunds", 33, 6]));
-    assert_eq!(find("report tests --project shop", "name", "lists")["retried"], 1);
-    assert_eq!(find("report tests --project shop --region westus3", "name", "ships")["passed"], 39);
-    assert_eq!(find("report runs", "build", "5")["category"], "quota");
-    assert_eq!(find("report runs", "build", "77")["pr"], 4);
-    assert_eq!(find("report runs", "build", "2")["dimensions"]["mode"], "managed");
-    assert_eq!(find("quarantine list", "name", "pays")["reason"], "a race in the till");
-    assert_eq!(find("recommend --all --project shop", "kind", "fix_breakage")["dismissed_because"], "being fixed");
-    assert_eq!(flakescope.ask(&words("export all.parquet"))["results"], 210);
-    let server = flakescope.serve();
-    assert_eq!(server.get("/api/v1/verifications?project=shop").json()[0]["verdict"], "improved");
-
-    // New tests and a new signature, whose numbers must follow the old ones.
-    write_builds(flakescope, "logs", [1001]);
-    assert_eq!(flakescope.ask(&words("ingest prow logs"))["runs_added"], 1);
 }

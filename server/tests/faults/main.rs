@@ -6,13 +6,15 @@ mod support;
 
 mod admin;
 mod crashes;
+mod fixture;
 mod formats;
+mod released;
 mod replicas;
 
 use chrono::Utc;
 use fakes::{files::junit, postgres::Database};
 use serde_json::{Value, json};
-use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Connection, Decode, Type};
 use support::Flakescope;
 
 /// In each build.
@@ -59,6 +61,13 @@ fn block_on<F: Future>(work: F) -> F::Output {
 
 /// Behind the binary's back. Gives the first column.
 fn try_sql(address: &str, statement: &str) -> sqlx::Result<Vec<i64>> {
+    column(address, statement)
+}
+
+fn column<T>(address: &str, statement: &str) -> sqlx::Result<Vec<T>>
+where
+    T: for<'r> Decode<'r, Any> + Type<Any> + Send + Unpin,
+{
     sqlx::any::install_default_drivers();
     let url = if address.contains("://") { address.into() } else { format!("sqlite://{address}") };
     block_on(async {
