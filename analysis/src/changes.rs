@@ -69,13 +69,13 @@ impl Analysis {
         let mut usual: Option<Rate> = None;
         for (index, segment) in series.segments.iter().enumerate() {
             let (during, rate) = (series.during(segment), flake_rate(series.during(segment)));
-            let Some(first) = during.iter().position(|o| o.kind.is_some() && !o.is_outage()) else {
+            let Some(first) = during.iter().position(|o| o.kind.is_some() && !o.is_set_aside()) else {
                 usual = Some(rate);
                 continue;
             };
             let start = segment.observations.start + first;
             if segment.is_breakage {
-                let failed: Rate = during.iter().filter(|o| !o.is_outage()).map(Observation::failed).collect();
+                let failed: Rate = during.iter().filter(|o| !o.is_set_aside()).map(Observation::failed).collect();
                 let summary = format!("Failed {failed}");
                 changes.push(self.change(
                     ChangeKind::BeganFailing,

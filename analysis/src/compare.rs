@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Analysis, Rate,
-    judge::{self, Observation, Role, Series},
+    judge::{Observation, Track},
     stats::{Table, discoveries, excess_p_value},
 };
 
@@ -48,9 +48,16 @@ pub struct TestDifference {
     pub region_mix: bool,
 }
 
+impl Comparison {
+    /// False where a side has no finished run.
+    pub fn has_evidence(&self) -> bool {
+        self.branch.failed_runs.total > 0 && self.against.failed_runs.total > 0
+    }
+}
+
 impl TestDifference {
     /// Positive where `branch` is worse.
-    pub fn gap(&self) -> f64 {
+    pub(crate) fn gap(&self) -> f64 {
         self.on_branch.or_zero() - self.on_against.or_zero()
     }
 
@@ -64,12 +71,11 @@ impl TestDifference {
 impl Analysis {
     /// Only the branches' own runs are compared, and no pull request's.
     pub fn compare(&self, branch: &str, against: &str) -> Comparison {
-        let is_on = |lane: &judge::Lane, name: &str| lane.role == Role::Branch && lane.branch.as_deref() == Some(name);
         let runs_of = |name: &str| -> Vec<_> {
             self.lanes
                 .all
                 .iter()
-                .filter(|lane| is_on(lane, name))
+                .filter(|lane| lane.is_of_branch(name))
                 .flat_map(|lane| &lane.runs)
                 .map(|run| &self.history.runs[*run])
                 .collect()
@@ -83,25 +89,22 @@ impl Analysis {
         });
         let shared: BTreeSet<&str> = &regions[0] & &regions[1];
 
-        let difference = |track: &judge::Track| {
-            let rate = |name: &str, only_shared: bool| -> Rate {
-                let own = track
-                    .series
-                    .iter()
-                    .filter(|series: &&Series| is_on(self.lane(series), name))
-                    .flat_map(|s| &s.observations);
-                let is_placed =
-                    |o: &&Observation| !only_shared || self.region(o).is_some_and(|region| shared.contains(region));
-                own.filter(|o| !o.is_outage()).filter(is_placed).map(Observation::failed).collect()
+        let difference = |track: &Track| {
+            let on = |name| {
+                let own = track.series.iter().filter(move |series| self.lane(series).is_of_branch(name));
+                own.flat_map(|series| &series.observations).filter(|observation| !observation.is_set_aside())
             };
+            let is_shared = |o: &&Observation| self.region(o).is_some_and(|region| shared.contains(region));
+            let overall = |name| on(name).map(Observation::failed).collect();
+            let in_shared_regions = |name| on(name).filter(is_shared).map(Observation::failed).collect();
             let stored = self.history.test(track.test()?);
             let mut difference = TestDifference {
                 id: stored.id,
                 name: stored.test.name().into(),
-                on_branch: rate(branch, false),
-                on_against: rate(against, false),
-                on_branch_in_shared_regions: rate(branch, true),
-                on_against_in_shared_regions: rate(against, true),
+                on_branch: overall(branch),
+                on_against: overall(against),
+                on_branch_in_shared_regions: in_shared_regions(branch),
+                on_against_in_shared_regions: in_shared_regions(against),
                 region_mix: false,
             };
             difference.region_mix = difference.remaining_gap() / difference.gap() < 0.5;

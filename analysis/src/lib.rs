@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 pub use advice::{Advice, AdviceKind, AdviceState, Effect, OpenQuestion, Reason, Recommendations};
 pub use changes::{Change, ChangeKind};
 pub use compare::{BranchSummary, Comparison, TestDifference};
-pub use explain::{ExplainedFailure, Explanation, FailureVerdict};
+pub use explain::{ExplainedFailure, Explanation, FailureVerdict, newest_runs_of_pull};
 pub use export::Export;
 pub use health::{BranchPolicy, BranchVerdict, Health, JobHealth, Policy};
 pub use judge::{Analysis, Cost, FailureKind, Status};

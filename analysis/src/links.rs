@@ -77,8 +77,3 @@ fn repository_url(run: &Run) -> Option<String> {
         (!owner.contains('.')).then(|| format!("https://github.com/{repository}"))
     })
 }
-
-/// "2026-03-02".
-pub(crate) fn day(time: Time) -> String {
-    time.format("%Y-%m-%d").to_string()
-}

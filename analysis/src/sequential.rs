@@ -19,6 +19,8 @@ const BETS: [(f64, f64); 3] = [(0.5, 1.0), (0.3, 0.85), (0.2, 0.7)];
 const WORTHWHILE: f64 = 0.8;
 /// Another failure that the candidate has shown so much more often holds a confirmation back.
 const SUSPICIOUS: usize = 2;
+/// No estimate goes beyond this.
+const MOST_RUNS: usize = 10_000;
 
 /// One execution that is evidence.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,16 +101,16 @@ pub fn can_still_improve(baseline: &[Trial], candidate: &[Trial], more_pairs: us
     wealth(won + more_pairs.min(1000), lost) >= PROOF
 }
 
-/// How many executions it takes, on average, to confirm a full cure of a failure of this rate.
-pub fn expected_runs(history: Rate, against_history: bool) -> usize {
-    const MOST: usize = 10_000;
-    if against_history {
-        let confirms =
-            |runs: &usize| self::against_history(history, &vec![Trial::default(); *runs]) == Finding::Improved;
-        return (1..MOST).collect::<Vec<_>>().partition_point(|runs| !confirms(runs)) + 1;
-    }
-    let wins = (1..MOST).find(|won| wealth(*won, 0) >= PROOF).unwrap_or(MOST);
-    2 * (wins as f64 / history.or_zero()).ceil().min(MOST as f64) as usize
+/// How many executions of both arms it takes, on average, to confirm a full cure of a failure of this rate.
+pub fn expected_paired_runs(history: Rate) -> usize {
+    let wins = (1..MOST_RUNS).find(|won| wealth(*won, 0) >= PROOF).unwrap_or(MOST_RUNS);
+    2 * (wins as f64 / history.or_zero()).ceil().min(MOST_RUNS as f64) as usize
+}
+
+/// How many passes in a row confirm a full cure against this stored rate.
+pub fn expected_runs_against_history(history: Rate) -> usize {
+    let confirms = |runs: &usize| against_history(history, &vec![Trial::default(); *runs]) == Finding::Improved;
+    (1..MOST_RUNS).collect::<Vec<_>>().partition_point(|runs| !confirms(runs)) + 1
 }
 
 #[cfg(test)]
@@ -156,7 +158,7 @@ mod tests {
         assert!(improved >= 0.99 && runs <= 32);
         assert!(simulate(0.32, 0.05, 0.0, 80).0[0] >= 0.7);
         assert!(simulate(0.1, 0.0, 0.0, 200).0[0] >= 0.95);
-        assert_eq!(expected_runs(Rate::new(9, 28), false), 32);
+        assert_eq!(expected_paired_runs(Rate::new(9, 28)), 32);
     }
 
     #[test]
@@ -168,10 +170,10 @@ mod tests {
     #[test]
     fn history_is_trusted_only_as_far_as_its_interval() {
         let passes = |count| vec![Trial::default(); count];
-        let needed = expected_runs(Rate::new(9, 28), true);
+        let needed = expected_runs_against_history(Rate::new(9, 28));
         assert_eq!(against_history(Rate::new(9, 28), &passes(needed - 1)), Finding::Open);
         assert_eq!(against_history(Rate::new(9, 28), &passes(needed)), Finding::Improved);
-        assert!(expected_runs(Rate::new(90, 280), true) < needed);
+        assert!(expected_runs_against_history(Rate::new(90, 280)) < needed);
         assert_eq!(
             against_history(Rate::new(9, 28), &vec![Trial { failed: true, ..Trial::default() }; 3]),
             Finding::NoGain

@@ -33,10 +33,15 @@ pub(crate) struct FilterArgs {
 impl FilterArgs {
     pub(crate) fn into_filter(self, project: Option<&str>) -> Filter {
         let Self { job, branch, region, dimensions, days, since, until } = self;
-        let region = region.map(|region| ingest::normalize::known_region(&region).unwrap_or(region));
+        let region = region.as_deref().map(stored_region);
         let dimensions = dimensions.into_iter().collect();
         Filter { project: project.map(Into::into), job, branch, region, dimensions, days, since, until }
     }
+}
+
+/// "Central US" is stored as `centralus`.
+pub(crate) fn stored_region(name: &str) -> String {
+    ingest::normalize::known_region(name).unwrap_or_else(|| name.into())
 }
 
 pub(crate) fn parse_pair(text: &str) -> Result<(String, String), String> {

@@ -72,7 +72,7 @@ impl<'a> Report<'a> {
 pub(crate) fn advice(ui: &Ui, advice: &Advice, diff: &str) -> String {
     let mut report = Report::new(ui, &advice.headline());
     report.text(&advice.summary);
-    let stake = Some(advice.cost.headline()).filter(|cost| !cost.is_empty()).map(|cost| format!("At stake: {cost}."));
+    let stake = advice.cost.in_words().map(|cost| format!("At stake: {cost}."));
     let facts = advice.evidence.iter().cloned().chain(advice.effect.map(|effect| effect.to_string()));
     let commits = advice
         .commits

@@ -7,7 +7,7 @@ use chrono::Datelike;
 use model::{Time, text};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::{assets, link::Link};
+use crate::{assets, link::Link, words::Moment};
 
 /// They follow the reader from page to page.
 const FILTERS: [&str; 8] = ["project", "job", "branch", "region", "dim", "days", "since", "until"];
@@ -202,7 +202,7 @@ impl Ui {
             minutes @ ..60 => format!("{minutes} min ago"),
             minutes @ ..2880 => format!("{} h ago", minutes / 60),
             minutes @ ..86_400 => format!("{} days ago", minutes / 1440),
-            _ => time.format("%-d %b %Y").to_string(),
+            _ => time.calendar_day(),
         }
     }
 
@@ -216,7 +216,7 @@ impl Scope {
     /// "27 Nov to 25 Dec 2026".
     pub(crate) fn dates(&self) -> String {
         let first = self.first.format(if self.first.year() == self.last.year() { "%-d %b" } else { "%-d %b %Y" });
-        format!("{first} to {}", self.last.format("%-d %b %Y"))
+        format!("{first} to {}", self.last.calendar_day())
     }
 }
 

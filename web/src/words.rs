@@ -2,11 +2,10 @@
 
 use std::fmt::Display;
 
-use analysis::{Advice, AdviceKind, Cost, FailureKind, Reason, views::Mark};
+use analysis::{Advice, AdviceKind, FailureKind, Reason, views::Mark};
 use model::{Outcome, Time, text};
 
 const UNKNOWN: &str = "–";
-const NAME_LENGTH: usize = 200;
 
 pub(crate) trait Measure {
     fn known(&self) -> Option<f64>;
@@ -108,8 +107,8 @@ pub(crate) trait Text: AsRef<str> {
     }
 
     /// A test's name in pieces, each with whether it is a `[tag]`, which is drawn fainter than the words.
-    fn pieces(&self, whole: &bool) -> Vec<(bool, String)> {
-        let name = self.or_named("(no name)").short(if *whole { usize::MAX } else { NAME_LENGTH });
+    fn pieces(&self) -> Vec<(bool, String)> {
+        let name = text::one_line(self.or_named("(no name)"));
         let (mut pieces, mut rest) = (Vec::new(), name.as_str());
         while let Some((start, end)) = rest.find('[').and_then(|at| Some((at, at + rest[at..].find(']')? + 1))) {
             // `test_login[admin]` differs from its siblings in nothing else.
@@ -137,11 +136,11 @@ impl Headline for Advice {
             count => count.of("region"),
         };
         let branch = self.branch.as_ref().map_or(String::new(), |branch| format!(" on {branch}"));
+        let size = self.sku.as_ref().map_or(String::new(), |sku| format!(" for {sku}"));
         match (self.kind, self.reason) {
             (AdviceKind::FixBreakage, _) => format!("Fix the breakage{branch}"),
-            (AdviceKind::AvoidRegion, _) => {
-                format!("Avoid {regions}{}", self.sku.as_ref().map_or(String::new(), |sku| format!(" for {sku}")))
-            }
+            (AdviceKind::AvoidRegion, _) if self.regions.is_empty() => format!("Add another region{size}"),
+            (AdviceKind::AvoidRegion, _) => format!("Avoid {regions}{size}"),
             (AdviceKind::AlignRegions, _) => "Use one region list on every branch".into(),
             (AdviceKind::RaiseTimeout, _) => format!("Raise the timeout from {current} to {proposed}"),
             (AdviceKind::LowerTimeout, _) => format!("Lower the timeout from {current} to {proposed}"),
@@ -150,26 +149,7 @@ impl Headline for Advice {
             }
             (AdviceKind::KeepTimeout, Reason::Hang) => format!("Keep the {current} timeout: it hangs"),
             (AdviceKind::KeepTimeout, _) => format!("Keep the {current} timeout: it hides another cause"),
-            (AdviceKind::Quarantine, _) if self.tests.len() > 1 => {
-                format!("Quarantine {} flaky tests", self.tests.len())
-            }
             (AdviceKind::Quarantine, _) => "Quarantine a flaky test".into(),
-        }
-    }
-}
-
-impl Headline for Cost {
-    /// Empty where it costs next to nothing.
-    fn headline(&self) -> String {
-        let weekly = [
-            (Some(self.failed_runs_per_week), "red runs"),
-            (Some(self.blocked_prs_per_week), "blocked pull requests"),
-            (self.ci_hours_per_week, "CI hours"),
-        ];
-        let felt = weekly.into_iter().filter(|(amount, _)| amount.is_some_and(|amount| amount >= 0.05));
-        match text::list(felt.map(|(amount, what)| format!("{} {what}", amount.amount()))) {
-            list if list.is_empty() => list,
-            list => list + " a week",
         }
     }
 }
@@ -190,6 +170,7 @@ impl Look {
             (Some(Outcome::Passed), _) => ("pass", "", "passed"),
             (Some(Outcome::Retried), _) => ("retry", "↻", "passed when retried"),
             (_, Some(FailureKind::Outage)) => ("outage", "!", "failed in an outage"),
+            (_, Some(FailureKind::Echo)) => ("outage", "!", "failed because another row did"),
             (_, Some(FailureKind::Flake)) => ("flake", "~", "flaked"),
             (_, Some(FailureKind::Breakage)) => ("fail", "×", "failed in a breakage"),
             _ => ("fail", "×", "failed"),
@@ -209,7 +190,7 @@ mod tests {
     #[test]
     fn a_long_name_keeps_its_end_and_only_its_tags_fade() {
         let name = format!("[sig-node] {} with a GPU [Slow] test[a]", "creates a cluster ".repeat(20));
-        let pieces = name.pieces(&false);
+        let pieces = name.short(200).pieces();
         let tags: Vec<_> = pieces.iter().filter(|(is_tag, _)| *is_tag).map(|(_, text)| text).collect();
         assert_eq!(tags, ["[sig-node]", "[Slow]"]);
         assert!(pieces.iter().map(|(_, text)| &**text).collect::<String>().ends_with("with a GPU [Slow] test[a]"));

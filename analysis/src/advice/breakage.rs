@@ -3,11 +3,11 @@
 use super::{
     AdviceKind, Effect, Findings, Reason,
     draft::{Draft, WHO, newest_says, on_branch},
+    is_timeout,
 };
 use crate::{
     Analysis, Commits, FailureKind, Rate,
     judge::{Observation, Segment, Series, Track, flake_rate},
-    links::day,
     stats::MIN_SEGMENT,
 };
 
@@ -32,7 +32,7 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
                 let (place, runs) = (&analysis.lane(series).job, model::text::count(undecided.len(), "run"));
                 let summary = format!(
                     "Failed in a new way in the last {runs} of {place}, since {}. It may be broken.",
-                    day(analysis.run(first).started)
+                    analysis.run(first).started.date_naive()
                 );
                 let needed = MIN_SEGMENT.saturating_sub(undecided.len()).max(1);
                 findings.questions.push(analysis.question(track, undecided, summary, Some(needed)));
@@ -45,8 +45,9 @@ fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segme
     let (lane, during, before) =
         (analysis.lane(series), series.during(segment), &series.observations[..segment.observations.start]);
     let failures: Vec<&Observation> =
-        during.iter().filter(|observation| observation.failed() && !observation.is_outage()).collect();
-    let failed: Rate = during.iter().filter(|observation| !observation.is_outage()).map(Observation::failed).collect();
+        during.iter().filter(|observation| observation.failed() && !observation.is_set_aside()).collect();
+    let failed: Rate =
+        during.iter().filter(|observation| !observation.is_set_aside()).map(Observation::failed).collect();
     let first = analysis.run(failures.first().copied().unwrap_or(&during[0]));
     let last_good =
         before.iter().rfind(|observation| !observation.failed()).map(|observation| analysis.run(observation));
@@ -55,21 +56,27 @@ fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segme
 
     let what = if track.test().is_some() { "it" } else { "its setup" };
     let since = match (&commits, last_good) {
-        (Some(commits), _) => format!("It broke on {}, {}.", day(first.started), commits.blame()),
+        (Some(commits), _) => format!("It broke on {}, {}.", first.started.date_naive(), commits.blame()),
         (None, Some(good)) => {
-            format!("It broke on {}, between builds {} and {}.", day(first.started), good.key.build, first.key.build)
+            format!(
+                "It broke on {}, between builds {} and {}.",
+                first.started.date_naive(),
+                good.key.build,
+                first.key.build
+            )
         }
-        (None, None) => format!("It was failing already on {}, where these runs start.", day(first.started)),
+        (None, None) => format!("It was failing already on {}, where these runs start.", first.started.date_naive()),
     };
-    let mut evidence = vec![format!("In {} it has failed in {failed} runs since {}.", lane.job, day(first.started))];
+    let mut evidence =
+        vec![format!("In {} it has failed in {failed} runs since {}.", lane.job, first.started.date_naive())];
     if !before.is_empty() {
         evidence.push(format!(
             "Before that it failed in {}.",
-            before.iter().filter(|o| !o.is_outage()).map(Observation::failed).collect::<Rate>()
+            before.iter().filter(|o| !o.is_set_aside()).map(Observation::failed).collect::<Rate>()
         ));
     }
     evidence.extend(newest.and_then(newest_says));
-    let timeout = newest.filter(|failure| failure.symptom.category.is_timeout());
+    let timeout = newest.filter(|failure| is_timeout(failure));
     if timeout.is_some() {
         evidence.push("It ends in a timeout, but a longer one would hide the breakage.".into());
     }
@@ -86,6 +93,7 @@ fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segme
         current_s: timeout.and_then(|failure| failure.symptom.timeout_s).map(f64::round),
         summary: format!("Fix {WHO}{}: {what} fails {always}. {since}", on_branch(lane.branch.as_deref())),
         commits,
+        began: last_good.map(|_| first.started),
         evidence,
         effect: Effect::like(failed, flake_rate(before)),
         tradeoff: Some("A revert is quickest, and takes back whatever else the change brought.".into())

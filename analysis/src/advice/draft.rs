@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
-use model::{Id, text};
+use model::{Failure, Id, Time, text};
 
 use super::{Advice, AdviceKind, AdviceState, Effect, OpenQuestion, Reason};
 use crate::{
@@ -34,6 +34,7 @@ pub(super) struct Draft<'a> {
     pub(super) passing_regions: Vec<&'a str>,
     pub(super) sku: Option<&'a str>,
     pub(super) commits: Option<Commits>,
+    pub(super) began: Option<Time>,
     pub(super) summary: String,
     pub(super) evidence: Vec<String>,
     pub(super) effect: Option<Effect>,
@@ -62,6 +63,7 @@ impl<'a> Draft<'a> {
             passing_regions: Vec::new(),
             sku: None,
             commits: None,
+            began: None,
             summary: String::new(),
             evidence: Vec::new(),
             effect: None,
@@ -87,7 +89,7 @@ impl<'a> Draft<'a> {
 
 impl Analysis {
     /// A test's name, or a job's.
-    pub(crate) fn name_of(&self, track: &Track) -> &str {
+    pub(super) fn name_of(&self, track: &Track) -> &str {
         match track.test() {
             Some(test) => self.history.test(test).test.name(),
             None => track.series.first().map_or("", |series| &self.lane(series).job),
@@ -221,18 +223,19 @@ fn finish(analysis: &Analysis, mut group: Vec<Draft<'_>>) -> Option<Advice> {
         cost,
         runs: failures.iter().take(LINKED_RUNS).map(|observation| analysis.run(observation).into()).collect(),
         failed_runs: failures.iter().map(|observation| analysis.run(observation).id()).collect(),
+        began: group.iter().filter_map(|draft| draft.began).max(),
         dismissed_because: None,
         verification: None,
     })
 }
 
 /// A failure's text, short enough to quote in a sentence.
-pub(crate) fn quote(failure: &model::Failure) -> String {
+pub(crate) fn quote(failure: &Failure) -> String {
     format!("\"{}\"", text::elide(&text::one_line(failure.text()), 240))
 }
 
 /// None where the failure has no text.
-pub(super) fn newest_says(failure: &model::Failure) -> Option<String> {
+pub(super) fn newest_says(failure: &Failure) -> Option<String> {
     (!failure.text().is_empty()).then(|| format!("The newest failure says {}.", quote(failure)))
 }
 

@@ -9,12 +9,15 @@ mod timeouts;
 
 use std::sync::Arc;
 
-use model::{Category, Id, text};
+use model::{Category, Id, Time, text};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use self::draft::Draft;
-pub(crate) use self::draft::{on_branch, quote};
+pub(crate) use self::{
+    draft::{on_branch, quote},
+    timeouts::is_timeout,
+};
 use crate::{Analysis, Commits, Cost, Rate, RunLink};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema, strum::Display)]
@@ -139,10 +142,37 @@ pub struct Advice {
     /// All of them.
     #[serde(skip)]
     pub failed_runs: Arc<[Id]>,
+    /// When the breakage or the regression first showed, where that is inside the window.
+    #[serde(skip)]
+    pub began: Option<Time>,
     /// The reason that was given for dismissing it.
     pub dismissed_because: Option<String>,
     /// What the newest `verify --recommendation` found.
     pub verification: Option<String>,
+}
+
+impl Advice {
+    /// Whether following it means changing a setting.
+    pub fn changes_a_setting(&self) -> bool {
+        self.proposed_s.is_some() || !self.regions.is_empty()
+    }
+
+    /// When the newest run that shows it started.
+    pub fn last_seen(&self) -> Option<Time> {
+        self.runs.first().map(|run| run.started)
+    }
+
+    /// Someone set advice of this id aside, having seen its failures up to `seen`. A test that has since recovered and
+    /// broken again gets the same id, and nobody has decided about that.
+    pub fn dismiss(&mut self, reason: String, seen: Option<Time>) {
+        if self.began.zip(seen).is_some_and(|(began, seen)| began > seen) {
+            return;
+        }
+        self.dismissed_because = Some(reason);
+        if self.state == AdviceState::Open {
+            self.state = AdviceState::Dismissed;
+        }
+    }
 }
 
 /// Something that looks wrong, on too little evidence for advice.

@@ -10,7 +10,6 @@ use super::{
 use crate::{
     Analysis, ChangeKind, Rate, Status,
     judge::{Observation, is_job_step},
-    links::day,
     quarantine::passes_to_exit,
 };
 
@@ -36,7 +35,7 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
         {
             let blame =
                 onset.commits.as_ref().map_or(String::new(), |commits| format!(", probably {}", commits.blame()));
-            let (place, when) = (on_branch(onset.branch.as_deref()), day(onset.began.started));
+            let (place, when) = (on_branch(onset.branch.as_deref()), onset.began.started.date_naive());
             let summary = format!("Began to flake{place} on {when}{blame}. {}. Look for what changed.", onset.summary);
             findings.questions.push(analysis.question(track, failures, summary, None));
             continue;

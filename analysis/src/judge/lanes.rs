@@ -2,7 +2,7 @@ use foldhash::HashMap;
 use model::{History, Run, Trigger, Verification};
 
 /// What a lane's runs are evidence for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::EnumCount)]
 pub(crate) enum Role {
     /// The branch as it is.
     Branch,
@@ -11,6 +11,8 @@ pub(crate) enum Role {
     Experiment,
     /// An arm of a verification, whose settings differ from the other's on purpose.
     Trial,
+    /// An experiment on a pull request's code.
+    UnmergedExperiment,
 }
 
 impl Role {
@@ -19,8 +21,17 @@ impl Role {
         self.max(Self::Unmerged)
     }
 
+    pub(crate) fn is_unmerged(self) -> bool {
+        matches!(self, Self::Unmerged | Self::UnmergedExperiment)
+    }
+
+    pub(crate) fn has_chosen_settings(self) -> bool {
+        self > Self::Unmerged
+    }
+
     fn of(run: &Run) -> Self {
         match run.trigger {
+            Trigger::Experiment if run.dimensions.contains_key("pull_request") => Self::UnmergedExperiment,
             Trigger::Experiment if run.dimensions.contains_key(Verification::DIMENSION) => Self::Trial,
             Trigger::Experiment => Self::Experiment,
             _ if run.speaks_for_branch() => Self::Branch,
@@ -40,6 +51,13 @@ pub(crate) struct Lane {
     pub(crate) job_index: usize,
     /// Indexes into the history, ascending.
     pub(crate) runs: Vec<usize>,
+}
+
+impl Lane {
+    /// Whether its runs are that branch's own.
+    pub(crate) fn is_of_branch(&self, name: &str) -> bool {
+        self.role == Role::Branch && self.branch.as_deref() == Some(name)
+    }
 }
 
 #[derive(Debug, Default)]

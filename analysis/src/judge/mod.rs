@@ -2,27 +2,29 @@
 //! Every report and every piece of advice rests on this.
 
 mod cost;
+mod echoes;
 mod lanes;
 mod outages;
 mod series;
 mod tally;
 mod track;
-mod wrappers;
 
 use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
-use model::{Failure, History, Outcome, Run, RunOutcome, StoredResult, StoredRun, TestIndex};
+use model::{Failure, History, Outcome, Run, RunOutcome, StoredResult, TestIndex};
 use rayon::prelude::*;
 
 pub use cost::Cost;
+pub(crate) use cost::Share;
+pub(crate) use echoes::is_job_step;
+use echoes::{Blame, Row};
 pub(crate) use lanes::{Lane, Lanes, Role};
 pub use series::FailureKind;
 pub(crate) use series::{Observation, Segment, Series};
 pub(crate) use tally::Tally;
 pub use track::Status;
 pub(crate) use track::{MIN_RUNS, Subject, Track, flake_rate};
-pub(crate) use wrappers::is_job_step;
 
 /// A history in which every failure has been judged. Ask it for reports and advice.
 #[derive(Debug)]
@@ -38,29 +40,30 @@ pub struct Analysis {
     /// By run index.
     pub(crate) outages: Vec<bool>,
     /// By run index.
-    failed_tests: Vec<usize>,
+    blames: Vec<Blame>,
 }
 
 impl Analysis {
     pub fn new(history: History) -> Self {
         let lanes = Lanes::of(&history);
-        let mut outages: Vec<bool> = history.runs.iter().map(|stored| outages::is_outage(stored)).collect();
-        let mut jobs = job_tracks(&history, &lanes, &outages);
+        let blames: Vec<Blame> = history.runs.iter().map(|stored| Blame::of(&history, stored)).collect();
+        let runs = history.runs.iter().zip(&blames);
+        let mut outages: Vec<bool> =
+            runs.map(|(stored, blame)| blame.row != Some(Row::Install) && outages::is_outage(stored)).collect();
+        let mut jobs = job_tracks(&history, &lanes, &outages, &blames);
         if outages::withdraw_lasting(&jobs, &mut outages) {
-            jobs = job_tracks(&history, &lanes, &outages);
+            jobs = job_tracks(&history, &lanes, &outages, &blames);
         }
-        let failed_tests: Vec<usize> =
-            history.runs.iter().map(|stored| wrappers::failed_tests(&history, stored)).collect();
         let judge = |(test, observed)| {
-            let is_wrapper = wrappers::is_wrapper_at(&history, test);
-            let set_aside = |run: usize| match () {
-                () if outages[run] => Some(FailureKind::Outage),
-                () => (is_wrapper && failed_tests[run] > 0).then_some(FailureKind::Echo),
+            let row = Row::of(&history, test);
+            let set_aside = |run: usize| match outages[run] {
+                true => Some(FailureKind::Outage),
+                false => blames[run].is_echoed_by(row).then_some(FailureKind::Echo),
             };
             Track::judge(Subject::Test(test), observed, &history, &lanes, set_aside)
         };
         let tests = observe(&history, &lanes, troubled_tests(&history)).into_par_iter().map(judge).collect();
-        Self { history, lanes, tallies: OnceLock::new(), tests, jobs, outages, failed_tests }
+        Self { history, lanes, tallies: OnceLock::new(), tests, jobs, outages, blames }
     }
 
     /// By test index.
@@ -113,16 +116,19 @@ impl Analysis {
         (!region.is_from_failure()).then_some(&region.value)
     }
 
+    /// What a test did in the run of this index, if it failed in any.
+    pub(crate) fn observation(&self, test: TestIndex, run: usize) -> Option<&Observation> {
+        self.track(test)?.series.iter().find(|series| series.lane == self.lanes.of_run[run])?.at(run)
+    }
+
     /// What a test's failure in the run of this index was judged to be.
     pub(crate) fn kind(&self, test: TestIndex, run: usize) -> Option<FailureKind> {
-        let series = self.track(test)?.series.iter().find(|series| series.lane == self.lanes.of_run[run])?;
-        series.at(run)?.kind
+        self.observation(test, run)?.kind
     }
-}
 
-/// Every failed result has a detail, and there are far fewer of those than results.
-pub(crate) fn has_failed_test(stored: &StoredRun) -> bool {
-    stored.details.iter().any(|(at, _)| stored.outcomes[*at as usize] == Outcome::Failed)
+    pub(crate) fn has_failed_test(&self, run: usize) -> bool {
+        self.blames[run].row.is_some()
+    }
 }
 
 fn troubled_tests(history: &History) -> Vec<TestIndex> {
@@ -176,13 +182,13 @@ pub(crate) fn observe(history: &History, lanes: &Lanes, tests: Vec<TestIndex>) -
     observed
 }
 
-fn job_tracks(history: &History, lanes: &Lanes, outages: &[bool]) -> Vec<Track> {
+fn job_tracks(history: &History, lanes: &Lanes, outages: &[bool], blames: &[Blame]) -> Vec<Track> {
     let mut observed: Vec<Vec<Series>> = vec![Vec::new(); lanes.job_count];
     for (run, stored) in history.runs.iter().enumerate() {
         let failed = match stored.run.outcome {
             RunOutcome::Aborted | RunOutcome::Unknown => continue,
             RunOutcome::Passed => false,
-            RunOutcome::Failed => outages[run] || !has_failed_test(stored),
+            RunOutcome::Failed => outages[run] || blames[run].row.is_none(),
         };
         let outcome = if failed { Outcome::Failed } else { Outcome::Passed };
         let lane = lanes.of_run[run];

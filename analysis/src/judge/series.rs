@@ -20,12 +20,19 @@ pub enum FailureKind {
     Breakage,
     /// Most of the run's tests failed with it.
     Outage,
-    /// The row stands for a whole step, and one of the step's tests failed.
+    /// It follows from another row's failure: the install failed, or a test of the step that this row stands for.
     Echo,
     /// On unmerged code, and nothing shows that the code was sound.
     PullRequest,
     /// So new that it may yet turn out to be a breakage.
     Undecided,
+}
+
+impl FailureKind {
+    /// It says nothing about the test itself.
+    pub(crate) fn is_set_aside(self) -> bool {
+        matches!(self, Self::Outage | Self::Echo)
+    }
 }
 
 /// What a test, or a job, did in one run.
@@ -55,9 +62,9 @@ impl Observation {
         self.kind.is_none() || self.is_flake()
     }
 
-    /// It failed along with other tests, and not by its own doing.
-    pub(crate) fn is_outage(&self) -> bool {
-        matches!(self.kind, Some(FailureKind::Outage | FailureKind::Echo))
+    /// It failed along with others, and not by its own doing.
+    pub(crate) fn is_set_aside(&self) -> bool {
+        self.kind.is_some_and(FailureKind::is_set_aside)
     }
 }
 
@@ -132,9 +139,9 @@ impl Series {
         for observation in self.observations.iter_mut().filter(|observation| observation.outcome != Outcome::Passed) {
             observation.kind = set_aside(observation.run).filter(|_| observation.failed()).or(Some(FailureKind::Flake));
         }
-        if role == Role::Unmerged {
+        if role.is_unmerged() {
             self.segments = vec![Segment { observations: 0..self.observations.len(), is_breakage: false }];
-            self.set_aside_unproven(0, FailureKind::PullRequest, history);
+            self.doubt_unproven(0, FailureKind::PullRequest, history);
             return;
         }
         self.segments = self.split(history);
@@ -145,12 +152,12 @@ impl Series {
         // Failures at the very end, of a sort that it has not recovered from before, may be a new breakage.
         let streak = self.streak_start();
         if self.is_novel(streak, history) {
-            self.set_aside_unproven(streak, FailureKind::Undecided, history);
+            self.doubt_unproven(streak, FailureKind::Undecided, history);
         }
     }
 
     /// From `start` on, a failure stays a flake only if the same code also passed.
-    fn set_aside_unproven(&mut self, start: usize, kind: FailureKind, history: &History) {
+    fn doubt_unproven(&mut self, start: usize, kind: FailureKind, history: &History) {
         let code = |observation: &Observation| code_of(&history.runs[observation.run].run);
         let sound: HashSet<_> = self.observations.iter().filter(|o| !o.failed()).filter_map(code).collect();
         for observation in self.observations[start..].iter_mut().filter(|o| o.failed() && o.is_flake()) {
@@ -183,7 +190,7 @@ impl Series {
 
     fn split(&self, history: &History) -> Vec<Segment> {
         let places: Vec<usize> =
-            (0..self.observations.len()).filter(|at| !self.observations[*at].is_outage()).collect();
+            (0..self.observations.len()).filter(|at| !self.observations[*at].is_set_aside()).collect();
         let flags = |is: fn(&Observation) -> bool| -> Vec<bool> {
             places.iter().map(|at| is(&self.observations[*at])).collect()
         };
@@ -211,7 +218,7 @@ impl Series {
                     .extend([0].into_iter().chain(change_points(&troubled[start..end])).map(|at| (start + at, false))),
             }
         }
-        // Outages join the segment that they fall in.
+        // What was set aside joins the segment that it falls in.
         let place = |at: usize| if at == 0 { 0 } else { places.get(at).copied().unwrap_or(self.observations.len()) };
         let ends = pieces.iter().skip(1).map(|(start, _)| place(*start)).chain([self.observations.len()]);
         let segments = pieces

@@ -1,4 +1,5 @@
 use model::{History, Outcome};
+use strum::EnumCount;
 
 use super::{Lanes, Role};
 
@@ -7,7 +8,7 @@ use super::{Lanes, Role};
 pub(crate) struct Tally {
     results: [u32; 4],
     /// The runs in which it ran, by role.
-    runs: [u32; 4],
+    runs: [u32; Role::COUNT],
     /// The index of the newest such run, plus one.
     newest: u32,
 }

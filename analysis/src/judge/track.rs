@@ -1,9 +1,9 @@
 use chrono::TimeDelta;
-use model::{History, TestIndex};
+use model::{History, RunOutcome, StoredRun, TestIndex};
 use serde::{Deserialize, Serialize};
 
 use super::{Analysis, FailureKind, Lanes, Observation, Role, Series};
-use crate::stats::Rate;
+use crate::stats::{MIN_SEGMENT, Rate};
 
 /// With fewer passes than this, a test is unknown and not healthy.
 pub(crate) const MIN_RUNS: usize = 10;
@@ -116,13 +116,13 @@ impl Analysis {
         let later = lane.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &self.history.runs[*run]);
         // A red run may have ended before reaching it, unless it ran about as many tests as it used to.
         let size = self.history.runs[last.run].outcomes.len();
-        let is_whole = |stored: &model::StoredRun| {
-            stored.run.outcome == model::RunOutcome::Passed
+        let is_whole = |stored: &StoredRun| {
+            stored.run.outcome == RunOutcome::Passed
                 || (last.position.is_some()
                     && 10 * stored.outcomes.len() >= 9 * size
-                    && stored.run.outcome == model::RunOutcome::Failed)
+                    && stored.run.outcome == RunOutcome::Failed)
         };
-        let gone = later.filter(|stored| is_whole(stored)).count() >= crate::stats::MIN_SEGMENT;
+        let gone = later.filter(|stored| is_whole(stored)).count() >= MIN_SEGMENT;
         let of_project = self.lanes.all.iter().filter(|other| other.project == lane.project && other.role == lane.role);
         let newest = of_project.filter_map(|other| other.runs.last()).max().map_or(last.run, |run| *run);
         !gone && self.history.runs[newest].run.started - self.run(last).started <= RETIRED_AFTER * 2
@@ -142,18 +142,20 @@ impl Analysis {
         let changes = track.series.iter().filter(|series| series.segments.len() > 1);
         let settled = changes.filter_map(|series| Some(series.present().first()?.run)).max().unwrap_or(0);
         let is_flaky = |series: &Series| match self.lane(series).role {
-            Role::Unmerged => series.observations.iter().any(|o| o.is_flake() && o.run >= settled),
+            Role::Unmerged | Role::UnmergedExperiment => {
+                series.observations.iter().any(|o| o.is_flake() && o.run >= settled)
+            }
             Role::Branch | Role::Experiment | Role::Trial => series.is_flaky(&self.history),
         };
         let in_doubt = |series: &Series| {
-            // Until an outage has ended, it may be a commit that broke everything.
-            series.observations.last().is_some_and(|last| last.kind == Some(FailureKind::Outage))
+            // Until it has passed again, it may have a fault of its own behind what it failed with.
+            series.observations.last().is_some_and(Observation::is_set_aside)
                 || series.present().iter().any(|o| o.is_flake() || o.kind == Some(FailureKind::Undecided))
         };
         if self.live(track).any(is_flaky) {
             Status::Flaky
         } else if self.flakes(track).total < MIN_RUNS
-            || self.live(track).any(|s| self.lane(s).role != Role::Unmerged && in_doubt(s))
+            || self.live(track).any(|s| !self.lane(s).role.is_unmerged() && in_doubt(s))
         {
             Status::Unknown
         } else {

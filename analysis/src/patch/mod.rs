@@ -90,7 +90,7 @@ impl Setting {
     }
 
     /// Whether it is the sort of setting that the advice is about, and is tied to what the advice names.
-    pub fn governs(&self, advice: &Advice) -> bool {
+    fn governs(&self, advice: &Advice) -> bool {
         fn admits<'a>(parts: &[String], mut names: impl Iterator<Item = &'a String>) -> bool {
             parts.is_empty()
                 || names.any(|name| parts.iter().any(|part| name.to_lowercase().contains(&part.to_lowercase())))
@@ -108,13 +108,6 @@ impl Setting {
             AdviceKind::Quarantine => false,
         };
         sort && admits(&self.tests, advice.tests.iter()) && admits(&self.jobs, advice.jobs.iter())
-    }
-}
-
-impl Advice {
-    /// Whether following it means changing a setting.
-    pub fn changes_a_setting(&self) -> bool {
-        self.proposed_s.is_some() || !self.regions.is_empty()
     }
 }
 

@@ -5,7 +5,7 @@ use polars::prelude::*;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Analysis, Cost, Error, FailureKind, RunLink, judge::has_failed_test};
+use crate::{Analysis, Cost, Error, FailureKind, RunLink, judge::Share};
 
 const EXAMPLE_LENGTH: usize = 1000;
 
@@ -42,6 +42,8 @@ pub(crate) struct Occurrence<'a> {
     pub(crate) run: usize,
     pub(crate) result: Option<StoredResult<'a>>,
     pub(crate) failure: &'a Failure,
+    /// The one that the failure names, or else its result's or its run's.
+    pub(crate) region: Option<&'a str>,
 }
 
 impl Analysis {
@@ -58,12 +60,13 @@ impl Analysis {
     /// Every failure of a job or a test, oldest first.
     pub(crate) fn occurrences(&self) -> impl Iterator<Item = Occurrence<'_>> {
         self.history.runs.iter().enumerate().flat_map(|(run, stored)| {
-            let of_job = stored.failures.iter().map(move |failure| Occurrence { run, result: None, failure });
-            of_job.chain(stored.test_failures().map(move |(result, failure)| Occurrence {
-                run,
-                result: Some(result),
-                failure,
-            }))
+            let of_job = stored.failures.iter().map(|failure| (None, failure));
+            let all = of_job.chain(stored.test_failures().map(|(result, failure)| (Some(result), failure)));
+            all.map(move |(result, failure)| {
+                let known = result.map_or(stored.run.region.as_ref(), StoredResult::region);
+                let region = failure.diagnosis().region.as_ref().or(known.map(|region| &region.value));
+                Occurrence { run, result, failure, region: region.map(String::as_str) }
+            })
         })
     }
 
@@ -89,17 +92,14 @@ impl Analysis {
         let distinct = |of: &dyn Fn(&Occurrence<'a>) -> Option<&'a str>| -> Vec<String> {
             group.iter().filter_map(of).collect::<BTreeSet<_>>().into_iter().map(Into::into).collect()
         };
-        let region_of = |each: &Occurrence<'a>| {
-            let known = each.result.map_or(run_of(each).region.as_ref(), StoredResult::region);
-            each.failure.diagnosis().region.as_deref().or(known.map(|region| region.value.as_str()))
-        };
         let is_costly = |each: &&Occurrence<'_>| match each.result {
             Some(result) => {
                 result.outcome() == Outcome::Failed
                     && !matches!(self.kind(result.test(), each.run), Some(FailureKind::PullRequest | FailureKind::Echo))
             }
-            None => !has_failed_test(&self.history.runs[each.run]),
+            None => !self.has_failed_test(each.run),
         };
+        let share = |each: &Occurrence<'_>| each.result.map_or(Share::Job(each.run), |_| Share::Test(each.run));
         let (first, newest) = (group.first()?, group.last()?);
         let diagnosis = newest.failure.diagnosis();
         Some(FailureRow {
@@ -112,13 +112,13 @@ impl Analysis {
             count: group.len(),
             tests: distinct(&|each| Some(self.history.test(each.result?.test()).test.name())),
             jobs: distinct(&|each| Some(&run_of(each).key.job)),
-            regions: distinct(&region_of),
+            regions: distinct(&|each| each.region),
             skus: distinct(&|each| each.failure.diagnosis().sku.as_deref()),
             example: text::elide(newest.failure.text(), EXAMPLE_LENGTH).into_owned(),
             example_run: run_of(newest).into(),
             first_seen: run_of(first).started,
             last_seen: run_of(newest).started,
-            cost: self.cost_of_shares(group.iter().filter(is_costly).map(|each| (each.run, each.result.is_some()))),
+            cost: self.cost_of_shares(group.iter().filter(is_costly).map(share)),
         })
     }
 }

@@ -82,6 +82,27 @@ struct Trial {
     count_only: bool,
 }
 
+#[derive(Clone, Copy)]
+enum Grouping<'a> {
+    Suite,
+    RegionAndSuite,
+    Dimension(&'a str),
+}
+
+impl<'a> Grouping<'a> {
+    fn dimension(self) -> Option<&'a str> {
+        match self {
+            Self::Suite => None,
+            Self::RegionAndSuite => Some("region"),
+            Self::Dimension(name) => Some(name),
+        }
+    }
+
+    fn is_by_suite(self) -> bool {
+        !matches!(self, Self::Dimension(_))
+    }
+}
+
 /// Project, the dimension's value, suite.
 type Group = (String, Option<String>, String, GroupRates);
 /// The dimension's value, and the suite.
@@ -93,18 +114,18 @@ const COUNTS: [&str; 10] =
 impl Analysis {
     pub fn suites(&self) -> Result<Vec<SuiteRow>, Error> {
         let row = |(project, _, suite, rates)| SuiteRow { project, suite, rates };
-        Ok(self.grouped(None, true)?.into_iter().map(row).collect())
+        Ok(self.grouped(Grouping::Suite)?.into_iter().map(row).collect())
     }
 
     pub fn regions(&self) -> Result<Vec<RegionRow>, Error> {
         let row = |(project, region, suite, rates)| RegionRow { project, region, suite, rates };
-        Ok(self.grouped(Some("region"), true)?.into_iter().map(row).collect())
+        Ok(self.grouped(Grouping::RegionAndSuite)?.into_iter().map(row).collect())
     }
 
     /// By `job`, `branch`, `region`, or the name of another dimension.
     pub fn rates_by(&self, dimension: &str) -> Result<Vec<GroupRow>, Error> {
         let row = |(project, value, _, rates)| GroupRow { project, dimension: dimension.into(), value, rates };
-        Ok(self.grouped(Some(dimension), false)?.into_iter().map(row).collect())
+        Ok(self.grouped(Grouping::Dimension(dimension))?.into_iter().map(row).collect())
     }
 
     pub fn region_coverage(&self) -> RegionCoverage {
@@ -123,8 +144,8 @@ impl Analysis {
         coverage
     }
 
-    fn grouped(&self, dimension: Option<&str>, by_suite: bool) -> Result<Vec<Group>, Error> {
-        let frame = self.trials(dimension, by_suite)?;
+    fn grouped(&self, grouping: Grouping<'_>) -> Result<Vec<Group>, Error> {
+        let frame = self.trials(grouping)?;
         if frame.height() == 0 {
             return Ok(Vec::new());
         }
@@ -150,16 +171,16 @@ impl Analysis {
     }
 
     /// A row for each run of each group.
-    fn trials(&self, dimension: Option<&str>, by_suite: bool) -> PolarsResult<DataFrame> {
+    fn trials(&self, grouping: Grouping<'_>) -> PolarsResult<DataFrame> {
         let (mut keys, mut counts) = (KEYS.map(|_| Vec::new()), COUNTS.map(|_| Vec::new()));
         let heard = self.lanes.all.iter().map(|lane| lane.role.rank()).min();
-        let suite_numbers = self.suite_numbers(by_suite);
+        let suite_numbers = self.suite_numbers(grouping);
         for (index, stored) in self.history.runs.iter().enumerate() {
             if Some(self.lanes.role_of_run(index).rank()) != heard {
                 continue;
             }
             let is_late = 2 * index >= self.history.runs.len();
-            for ((value, suite), trial) in self.trials_of(index, stored, dimension, by_suite, &suite_numbers) {
+            for ((value, suite), trial) in self.trials_of(index, stored, grouping, &suite_numbers) {
                 let (rated, judged) = (!trial.count_only, !trial.count_only && (trial.flaked || !trial.clouded));
                 let flaked = judged && trial.flaked;
                 let flags = [
@@ -186,8 +207,8 @@ impl Analysis {
     }
 
     /// For each test, a number that is equal within a suite, so that a run's suites are found without hashing.
-    fn suite_numbers(&self, by_suite: bool) -> Vec<usize> {
-        let mut numbers = HashMap::default();
+    fn suite_numbers(&self, grouping: Grouping<'_>) -> Vec<usize> {
+        let (mut numbers, by_suite) = (HashMap::default(), grouping.is_by_suite());
         let tests = self.history.tests.iter().enumerate();
         tests.map(|(at, stored)| if by_suite { *numbers.entry(stored.test.suite()).or_insert(at) } else { 0 }).collect()
     }
@@ -196,12 +217,11 @@ impl Analysis {
         &'a self,
         index: usize,
         stored: &'a StoredRun,
-        dimension: Option<&str>,
-        by_suite: bool,
+        grouping: Grouping<'_>,
         suite_numbers: &[usize],
     ) -> HashMap<Key<'a>, Trial> {
-        let run = &stored.run;
-        let value_of = |region: Option<&'a Dimension>| match dimension {
+        let (run, by_suite) = (&stored.run, grouping.is_by_suite());
+        let value_of = |region: Option<&'a Dimension>| match grouping.dimension() {
             None => (None, false),
             Some("job") => (Some(run.key.job.as_str()), false),
             Some("branch") => (run.branch.as_deref(), false),

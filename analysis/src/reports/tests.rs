@@ -5,14 +5,14 @@ use utoipa::ToSchema;
 
 use crate::{
     Analysis, Cost, FailureKind, Rate, Status,
-    judge::{MIN_RUNS, Role, Track, flake_rate},
+    judge::{MIN_RUNS, Observation, Role, Track, flake_rate},
 };
 
 /// Flakes among the runs that say something about flakiness, with the 95% interval. Null where there are none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct FlakeRate {
     pub flakes: usize,
-    /// Leaves out breakages, outages and the failures of pull requests.
+    /// Leaves out breakages, outages, echoes and the failures of pull requests.
     pub judged_runs: usize,
     pub flake_rate: Option<f64>,
     pub flake_low: Option<f64>,
@@ -65,6 +65,7 @@ pub struct TestRow {
     /// The failures that are not flakes, by what they are.
     pub breakage_failures: usize,
     pub outage_failures: usize,
+    pub echo_failures: usize,
     pub pr_failures: usize,
     pub trend: Trend,
     /// Its most frequent cause of failure.
@@ -116,10 +117,11 @@ impl Analysis {
             failure_rate: Rate::new(failed, passed + failed).value(),
             breakage_failures: count(FailureKind::Breakage),
             outage_failures: count(FailureKind::Outage),
+            echo_failures: count(FailureKind::Echo),
             pr_failures: count(FailureKind::PullRequest),
             trend: track.map_or(Trend::Steady, |track| trend(track, status)),
             category: track.and_then(|track| self.main_category(track)),
-            cost: self.cost(track.into_iter().flat_map(Track::observations).filter(|o| !o.is_outage())),
+            cost: self.cost(track.into_iter().flat_map(Track::observations).filter(|o| !o.is_set_aside())),
             last_run: tally.newest_run().map(|run| self.history.runs[run].run.started),
         }
     }
@@ -128,10 +130,8 @@ impl Analysis {
     fn clean_runs(&self, index: TestIndex) -> Rate {
         let runs = |role| self.tallies()[index as usize].runs(role);
         let ordinary = runs(Role::Branch) + if runs(Role::Branch) >= MIN_RUNS { 0 } else { runs(Role::Unmerged) };
-        Rate::new(
-            0,
-            [ordinary, runs(Role::Experiment), runs(Role::Trial)].into_iter().find(|runs| *runs > 0).unwrap_or(0),
-        )
+        let chosen = [Role::Experiment, Role::Trial, Role::UnmergedExperiment].map(runs);
+        Rate::new(0, [ordinary].into_iter().chain(chosen).find(|runs| *runs > 0).unwrap_or(0))
     }
 
     fn main_category(&self, track: &Track) -> Option<Category> {
@@ -143,7 +143,7 @@ impl Analysis {
 }
 
 fn trend(track: &Track, status: Status) -> Trend {
-    let troubled = |observations: &[crate::judge::Observation]| -> f64 {
+    let troubled = |observations: &[Observation]| -> f64 {
         let broken = observations.iter().any(|o| o.kind == Some(FailureKind::Breakage));
         if broken { 1.0 } else { flake_rate(observations).or_zero() }
     };

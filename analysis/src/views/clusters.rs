@@ -2,7 +2,7 @@ use std::cmp::Reverse;
 
 use chrono::NaiveDate;
 use foldhash::{HashMap, HashSet};
-use model::{Category, Id, StoredResult};
+use model::{Category, Id};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -61,17 +61,13 @@ impl Analysis {
         for row in self.clusters()? {
             let Some(group) = groups.remove(&(row.project.clone(), row.cluster)) else { continue };
             let test_of = |at: usize| group[at].result.map(|result| self.history.test(result.test()));
-            let region_of = |at: usize| {
-                let known = group[at].result.map_or(run_of(group[at].run).region.as_ref(), StoredResult::region);
-                group[at].failure.diagnosis().region.as_deref().or(known.map(|region| region.value.as_str()))
-            };
             let mut daily = vec![0; days];
             group.iter().filter_map(|each| self.day_of(each.run)).for_each(|day| daily[day] += 1);
             let failure = |at: usize| ClusterFailure {
                 run: run_of(group[at].run).into(),
                 test_id: test_of(at).map(|test| test.id),
                 test: test_of(at).map(|test| test.test.name().into()),
-                region: region_of(at).map(Into::into),
+                region: group[at].region.map(Into::into),
             };
             let all = || 0..group.len();
             let texts: HashSet<&str> =
@@ -80,7 +76,7 @@ impl Analysis {
             clusters.places.entry(row.cluster).or_insert(clusters.details.len());
             clusters.details.push(ClusterDetail {
                 by_test: tally(all().filter_map(test_of).map(|test| (test.test.name(), Some(test.id)))),
-                by_region: tally(all().filter_map(region_of).map(|region| (region, None))),
+                by_region: tally(group.iter().filter_map(|each| each.region).map(|region| (region, None))),
                 newest: all().rev().take(NEWEST).map(failure).collect(),
                 row,
                 daily_from,

@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::index::Seen;
-use crate::{Advice, AdviceState, stats::median};
+use crate::{Advice, AdviceState, advice::is_timeout, stats::median};
 
 const MAX_STEPS: usize = 12;
 const MAX_BINS: f64 = 32.0;
@@ -47,9 +47,7 @@ struct Samples {
 pub(super) fn of(test: Id, results: &[Seen<'_>], advice: &[Advice]) -> Vec<Durations> {
     let mut by_step: BTreeMap<Option<&str>, Samples> = BTreeMap::new();
     for result in results.iter().map(|seen| seen.result) {
-        let timeout = result
-            .failure()
-            .filter(|failure| failure.symptom.category.is_timeout() || failure.symptom.timeout_s.is_some());
+        let timeout = result.failure().filter(|failure| is_timeout(failure));
         let stated = timeout.and_then(|failure| failure.symptom.timeout_s);
         for step in result.steps() {
             let (samples, limit_s) = (by_step.entry(Some(&step.text)).or_default(), step.limit_s.or(stated));

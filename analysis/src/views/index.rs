@@ -39,7 +39,7 @@ pub struct Mark {
 pub(crate) struct Seen<'a> {
     pub(super) run: usize,
     pub(crate) result: StoredResult<'a>,
-    /// Retried where the test ran twice, and both passed and failed.
+    /// As it was judged, where the run has the test twice.
     pub(crate) outcome: Outcome,
 }
 
@@ -116,12 +116,10 @@ impl Analysis {
     fn seen_at(&self, run: usize, positions: &[u32]) -> Option<Seen<'_>> {
         let results = || positions.iter().map(|at| self.history.runs[run].result(*at as usize));
         let with = |outcome| results().find(|result| result.outcome() == outcome);
-        let passed = with(Outcome::Passed);
-        let (result, outcome) = match (with(Outcome::Failed), with(Outcome::Retried)) {
-            (Some(failed), None) if passed.is_none() => (failed, Outcome::Failed),
-            (Some(troubled), _) | (_, Some(troubled)) => (troubled, Outcome::Retried),
-            (None, None) => passed.or_else(|| results().next()).map(|result| (result, result.outcome()))?,
-        };
+        let result =
+            [Outcome::Failed, Outcome::Retried, Outcome::Passed, Outcome::Skipped].into_iter().find_map(with)?;
+        let judged = || self.observation(result.test(), run).map(|observation| observation.outcome);
+        let outcome = (positions.len() > 1).then(judged).flatten().unwrap_or(result.outcome());
         Some(Seen { run, result, outcome })
     }
 }

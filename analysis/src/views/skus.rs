@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Category, Outcome, Run, StoredResult, TestIndex};
+use model::{Category, Outcome, Run, TestIndex};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -34,10 +34,7 @@ impl Analysis {
         let mut needs: BTreeSet<(TestIndex, &str)> = BTreeSet::new();
         for each in self.occurrences() {
             let (run, diagnosis) = (&self.history.runs[each.run].run, each.failure.diagnosis());
-            let known = each.result.map_or(run.region.as_ref(), StoredResult::region).map(|region| &region.value);
-            let Some((sku, region)) = diagnosis.sku.as_deref().zip(diagnosis.region.as_ref().or(known)) else {
-                continue;
-            };
+            let Some((sku, region)) = diagnosis.sku.as_deref().zip(each.region) else { continue };
             fates.entry((&run.key.project, sku, region)).or_default().failed.push((run, diagnosis.category));
             needs.extend(each.result.map(|result| (result.test(), sku)));
         }

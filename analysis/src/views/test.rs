@@ -49,7 +49,7 @@ pub struct Cause {
     pub example_run: RunLink,
 }
 
-/// Failures of every kind but outages and pull requests' own, where a dimension has one value.
+/// Failures of every kind but outages, echoes and pull requests' own, where a dimension has one value.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct DimensionRate {
     pub dimension: String,
@@ -94,7 +94,8 @@ impl Analysis {
     fn dimension_rates(&self, index: &Index, results: &[Seen<'_>]) -> Vec<DimensionRate> {
         let mut counted: BTreeMap<(bool, &str), BTreeMap<&str, Rate>> = BTreeMap::new();
         for seen in results {
-            if matches!(self.mark(index, *seen).kind, Some(FailureKind::Outage | FailureKind::PullRequest)) {
+            if self.mark(index, *seen).kind.is_some_and(|kind| kind.is_set_aside() || kind == FailureKind::PullRequest)
+            {
                 continue;
             }
             let run = seen.result.run();

@@ -1,5 +1,8 @@
-use flakescope_analysis::{AdviceKind, ChangeKind, Rate, Reason, Status, TestRow, Trend};
-use model::{Category, Detail, Dimension, Outcome, RunOutcome};
+use flakescope_analysis::{
+    AdviceKind, ChangeKind, Rate, Reason, Status, TestRow, Trend,
+    quarantine::{Entry, Objection},
+};
+use model::{Category, Detail, Dimension, Outcome, RunOutcome, Time, Trigger};
 
 use crate::simulation::{World, commit, failure};
 
@@ -96,7 +99,7 @@ fn a_pull_requests_failure_is_a_flake_only_if_the_same_code_passed() {
         run.fails_if("flake", run.n == 10);
     });
     let (own, flake) = (row(&world, "own bug"), row(&world, "flake"));
-    assert_eq!((own.status, own.pr_failures, own.cost.weight()), (Status::Healthy, 2, 0.0));
+    assert_eq!((own.status, own.pr_failures, own.cost.failed_runs_per_week), (Status::Healthy, 2, 0.0));
     assert_eq!((flake.status, flake.flakiness.rate()), (Status::Flaky, Rate::new(1, 40)));
     assert!(flake.cost.blocked_prs_per_week > 0.0);
 }
@@ -123,6 +126,31 @@ fn a_row_that_stands_for_the_whole_test_step_does_not_take_the_blame() {
         run.fails_if("Run template e2e - e2e container setup", run.n % 4 == 3);
     });
     assert!(matches!(&world.advice()[..], [advice] if advice.tests == ["real"] && advice.reason == Reason::Flaky));
+}
+
+#[test]
+fn a_failed_install_counts_against_its_step_and_not_against_the_rows_that_describe_the_wreck() {
+    for install in
+        ["Run template e2e - e2e container setup", "Run multi-stage test e2e - e2e-ipi-install-install container test"]
+    {
+        let with_failed_installs = |fails: fn(usize) -> bool| {
+            World::new(1).runs("main", 60, |run| {
+                run.fails_if(install, fails(run.n));
+                // At times most of them fail with it, and at times few.
+                let down = if run.n % 20 < 10 { 3 } else { 25 };
+                (0..30).for_each(|at| run.fails_if(&format!("operator {at}"), fails(run.n) && at < down));
+                run.fails_if("degrades", fails(run.n) || run.n % 20 == 8);
+            })
+        };
+        let world = with_failed_installs(|n| n % 10 == 3);
+        let [step, echo, own] = [install, "operator 0", "degrades"].map(|name| row(&world, name));
+        assert_eq!((step.flakiness.flakes, echo.flakiness.flakes, own.flakiness.flakes), (6, 0, 3));
+        assert_eq!((echo.status, echo.echo_failures), (Status::Healthy, 6));
+        assert_eq!(step.cost.failed_runs_per_week, 2.0 * own.cost.failed_runs_per_week);
+
+        let world = with_failed_installs(|n| n >= 55);
+        assert_eq!([install, "operator 0"].map(|name| row(&world, name).status), [Status::Broken, Status::Unknown]);
+    }
 }
 
 #[test]
@@ -190,5 +218,31 @@ fn two_tests_of_one_name_are_not_a_retry() {
         run.fails_if("login", run.n >= 20);
         run.fails_if("login", false);
     });
-    assert_eq!(row(&world, "login").status, Status::Broken);
+    let (analysis, login) = (world.analysis(), row(&world, "login"));
+    assert_eq!(login.status, Status::Broken);
+    assert_eq!(analysis.recent(&analysis.index(), login.id, 1)[0].outcome, Outcome::Failed);
+}
+
+#[test]
+fn only_a_test_that_flakes_and_is_not_broken_may_be_quarantined() {
+    let world = World::new(1).runs("main", 60, |run| {
+        run.fails_if("flaky", run.n % 10 == 3);
+        run.fails_if("always passed", false);
+        run.fails_if("just failed", run.n >= 58);
+        run.fails_if("was broken", (20..30).contains(&run.n));
+        run.fails_if("flaky, then broken", run.n % 10 == 3 || run.n >= 50);
+    });
+    let objection = |name| Entry::new(&row(&world, name), "why".into(), Time::UNIX_EPOCH, 14).err();
+    assert_eq!(["flaky", "flaky, then broken"].map(objection), [None, Some(Objection::Broken)]);
+    assert_eq!(["always passed", "just failed", "was broken"].map(objection), [Some(Objection::NeverFlaked); 3]);
+}
+
+#[test]
+fn an_experiment_on_a_pull_requests_code_makes_no_test_broken() {
+    let world = World::new(1).runs("main", 12, |run| {
+        run.record.run.trigger = Trigger::Experiment;
+        run.record.run.dimensions.insert("pull_request".into(), Dimension::new("7", ""));
+        run.fails_if("added by it", true);
+    });
+    assert_eq!((row(&world, "added by it").status, world.open()), (Status::Unknown, vec![]));
 }

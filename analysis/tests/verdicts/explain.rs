@@ -1,5 +1,5 @@
 use flakescope_analysis::{ExplainedFailure, FailureVerdict::*};
-use model::{Category, Origin, Reports, RunOutcome};
+use model::{Category, Dimension, Origin, Reports, RunOutcome, Trigger, Verification};
 
 use crate::{Build, analyse, build, builds, error, failure, green};
 
@@ -163,4 +163,21 @@ fn a_server_error_is_infrastructure_only_in_a_clouds_words() {
     assert_eq!(only(&green(20), &build(30).pull(7, "h1").fails("checkout", &answer)).verdict, New);
     answer.symptom.provider = Some(model::Provider::Azure);
     assert_eq!(only(&green(20), &build(30).pull(7, "h1").fails("checkout", &answer)).verdict, Infrastructure);
+}
+
+#[test]
+fn an_experiment_is_no_excuse() {
+    for dimension in ["mode", Verification::DIMENSION, "pull_request"] {
+        for error in [error("the cluster did not come up"), failure(Category::Quota, "no cores are left")] {
+            let experiment = |at: i64| {
+                let build = if at % 3 == 1 { build(at).setup_fails(&error) } else { build(at) };
+                build.job("by hand").with(|run| {
+                    (run.trigger, run.commit) = (Trigger::Experiment, Some("h1".into()));
+                    run.dimensions.insert(dimension.into(), Dimension::new("7", ""));
+                })
+            };
+            let history = [green(20), (20..30).map(experiment).collect()].concat();
+            assert_eq!(only(&history, &build(30).pull(7, "h1").setup_fails(&error)).verdict, New, "{dimension}");
+        }
+    }
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use flakescope_analysis::{BranchPolicy, BranchVerdict::*, Health, Policy};
-use model::{Category, Reports, RunOutcome};
+use model::{Category, Outcome, Reports, RunOutcome};
 
 use crate::{Build, analyse, build, builds, error, failure, green, hour};
 
@@ -113,4 +113,36 @@ fn missing_reports_and_lost_tests_are_never_healthy() {
     assert_eq!(health(lint()).verdict, Unknown);
     assert_eq!(health([green(20), lint()].concat()).verdict, Healthy);
     assert_eq!(judge([green(20), lint()].concat(), &requiring(&["e2e", "lint"])).verdict, Unknown);
+}
+
+#[test]
+fn newest_runs_that_were_aborted_or_have_no_outcome_leave_the_newest_code_untested() {
+    use RunOutcome::{Aborted, Passed, Unknown as Lost};
+    let ending = |outcomes: &[RunOutcome]| {
+        let newest = (20..).zip(outcomes).map(|(at, outcome)| build(at).with(|run| run.outcome = *outcome));
+        health(green(20).into_iter().chain(newest).collect())
+    };
+    for (outcomes, reason) in [
+        (&[Lost][..], "e2e has no outcome for its newest run."),
+        (&[Lost, Aborted], "e2e has no outcome for its newest run."),
+        (&[Aborted; 3], "e2e was aborted in its newest runs."),
+    ] {
+        let health = ending(outcomes);
+        assert_eq!((health.verdict, health.passes, health.reasons), (Unknown, false, vec![reason.to_owned()]));
+    }
+    for outcomes in [&[Aborted; 2][..], &[Aborted, Aborted, Aborted, Passed], &[Lost, Passed]] {
+        assert_eq!(ending(outcomes).verdict, Healthy, "{outcomes:?}");
+    }
+    let running = build(20).with(|run| (run.outcome, run.provisional) = (Lost, true));
+    assert_eq!(health([green(20), vec![running]].concat()).verdict, Healthy);
+    let never_finished = green(20).into_iter().map(|build| build.with(|run| run.outcome = Aborted));
+    assert_eq!(health(never_finished.collect()).reasons, ["e2e has no run that finished."]);
+}
+
+#[test]
+fn a_green_run_that_skipped_every_test_proves_nothing() {
+    let mut skipped = build(20);
+    skipped.0.results.iter_mut().for_each(|result| result.outcome = Outcome::Skipped);
+    let health = health([green(20), vec![skipped]].concat());
+    assert_eq!((health.verdict, health.last_green_commit.as_deref()), (Unknown, Some("c19")));
 }

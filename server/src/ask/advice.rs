@@ -3,11 +3,11 @@
 use std::{fs, path::Path, sync::Arc};
 
 use analysis::{
-    Advice, AdviceState, Recommendations,
+    Advice, Recommendations,
     patch::{self, Files, Patch},
 };
 use anyhow::Result;
-use model::Id;
+use model::{Id, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Refusal, Snapshot, compute};
@@ -23,6 +23,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 struct Decision {
     id: Id,
     dismissed_because: Option<String>,
+    /// The start of the newest run that showed it then.
+    dismissed_as_of: Option<Time>,
     verification: Option<String>,
 }
 
@@ -44,10 +46,10 @@ impl App {
         let mut found = compute(move || Recommendations::clone(&snapshot.recommendations())).await?;
         for decision in self.store().await?.all::<Decision>(None).await? {
             let Some(advice) = found.advice.iter_mut().find(|advice| advice.id == decision.id) else { continue };
-            if decision.dismissed_because.is_some() && advice.state == AdviceState::Open {
-                advice.state = AdviceState::Dismissed;
+            if let Some(reason) = decision.dismissed_because {
+                advice.dismiss(reason, decision.dismissed_as_of);
             }
-            (advice.dismissed_because, advice.verification) = (decision.dismissed_because, decision.verification);
+            advice.verification = decision.verification;
         }
         found.advice.sort_by_key(|advice| advice.state);
         Ok(found)
@@ -67,7 +69,10 @@ impl App {
         if reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
             return Err(Refusal::Invalid("give a reason, so that the next reader knows why".into()).into());
         }
-        self.decide(&advice.project, advice.id, |decision| decision.dismissed_because = reason).await
+        let change = |decision: &mut Decision| {
+            (decision.dismissed_because, decision.dismissed_as_of) = (reason, advice.last_seen());
+        };
+        self.decide(&advice.project, advice.id, change).await
     }
 
     pub(crate) async fn record_verification(&self, project: &str, id: Id, outcome: String) -> Result<()> {

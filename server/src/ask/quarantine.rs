@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use analysis::{
-    Status, TestRow,
-    quarantine::{self, Entry, Row, Runner, State},
+    TestRow,
+    quarantine::{Entry, Row, Runner, State},
 };
 use anyhow::Result;
-use chrono::{TimeDelta, Utc};
+use chrono::Utc;
 use model::{Filter, text};
 use serde::{Deserialize, Serialize};
 
@@ -42,35 +42,10 @@ impl App {
         .await
     }
 
-    pub(super) async fn add_to_quarantine(&self, test: &TestRow, reason: String, days: u32) -> Result<Entry> {
-        if test.status == Status::Broken {
-            return Err(Refusal::Invalid(format!(
-                "\"{}\" is broken, not flaky, and quarantine would hide that: fix or revert",
-                test.name
-            ))
-            .into());
-        }
-        if test.flakiness.flakes == 0 {
-            return Err(Refusal::Invalid(format!(
-                "\"{}\" is not known to flake, so its failures may be a bug",
-                test.name
-            ))
-            .into());
-        }
-        let since = Utc::now();
-        let entry = Entry {
-            id: test.id,
-            project: test.project.clone(),
-            name: test.name.clone(),
-            classname: test.classname.clone(),
-            suite: test.suite.clone(),
-            reason,
-            since,
-            expires: since + TimeDelta::days(days.into()),
-            passes_to_exit: quarantine::passes_to_exit(test.flakiness.rate()),
-        };
-        self.store().await?.put(&entry.project, &entry.id.to_string(), &Stored(entry.clone())).await?;
-        Ok(entry)
+    pub(super) async fn add_to_quarantine(&self, test: &TestRow, reason: String, days: u32) -> Result<()> {
+        let refusal = |objection| Refusal::Invalid(format!("\"{}\" {objection}", text::one_line(&test.name)));
+        let entry = Entry::new(test, reason, Utc::now(), days).map_err(refusal)?;
+        Ok(self.store().await?.put(&test.project, &test.id.to_string(), &Stored(entry)).await?)
     }
 
     pub(super) async fn remove_from_quarantine(&self, entry: &Entry) -> Result<()> {

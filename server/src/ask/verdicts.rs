@@ -1,14 +1,11 @@
 //! The questions that something acts on: is this branch healthy, and was this failure the change's doing?
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use analysis::{Explanation, Health};
 use anyhow::Result;
 use chrono::{DurationRound, TimeDelta, Utc};
-use model::{Filter, Id, Origin, Run, Time, Window, text};
+use model::{Filter, Id, Run, Time, Window, text};
 
 use super::{Freshness, Refusal, compute};
 use crate::{app::App, sources};
@@ -103,22 +100,7 @@ impl App {
             );
             return Err(Refusal::Invalid(why).into());
         }
-        Ok(Self::newest_runs_among(&runs, head))
-    }
-
-    /// As [`Self::newest_runs_of_pull`], from all runs of one pull request, oldest first.
-    pub(crate) fn newest_runs_among(runs: &[Run], head: Option<&str>) -> Vec<Run> {
-        fn head_of(run: &Run) -> Option<&str> {
-            run.pull.as_ref()?.head.as_deref()
-        }
-        // By when each commit was first tested, since an old one can be run again later.
-        let mut seen = HashSet::new();
-        let newest_head = runs.iter().map(head_of).filter(|head| seen.insert(*head)).last().flatten();
-        let mut by_job: BTreeMap<&str, Vec<&Run>> = BTreeMap::new();
-        for run in runs.iter().filter(|run| head_of(run) == head.or(newest_head)) {
-            by_job.entry(&run.key.job).or_default().push(run);
-        }
-        by_job.values().flat_map(|runs| newest_legs(runs)).cloned().collect()
+        Ok(analysis::newest_runs_of_pull(&runs, head))
     }
 
     /// The runs are of one project.
@@ -137,21 +119,4 @@ impl App {
         let (snapshot, runs) = (self.snapshot(&filter, Freshness::Exact).await?, runs.to_vec());
         compute(move || snapshot.analysis.explain(&runs)).await
     }
-}
-
-/// A job's newest run. Where the legs of a matrix share the job's name it is the newest attempt of each, since a leg
-/// that passed must not hide one that failed.
-fn newest_legs<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
-    let Some(id) = runs.last().and_then(|newest| Explanation::workflow_run(newest)) else {
-        return runs.last().copied().into_iter().collect();
-    };
-    let legs = || runs.iter().copied().filter(|run| Explanation::workflow_run(run) == Some(id));
-    let is_superseded = |run: &Run| {
-        let is_same_leg = |other: &Run| {
-            let same_settings = other.region == run.region && other.dimensions == run.dimensions;
-            same_settings || (other.key.build == run.key.build && run.origin == Origin::GitHub)
-        };
-        legs().any(|other| other.key.attempt > run.key.attempt && is_same_leg(other))
-    };
-    legs().filter(|run| !is_superseded(run)).collect()
 }

@@ -14,7 +14,7 @@ use strum::VariantNames;
 
 use crate::{
     ask::Refusal,
-    filter::{parse_end, parse_pair, parse_time},
+    filter::{parse_end, parse_pair, parse_time, stored_region},
 };
 
 pub(super) const MAX_LENGTH: usize = 1000;
@@ -123,7 +123,7 @@ impl Params {
             project: owned("project"),
             job: owned("job"),
             branch: owned("branch"),
-            region: owned("region"),
+            region: self.get("region").map(stored_region),
             dimensions: dimensions.collect::<Result<_>>()?,
             days: days.filter(|days| since.is_none() && *days != model::Window::DEFAULT_DAYS),
             since,

@@ -148,6 +148,8 @@ fn a_quarantined_test_is_skipped_until_it_has_earned_its_way_out() {
     let flakescope = history();
     let skipped = || flakescope.run(&["quarantine", "list", "--for", "go"]).stdout;
     assert!(flakescope.run(&["quarantine", "add", "a", "--reason", "r"]).stderr.contains("3 tests match"));
+    let refused = flakescope.run(&["quarantine", "add", "always passes", "--reason", "r"]);
+    assert!(refused.status == 2 && refused.stderr.contains("not known to flake"), "{refused:?}");
     let needed =
         flakescope.ask(&["quarantine", "add", "GPU", "--reason", "no stock"])[0]["passes_to_exit"].as_u64().unwrap();
     assert_eq!((skipped().as_str(), needed), ("^runs\\s+on\\s+a\\s+GPU$\n", 18));
@@ -184,4 +186,30 @@ fn a_run_from_the_future_does_not_move_the_window() {
         "2999-01-01",
     ]);
     assert_eq!(flakescope.ask(&["report", "tests"])[0]["name"], "today");
+}
+
+#[test]
+fn dismissing_a_breakage_does_not_hide_the_next_one() {
+    let (flakescope, mut hours) = (Flakescope::new(), 0..);
+    let mut store = |count: usize, failure: &str| {
+        for hour in hours.by_ref().take(count) {
+            let (folder, started) = (format!("bucket/logs/e2e/{}", 100 + hour), 1_700_000_000 + 3600 * hour);
+            let report = format!("<testsuite><testcase name='login'>{failure}</testcase></testsuite>");
+            let finished = json!({"timestamp": started + 60, "passed": failure.is_empty()});
+            flakescope
+                .write(&format!("{folder}/started.json"), json!({"timestamp": started}).to_string())
+                .write(&format!("{folder}/finished.json"), finished.to_string())
+                .write(&format!("{folder}/artifacts/junit.xml"), report);
+        }
+        flakescope.ask(&["ingest", "prow", "bucket"]);
+        flakescope.ask(&["recommend", "--all"])[0].clone()
+    };
+    let red = "<failure message='no dashboard'/>";
+    store(20, "");
+    let id = store(6, red)["id"].clone();
+    flakescope.ask(&["dismiss", id.as_str().unwrap(), "--reason", "the fix is in review"]);
+    assert_eq!(store(3, red)["state"], "dismissed");
+    store(20, "");
+    let again = store(6, red);
+    assert_eq!([&again["id"], &again["state"], &again["dismissed_because"]], [&id, &json!("open"), &Value::Null]);
 }

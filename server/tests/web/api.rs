@@ -13,7 +13,10 @@ fn the_api_answers_as_the_command_line_does() {
     let (run, now) = (first_id(&server, "/runs?outcome=failed"), chrono::Utc::now().format("%FT%TZ"));
     for (path, command) in [
         ("tests".into(), "report tests".into()),
-        ("tests?region=westus3&dim=mode=0&days=3".into(), "report tests --region westus3 --dim mode=0 --days 3".into()),
+        (
+            "tests?region=West+US+3&dim=mode=0&days=3".into(),
+            "report tests --region westus3 --dim mode=0 --days 3".into(),
+        ),
         ("suites".into(), "report suites".into()),
         ("regions".into(), "report regions".into()),
         ("rates?by=mode".into(), "report rates --by mode".into()),

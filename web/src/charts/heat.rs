@@ -11,7 +11,7 @@ const MAX_REGIONS: usize = 60;
 /// With fewer runs than this, a cell is drawn as an outline.
 const THIN: usize = 10;
 /// The failure rates at which a cell takes the next shade.
-const SHADES: [f64; 4] = [0.001, 0.1, 0.25, 0.5];
+const SHADES: [f64; 4] = [f64::MIN_POSITIVE, 0.1, 0.25, 0.5];
 
 /// The share of failed runs for each region and suite, the worst of both first.
 #[derive(Template)]
@@ -42,9 +42,10 @@ impl<'a> HeatMap<'a> {
 
     fn class(&self, row: &RegionRow) -> String {
         match row.rates.failure_rate {
-            Some(_) if row.rates.runs < THIN => "thin".into(),
-            Some(rate) => format!("heat{}", SHADES.iter().filter(|shade| rate >= **shade).count()),
-            None => "thin".into(),
+            Some(rate) if row.rates.runs >= THIN => {
+                format!("heat{}", SHADES.iter().filter(|shade| rate >= **shade).count())
+            }
+            _ => "thin".into(),
         }
     }
 }

@@ -60,7 +60,7 @@ impl AdvicePage<'_> {
         self.patch.diff.split_inclusive('\n').map(|line| (class(line), line)).collect()
     }
 
-    /// The filters as flags, since the advice stands only under them.
+    /// The filters as flags, since another window may not have the advice.
     fn flags(&self) -> String {
         let quoted = |value: &str| match value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/=".contains(c)) {
             true => value.to_owned(),

@@ -84,11 +84,8 @@ impl Run<'_> {
         self.explanation.is_some_and(Explanation::has_new)
     }
 
-    /// Running it again helps only where every failure is a matter of luck.
     fn is_worth_retrying(&self) -> bool {
-        self.verdicts()
-            .iter()
-            .all(|(verdict, _)| matches!(verdict, FailureVerdict::KnownFlake | FailureVerdict::Infrastructure))
+        self.explanation.is_some_and(Explanation::is_worth_retrying)
     }
 
     fn verdicts(&self) -> Vec<(FailureVerdict, usize)> {

@@ -35,7 +35,7 @@ pub(super) fn in_force<'a>(wait: &Wait<'a>) -> Vec<Limit<'a>> {
             let (until, since) = samples.split_at(last_hit.map_or(0, |at| at + 1));
             met |= last_hit.is_some();
             // Where passes outlasted the timeouts all along, what is timed is more than the wait.
-            let is_telling = !wait.whole || !until.iter().any(is_beyond);
+            let is_telling = !wait.is_whole || !until.iter().any(is_beyond);
             let hits: Rate = until.iter().map(is_hit).collect();
             let is_replaced = since.iter().any(|sample| sample.timeout.is_some());
             match since.iter().find(|sample| is_beyond(sample)).filter(|_| is_telling) {

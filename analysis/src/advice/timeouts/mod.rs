@@ -1,20 +1,21 @@
 //! Whether to raise, keep or lower a limit. The questions are asked in order, and a raise is the answer only when
 //! none of the others applies: is there a cause behind the timeout, did the wait regress, does it hang?
 
+mod case;
 mod limits;
 mod regression;
 mod tail;
 mod wait;
-mod words;
 
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
+pub(crate) use self::wait::is_timeout;
 use self::{
+    case::Case,
     limits::Limit,
     tail::Tail,
     wait::{Sample, Wait, timeout_rate},
-    words::Case,
 };
 use super::{AdviceKind, AdviceState, Findings, Reason, draft::Draft};
 use crate::{Analysis, group_by, judge::Subject};
@@ -54,16 +55,16 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
         (
             case.wait.samples.first().map(|s| analysis.project(s.track)),
             case.wait.step,
-            case.wait.whole,
+            case.wait.is_whole,
             case.limit.seconds.to_bits(),
         )
     };
-    for ((_, step, whole, _), cases) in group_by(undecided, shared) {
-        let pooled = (step.is_some() && !whole && cases.len() > 1).then(|| {
+    for ((_, step, is_whole, _), cases) in group_by(undecided, shared) {
+        let pooled = (step.is_some() && !is_whole && cases.len() > 1).then(|| {
             let mut samples: Vec<Sample<'_>> = cases.iter().flat_map(|case| &case.wait.samples).copied().collect();
             samples.sort_by_key(|sample| sample.observation.run);
             let limit = Limit { seconds: cases[0].limit.seconds, ..Limit::default() };
-            judge(Case { analysis, wait: Wait { step, whole, samples }, limit }, &bad_regions)
+            judge(Case { analysis, wait: Wait { step, is_whole, samples }, limit }, &bad_regions)
         });
         match pooled {
             Some(Verdict::Advice(drafts)) => findings.drafts.extend(drafts),
@@ -78,7 +79,7 @@ fn judge<'a>(case: Case<'a>, bad_regions: &HashMap<Subject, HashSet<&str>>) -> V
         let region = case.analysis.region(sample.observation);
         let in_bad_region =
             region.zip(bad_regions.get(&sample.track.subject)).is_some_and(|(region, bad)| bad.contains(region));
-        in_bad_region || sample.timeout.is_some_and(|timeout| words::has_cause(timeout.failure))
+        in_bad_region || sample.timeout.is_some_and(|timeout| case::has_cause(timeout.failure))
     };
     let (masked, rest) = (case.retaining(is_masked), case.retaining(|sample| !is_masked(sample)));
     let (with_cause, without) = (masked.timeouts().count(), rest.timeouts().count());

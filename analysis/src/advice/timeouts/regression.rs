@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use model::text;
+use model::{Time, text};
 
 use super::wait::{SLACK, Sample, Wait};
 use crate::{
@@ -10,7 +10,6 @@ use crate::{
     advice::on_branch,
     changes::unseen_runs,
     group_by,
-    links::day,
     stats::{Table, change_points, excess_p_value, median, rank_sum_z, slowdowns},
 };
 
@@ -26,6 +25,7 @@ const MIN_SAMPLES: usize = 3;
 pub(super) struct Regression<'a> {
     pub(super) branch: Option<&'a str>,
     pub(super) commits: Option<Commits>,
+    pub(super) began: Option<Time>,
     /// Completes "a longer one would hide a regression: …".
     pub(super) finding: String,
     pub(super) evidence: Vec<String>,
@@ -82,13 +82,13 @@ fn at_a_commit<'a>(analysis: &Analysis, samples: &[Sample<'a>], cutoff: f64) -> 
     let (branch, blame) =
         (samples[start].branch, commits.as_ref().map_or(String::new(), |commits| format!(", {}", commits.blame())));
     let mut evidence =
-        vec![format!("Since {} it has timed out in {since} runs, against {before} before.", day(bad.started))];
+        vec![format!("Since {} it has timed out in {since} runs, against {before} before.", bad.started.date_naive())];
     evidence.extend(slower.as_ref().map(|found| {
         format!("Its median went from {} to {}.", text::duration(found.before), text::duration(found.during))
     }));
     let what = if slower.is_some() { "it got slower" } else { "it began to hang" };
-    let finding = format!("{what}{} on {}{blame}", on_branch(branch), day(bad.started));
-    Some(Regression { branch, commits, finding, evidence, rates: (since, before) })
+    let finding = format!("{what}{} on {}{blame}", on_branch(branch), bad.started.date_naive());
+    Some(Regression { branch, commits, began: Some(bad.started), finding, evidence, rates: (since, before) })
 }
 
 fn against_branch<'a>(
@@ -129,5 +129,5 @@ fn against_branch<'a>(
     }
     evidence.push("It began before these runs, so no commit can be named. A longer window may show one.".into());
     let finding = format!("{branch} has the problem and {other} does not");
-    Some(Regression { branch: Some(branch), commits: None, finding, evidence, rates: (here, there) })
+    Some(Regression { branch: Some(branch), commits: None, began: None, finding, evidence, rates: (here, there) })
 }

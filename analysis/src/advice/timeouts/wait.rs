@@ -37,7 +37,7 @@ pub(super) struct Timeout<'a> {
 pub(super) struct Wait<'a> {
     pub(super) step: Option<&'a str>,
     /// The durations are those of the whole test or job.
-    pub(super) whole: bool,
+    pub(super) is_whole: bool,
     /// Oldest first.
     pub(super) samples: Vec<Sample<'a>>,
 }
@@ -54,7 +54,7 @@ impl<'a> Wait<'a> {
         let timeline = track.timeline();
         let timed =
             |observation: &&&Observation| step.is_some_and(|step| passed_step(analysis, observation, step).is_some());
-        let whole = timeline.iter().filter(timed).take(MIN_TIMED_PASSES).count() < MIN_TIMED_PASSES;
+        let is_whole = timeline.iter().filter(timed).take(MIN_TIMED_PASSES).count() < MIN_TIMED_PASSES;
         let sample = |observation: &'a Observation| {
             let whole_s = || {
                 analysis.result(observation).map_or(analysis.run(observation).duration_s, |result| result.duration_s())
@@ -65,19 +65,19 @@ impl<'a> Wait<'a> {
                         let own = steps_of(analysis, observation)
                             .iter()
                             .find(|own| own.failed && Some(own.text.as_str()) == step);
-                        let waited = if whole { whole_s() } else { own.and_then(|own| own.duration_s) };
+                        let waited = if is_whole { whole_s() } else { own.and_then(|own| own.duration_s) };
                         let stated = own.and_then(|own| own.limit_s).or(failure.symptom.timeout_s);
                         let limit_s = tidy(stated.or(waited)?);
                         (waited.unwrap_or(limit_s), Some(Timeout { limit_s, failure }))
                     }
-                    None if whole => (whole_s().filter(|_| observation.outcome == Outcome::Passed)?, None),
+                    None if is_whole => (whole_s().filter(|_| observation.outcome == Outcome::Passed)?, None),
                     None => (passed_step(analysis, observation, step?)?, None),
                 };
             let (branch, role) =
                 (analysis.run(observation).branch.as_deref(), analysis.lanes.role_of_run(observation.run));
             Some(Sample { track, observation, branch, role, seconds, timeout })
         };
-        Self { step, whole, samples: timeline.into_iter().filter_map(sample).collect() }
+        Self { step, is_whole, samples: timeline.into_iter().filter_map(sample).collect() }
     }
 
     pub(super) fn retaining(&self, keep: impl Fn(&Sample<'a>) -> bool) -> Self {
@@ -126,7 +126,12 @@ fn timeout_in<'a>(analysis: &'a Analysis, observation: &Observation) -> Option<&
     let counts = matches!(observation.kind, Some(FailureKind::Flake | FailureKind::Undecided));
     let of_outage = observation.position.is_none() && analysis.outages[observation.run];
     let failure = if counts && !of_outage { analysis.failure(observation)? } else { return None };
-    (failure.symptom.category.is_timeout() || failure.symptom.timeout_s.is_some()).then_some(failure)
+    is_timeout(failure).then_some(failure)
+}
+
+/// By its symptom, whatever the cause behind it.
+pub(crate) fn is_timeout(failure: &Failure) -> bool {
+    failure.symptom.category.is_timeout() || failure.symptom.timeout_s.is_some()
 }
 
 fn steps_of<'a>(analysis: &'a Analysis, observation: &Observation) -> &'a [Step] {

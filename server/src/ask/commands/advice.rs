@@ -23,6 +23,11 @@ Examples:
   flakescope recommend 9f2c41d07be3a655      One piece, with every test and run
   flakescope recommend --patch | git apply";
 
+pub(super) const DISMISS_EXAMPLES: &str = "\
+Examples:
+  flakescope dismiss 9f2c41d07be3a655 --reason 'the region is being retired'
+  flakescope dismiss 9f2c41d07be3a655 --undo";
+
 #[derive(clap::Args)]
 pub(crate) struct RecommendArgs {
     /// Only these pieces of advice
@@ -61,10 +66,10 @@ pub(crate) struct DismissArgs {
 pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exit> {
     let snapshot = app.snapshot(&args.filter.into_filter(app.project.as_deref()), Freshness::Exact).await?;
     let Recommendations { advice: standing, mut questions } = app.advice(&snapshot).await?;
+    let scope = scope(&snapshot.analysis, snapshot.window);
     if args.questions {
         questions.truncate(args.limit.unwrap_or(usize::MAX));
-        app.format
-            .print_rows(&questions, || questions_table(&questions).note(scope(&snapshot.analysis, snapshot.window)))?;
+        app.format.print_rows(&questions, || questions_table(&questions).note(scope))?;
         return Ok(Exit::Yes);
     }
     for id in &args.ids {
@@ -82,31 +87,43 @@ pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exi
     }
     app.format.print_prose(&shown, shown, || {
         let mut prose = Prose::default();
-        shown.iter().enumerate().for_each(|(at, advice)| describe(&mut prose, at + 1, advice, !args.ids.is_empty()));
+        for (number, advice) in (1..).zip(shown) {
+            describe(&mut prose, number, advice);
+            match args.ids.is_empty() {
+                true => advice.runs.iter().take(LINKS).for_each(|run| prose.link("Run", run.url.as_deref())),
+                false => list_tests_and_runs(&mut prose, advice),
+            }
+            prose.field("Id", Some(advice.id));
+        }
         if args.ids.is_empty() {
-            if shown.is_empty() && !snapshot.analysis.history().runs.is_empty() {
+            if standing.is_empty() && questions.is_empty() && !snapshot.analysis.history().runs.is_empty() {
                 prose.paragraph("These runs call for no change.");
             }
-            if !questions.is_empty() {
-                prose.heading("Too early for advice");
-                questions
-                    .iter()
-                    .take(SHORT_QUESTIONS)
-                    .for_each(|each| prose.item(format!("\"{}\": {}", text::elide(&each.subject, 200), settle(each))));
-            }
-            let hidden = [
-                (standing.len() - shown.len(), "--all shows", "more piece"),
-                (questions.len().saturating_sub(SHORT_QUESTIONS), "--questions shows", "more question"),
-            ];
-            let hints = hidden
-                .into_iter()
-                .filter(|(count, ..)| *count > 0)
-                .map(|(count, how, what)| format!(" {how} {}.", text::count(count, what)));
-            prose.paragraph(scope(&snapshot.analysis, snapshot.window) + &hints.collect::<String>());
+            list_questions(&mut prose, &questions);
+            prose.paragraph(scope + &hints(standing.len() - shown.len(), &questions));
         }
         prose
     })?;
     Ok(Exit::Yes)
+}
+
+fn list_questions(prose: &mut Prose, questions: &[OpenQuestion]) {
+    if !questions.is_empty() {
+        prose.heading("Too early for advice");
+    }
+    for question in questions.iter().take(SHORT_QUESTIONS) {
+        prose.item(format!("\"{}\": {}", text::elide(&question.subject, 200), settle(question)));
+    }
+}
+
+/// How to see what was left out.
+fn hints(hidden_advice: usize, questions: &[OpenQuestion]) -> String {
+    let hidden = [
+        (hidden_advice, "--all", "more piece"),
+        (questions.len().saturating_sub(SHORT_QUESTIONS), "--questions", "more question"),
+    ];
+    let hint = |(count, flag, what)| (count > 0).then(|| format!(" {flag} shows {}.", text::count(count, what)));
+    hidden.into_iter().filter_map(hint).collect()
 }
 
 fn print_patch(app: &App, chosen: &[&Advice], standing: &[Advice]) -> Result<Exit> {
@@ -123,34 +140,26 @@ fn print_patch(app: &App, chosen: &[&Advice], standing: &[Advice]) -> Result<Exi
     Ok(if patch.diff.is_empty() { Exit::No } else { Exit::Yes })
 }
 
-fn describe(prose: &mut Prose, number: usize, advice: &Advice, in_full: bool) {
+fn describe(prose: &mut Prose, number: usize, advice: &Advice) {
     let state = if advice.state == AdviceState::Open { String::new() } else { format!("[{}] ", advice.state) };
     prose.heading(format!("{number}. {state}{}", advice.summary));
     advice.evidence.iter().for_each(|evidence| prose.item(evidence));
     prose.field("Effect", advice.effect);
     prose.field("Price", advice.tradeoff.as_ref());
-    let cost = advice.cost;
-    let weekly = [
-        (Some(cost.failed_runs_per_week), "red runs"),
-        (Some(cost.blocked_prs_per_week), "blocked pull requests"),
-        (cost.ci_hours_per_week, "CI hours"),
-    ];
-    let weekly: Vec<_> = weekly
-        .into_iter()
-        .filter_map(|(amount, what)| Some(format!("{:.1} {what}", amount.filter(|amount| *amount >= 0.05)?)))
-        .collect();
-    prose.field("At stake", (!weekly.is_empty()).then(|| format!("{} a week", text::list(weekly))));
+    prose.field("At stake", advice.cost.in_words());
     prose.field("Dismissed", advice.dismissed_because.as_ref());
     prose.field("Verified", advice.verification.as_ref());
     prose.link("Commits", advice.commits.as_ref().and_then(|commits| commits.compare_url.as_deref()));
-    if in_full {
-        advice.tests.iter().for_each(|test| prose.field("Test", Some(test)));
+}
+
+fn list_tests_and_runs(prose: &mut Prose, advice: &Advice) {
+    advice.tests.iter().for_each(|test| prose.field("Test", Some(test)));
+    for run in &advice.runs {
+        match &run.url {
+            Some(url) => prose.link("Run", Some(url)),
+            None => prose.field("Run", Some(format!("{} ({} {})", run.id, run.job, run.build))),
+        }
     }
-    for run in advice.runs.iter().take(if in_full { usize::MAX } else { LINKS }) {
-        prose.link("Run", run.url.as_deref());
-        prose.field("Run", (in_full && run.url.is_none()).then(|| format!("{} ({} {})", run.id, run.job, run.build)));
-    }
-    prose.field("Id", Some(advice.id));
 }
 
 fn settle(question: &OpenQuestion) -> String {

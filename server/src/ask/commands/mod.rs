@@ -21,12 +21,13 @@ pub(crate) enum Command {
     #[command(after_help = advice::EXAMPLES)]
     Recommend(advice::RecommendArgs),
     /// Set a piece of advice aside, with a reason
+    #[command(after_help = advice::DISMISS_EXAMPLES)]
     Dismiss(advice::DismissArgs),
     /// Say what differs between two branches, and how much of it is the region mix
-    #[command(after_help = "Example:\n  flakescope compare --branch main --against release-1.3")]
+    #[command(after_help = "Examples:\n  flakescope compare --branch main --against release-1.3")]
     Compare(verdicts::CompareArgs),
     /// Say of each failure of a run or a pull request whether the change may have caused it
-    #[command(after_help = "Example:\n  flakescope explain --pr 2428\n\nExits 1 where any failure is new.")]
+    #[command(after_help = "Examples:\n  flakescope explain --pr 2428\n\nExits 1 where any failure is new.")]
     Explain(verdicts::ExplainArgs),
     /// Say whether a branch is fit to release
     #[command(after_help = verdicts::HEALTH_EXAMPLES)]

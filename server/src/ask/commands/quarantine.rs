@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use analysis::quarantine::{Row, Runner, State};
+use analysis::quarantine::{Row, Runner, State, also_skipped_by_pytest};
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use model::Filter;
+use model::{Filter, text};
 use strum::VariantNames;
 
 use crate::{
@@ -22,21 +22,35 @@ Examples:
   flakescope quarantine add 'serves traffic' --reason 'load balancer race'
   ginkgo --skip \"$(flakescope quarantine list --for ginkgo)\" ./test/e2e";
 
+const LIST_EXAMPLES: &str = "\
+Examples:
+  flakescope quarantine list
+  go test -skip \"$(flakescope quarantine list --for go)\" ./...";
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Quarantine a flaky test, until it has passed often enough in a row or the time is up
+    #[command(
+        after_help = "Examples:\n  flakescope quarantine add 'serves traffic' --reason 'load balancer race' --days 7"
+    )]
     Add {
         /// Its id, its name, or a part of its name that no other test has
         test: String,
+        /// Why, for the next reader
         #[arg(long)]
         reason: String,
-        /// When it expires
+        /// After how many days it expires
         #[arg(long, value_name = "N", default_value_t = 14, value_parser = clap::value_parser!(u32).range(1..=90))]
         days: u32,
     },
     /// Take a test off the list
-    Remove { test: String },
+    #[command(after_help = "Examples:\n  flakescope quarantine remove 'serves traffic'")]
+    Remove {
+        /// Its id, its name, or a part of its name that no other entry has
+        test: String,
+    },
     /// Print the list
+    #[command(after_help = LIST_EXAMPLES)]
     List {
         /// Print only what makes this runner skip the active entries
         #[arg(long = "for", value_name = "RUNNER")]
@@ -59,15 +73,9 @@ impl Command {
                 let tests = app.analyse(&filter, app.loader().without_durations()).await?.0.tests();
                 let test = pick(&tests, &test, |row| (row.id, &row.name))?;
                 app.add_to_quarantine(test, reason, days).await?;
-                let is_python =
-                    |row: &&analysis::TestRow| row.name.starts_with("test_") && row.classname == test.classname;
-                if let Some(longer) =
-                    tests.iter().filter(is_python).find(|row| row.id != test.id && row.name.starts_with(&test.name))
-                {
-                    eprintln!(
-                        "warning: pytest deselects by prefix, so it would also skip {}",
-                        model::text::one_line(&longer.name)
-                    );
+                for other in also_skipped_by_pytest(test, &tests) {
+                    let name = text::one_line(&other.name);
+                    eprintln!("warning: pytest deselects by prefix, so it would also skip {name}");
                 }
             }
             Self::Remove { test } => {
@@ -85,13 +93,7 @@ fn table(rows: &[Row]) -> Table {
     let cells = |Row { entry, state, passes }: &Row| {
         let state = Cell::new(state, if *state == State::Active { Tone::Warning } else { Tone::Faint });
         let passes = Cell::plain(format!("{passes} of {}", entry.passes_to_exit));
-        [
-            state,
-            Cell::plain(entry.expires.format("%Y-%m-%d")),
-            passes,
-            Cell::plain(&entry.reason),
-            Cell::plain(&entry.name),
-        ]
+        [state, Cell::plain(entry.expires.date_naive()), passes, Cell::plain(&entry.reason), Cell::plain(&entry.name)]
     };
     let table = Table::new(
         [Text("State"), Text("Expires"), Number("Passes in a row"), Wide("Reason"), Wide("Test")],

@@ -32,7 +32,12 @@ fn trend(trend: Trend) -> Cell {
 }
 
 fn day(time: Time) -> Cell {
-    Cell::plain(time.format("%Y-%m-%d"))
+    Cell::plain(time.date_naive())
+}
+
+/// In UTC.
+pub(super) fn minute(time: Time) -> String {
+    time.format("%Y-%m-%d %H:%M").to_string()
 }
 
 /// Of a test with no failure of its own, what its failures were.
@@ -40,6 +45,7 @@ fn cause(row: &TestRow) -> Cell {
     match row.category {
         None if row.pr_failures > row.outage_failures => Cell::new("(pull requests)", Tone::Faint),
         None if row.outage_failures > 0 => Cell::new("(outage)", Tone::Faint),
+        None if row.echo_failures > 0 => Cell::new("(echo)", Tone::Faint),
         category => Cell::optional(category),
     }
 }
@@ -230,7 +236,7 @@ pub(super) fn runs(rows: &[RunRow]) -> Table {
             _ => Cell::plain(format!("{} of {}", row.failed, row.passed + row.failed)),
         };
         let code = Cell::optional(row.pr.map(|number| format!("PR {number}")).or(row.branch.clone()));
-        let (started, cause) = (Cell::plain(row.started.format("%Y-%m-%d %H:%M")), Cell::optional(row.category));
+        let (started, cause) = (Cell::plain(minute(row.started)), Cell::optional(row.category));
         [
             Cell::plain(row.id),
             started,

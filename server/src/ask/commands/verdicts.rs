@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use analysis::{BranchVerdict, Explanation, FailureVerdict, Health, TestDifference};
 use anyhow::{Context, Result};
-use model::{Filter, Id, RunOutcome, Time, text};
+use model::{Filter, Id, Time, text};
 
+use super::tables::minute;
 use crate::{
     app::App,
     ask::{Freshness, Refusal},
@@ -63,8 +64,7 @@ pub(super) async fn compare(app: &Arc<App>, args: CompareArgs) -> Result<Exit> {
         prose.table(differences(&comparison.tests));
         prose
     })?;
-    let is_empty = [&comparison.branch, &comparison.against].iter().any(|side| side.failed_runs.total == 0);
-    Ok(if is_empty { Exit::NotEnoughEvidence } else { Exit::Yes })
+    Ok(if comparison.has_evidence() { Exit::Yes } else { Exit::NotEnoughEvidence })
 }
 
 fn differences(tests: &[TestDifference]) -> Table {
@@ -95,10 +95,9 @@ pub(super) async fn explain(app: &Arc<App>, args: ExplainArgs) -> Result<Exit> {
     }
     let explanation = app.explain(&runs).await?;
     app.format.print_prose(&explanation, &explanation.failures, || explained(&explanation))?;
-    let is_undecided = runs.iter().any(|run| matches!(run.outcome, RunOutcome::Unknown | RunOutcome::Aborted));
     Ok(match () {
         () if explanation.has_new() => Exit::No,
-        () if is_undecided => Exit::NotEnoughEvidence,
+        () if explanation.unfinished().next().is_some() => Exit::NotEnoughEvidence,
         () => Exit::Yes,
     })
 }
@@ -119,9 +118,9 @@ fn explained(explanation: &Explanation) -> Prose {
     }
     let (all, new) =
         (explanation.failures.len(), explanation.failures.iter().filter(|f| f.verdict == FailureVerdict::New).count());
-    let unfinished =
-        explanation.runs.iter().filter(|run| matches!(run.outcome, RunOutcome::Unknown | RunOutcome::Aborted));
-    unfinished.for_each(|run| prose.paragraph(format!("{} has no result: its outcome is {}.", run.job, run.outcome)));
+    for run in explanation.unfinished() {
+        prose.paragraph(format!("{} has no result: its outcome is {}.", run.job, run.outcome));
+    }
     prose.paragraph(match (all, new) {
         (0, _) => "No failure was reported.".into(),
         (_, 0) => format!("{}, and none points at the change.", text::count(all, "failure")),
@@ -147,7 +146,7 @@ fn checklist(health: &Health) -> Prose {
     prose.heading(format!("{} is {}", health.branch, health.verdict));
     health.reasons.iter().for_each(|reason| prose.item(reason));
     prose.field("Gate", Some(if health.passes { "open" } else { "closed" }));
-    prose.field("As of", Some(health.at.format("%Y-%m-%d %H:%M UTC")));
+    prose.field("As of", Some(minute(health.at) + " UTC"));
     prose.field(
         "Green",
         health.green_chance.map(|chance| format!("{} chance that every required job passes", text::percent(chance))),
@@ -170,7 +169,7 @@ fn checklist(health: &Health) -> Prose {
             BranchVerdict::Broken => Tone::Bad,
             _ => Tone::Warning,
         };
-        let newest = job.newest_run.as_ref().map(|run| run.started.format("%Y-%m-%d %H:%M"));
+        let newest = job.newest_run.as_ref().map(|run| minute(run.started));
         [
             Cell::new(job.verdict, tone),
             Cell::optional((job.green.total > 0).then_some(job.green)),

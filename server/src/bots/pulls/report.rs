@@ -62,7 +62,7 @@ impl Report {
     /// On the given commit, or else on the newest that was tested. None where no run of it is stored.
     pub(in crate::bots) async fn of(app: &Arc<App>, pull: &Pull, head: Option<&str>) -> Result<Option<Self>> {
         let all = pull.runs(app).await?;
-        let runs = App::newest_runs_among(&all, head);
+        let runs = analysis::newest_runs_of_pull(&all, head);
         let Some(head) = runs.first().map(|run| run.pull.as_ref().and_then(|pull| pull.head.clone())) else {
             return Ok(None);
         };

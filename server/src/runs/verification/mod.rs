@@ -73,7 +73,10 @@ impl Progress {
             against_history: experiment.against_history,
             tests: experiment.tests.clone(),
             recommendation: experiment.recommendation,
-            expected_runs: sequential::expected_runs(rate, experiment.against_history),
+            expected_runs: match experiment.against_history {
+                true => sequential::expected_runs_against_history(rate),
+                false => sequential::expected_paired_runs(rate),
+            },
             max_runs,
             run_ids: Vec::new(),
             summary: WAITING.into(),

@@ -1,164 +1,34 @@
-//! Was it my change? A failure is excused only on evidence from code that is not the change.
+//! The verdict on one failure. The excuses are tried in order, and without one it is new.
 
-use chrono::TimeDelta;
-use model::{
-    Category, Failure, Id, Location, Origin, Outcome, Phase, Reports, Run, RunOutcome, StoredRun, Time, Window, text,
-};
-use serde::Serialize;
-use utoipa::ToSchema;
+use model::{Category, Failure, Outcome, Phase, Run, RunOutcome, text};
 
+use super::{Explanation, FailureVerdict, NEARBY};
 use crate::{
-    Analysis, FailureKind, Rate, RunLink, RunRow,
+    Analysis, FailureKind, Rate,
     advice::{on_branch, quote},
-    judge::{Observation, Role, Subject, Track},
+    group_by,
+    judge::{Observation, Role, Track},
     stats::{MIN_SEGMENT, has_stopped},
 };
 
-/// How far from a run an outage or an error of the cloud still says something about it.
-const NEARBY: TimeDelta = TimeDelta::days(1);
 /// The chance of so many failures in a row, below which a known flake no longer accounts for them.
 const TOO_UNLUCKY: f64 = 0.002;
-const LINKED_RUNS: usize = 3;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum FailureVerdict {
-    /// The change may have caused it.
-    New,
-    BrokenOnBase,
-    KnownFlake,
-    Infrastructure,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
-pub struct ExplainedFailure {
-    /// The test's name; for a failure of the job itself, the job's.
-    pub test: String,
-    /// Null for a failure of the job itself.
-    pub test_id: Option<Id>,
-    pub verdict: FailureVerdict,
-    pub category: Category,
-    /// The evidence for the verdict.
-    pub summary: String,
-    pub run_id: Id,
-    pub job: String,
-    /// The root cause where one was found, and otherwise the symptom.
-    pub message: String,
-    pub step: Option<String>,
-    pub location: Option<Location>,
-    /// The runs that the verdict rests on.
-    pub evidence: Vec<RunLink>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
-pub struct Explanation {
-    /// New ones first.
-    pub failures: Vec<ExplainedFailure>,
-    pub runs: Vec<RunRow>,
-}
-
-impl Explanation {
-    /// The history that an explanation of runs which started between these times should be given.
-    pub fn window(first: Time, last: Time) -> Window {
-        let until = last.checked_add_signed(NEARBY * 3).unwrap_or(last);
-        Window { since: Window::ending(first, Window::DEFAULT_DAYS).since, until }
-    }
-
-    /// The workflow run that a run was one job of, where its build names one. The legs of a matrix can share a job's
-    /// name, and their builds then differ only in a suffix.
-    pub fn workflow_run(run: &Run) -> Option<u64> {
-        let stem = run.key.build.split('-').next().filter(|_| matches!(run.origin, Origin::GitHub | Origin::Files));
-        stem?.parse().ok()
-    }
-
-    pub fn has_new(&self) -> bool {
-        self.failures.iter().any(|failure| failure.verdict == FailureVerdict::New)
-    }
-}
 
 /// One failure on trial.
-struct Accused<'a> {
-    analysis: &'a Analysis,
-    index: usize,
-    run: &'a Run,
-    failure: &'a Failure,
-    track: Option<&'a Track>,
+pub(super) struct Accused<'a> {
+    pub(super) analysis: &'a Analysis,
+    /// Of its run in the history.
+    pub(super) index: usize,
+    pub(super) run: &'a Run,
+    pub(super) failure: &'a Failure,
+    pub(super) track: Option<&'a Track>,
 }
 
-type Ruling<'a> = (FailureVerdict, String, Vec<&'a Run>);
-
-impl Analysis {
-    /// Runs that are not in the history are left out.
-    pub fn explain(&self, runs: &[Run]) -> Explanation {
-        let mut explanation = Explanation::default();
-        for (index, stored) in
-            self.history.runs.iter().enumerate().filter(|(_, stored)| runs.iter().any(|run| run.key == stored.run.key))
-        {
-            explanation.runs.push(self.run_row(index));
-            explanation.failures.extend(self.explain_run(index, stored));
-        }
-        explanation.failures.sort_by_key(|failure| failure.verdict);
-        explanation
-    }
-
-    fn explain_run(&self, index: usize, stored: &StoredRun) -> Vec<ExplainedFailure> {
-        let (run, blank) = (&stored.run, Failure::default());
-        let entry = |test: Option<&model::StoredTest>, failure: &Failure, (verdict, summary, evidence): Ruling<'_>| {
-            ExplainedFailure {
-                test: test.map_or(run.key.job.as_str(), |stored| stored.test.name()).into(),
-                test_id: test.map(|stored| stored.id),
-                verdict,
-                category: failure.category(),
-                summary,
-                run_id: run.id(),
-                job: run.key.job.clone(),
-                message: failure.text().into(),
-                step: failure.step.clone(),
-                location: failure.location.clone(),
-                evidence: evidence.into_iter().rev().take(LINKED_RUNS).map(Into::into).collect(),
-            }
-        };
-        let mut entries = Vec::new();
-        let mut seen = foldhash::HashSet::default();
-        for result in stored.results().filter(|result| result.outcome() == Outcome::Failed) {
-            let (test, failure) = (self.history.test(result.test()), result.failure().unwrap_or(&blank));
-            if seen.insert((test.id, failure.signature())) {
-                let accused = Accused { analysis: self, index, run, failure, track: self.track(result.test()) };
-                entries.push(entry(Some(test), failure, accused.rule()));
-            }
-        }
-        if run.outcome == RunOutcome::Passed {
-            return entries;
-        }
-        let job = Subject::Job(self.lanes.all[self.lanes.of_run[index]].job_index);
-        for failure in &stored.failures {
-            let accused = Accused {
-                analysis: self,
-                index,
-                run,
-                failure,
-                track: self.jobs.iter().find(|track| track.subject == job),
-            };
-            entries.push(entry(None, failure, accused.rule()));
-        }
-        let unexplained = match (run.outcome, run.reports) {
-            (RunOutcome::Aborted, _) => None,
-            _ if run.provisional && run.outcome == RunOutcome::Unknown => None,
-            (_, Reports::Partial) => {
-                Some("A report could not be read whole, so there may be failures that are not shown.")
-            }
-            _ if entries.is_empty() => Some("The job did not pass, and left nothing that says why."),
-            _ => None,
-        };
-        entries
-            .extend(unexplained.map(|summary| entry(None, &blank, (FailureVerdict::New, summary.into(), Vec::new()))));
-        entries
-    }
-}
+/// The verdict, the evidence in words, and the runs that it rests on.
+pub(super) type Ruling<'a> = (FailureVerdict, String, Vec<&'a Run>);
 
 impl<'a> Accused<'a> {
-    fn rule(&self) -> Ruling<'a> {
+    pub(super) fn rule(&self) -> Ruling<'a> {
         (self.passed_on_same_code())
             .or_else(|| self.broken_on_base())
             .or_else(|| self.known_flake())
@@ -207,7 +77,7 @@ impl<'a> Accused<'a> {
             let run = self.analysis.run(observation);
             run.branch == self.run.branch
                 && !self.is_own(run)
-                && self.analysis.lanes.role_of_run(observation.run) != Role::Experiment
+                && !self.analysis.lanes.role_of_run(observation.run).has_chosen_settings()
         };
         // A job's setup is shared with the other jobs of the branch, which go by other names.
         let tracks: Vec<&Track> = match self.track {
@@ -270,14 +140,14 @@ impl<'a> Accused<'a> {
         let base: Vec<_> = self
             .on_base()
             .into_iter()
-            .filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch && !o.is_outage())
+            .filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch && !o.is_set_aside())
             .collect();
         let is_broken = |o: &&&Observation| {
             matches!(o.kind, Some(FailureKind::Breakage | FailureKind::Undecided)) && self.failed_alike(o)
         };
         // The base's runs just before and just after, or one of the very commit that the change sits on.
         let at = base.partition_point(|observation| observation.run < self.index);
-        let neighbours = crate::group_by(&base, |o| self.analysis.lanes.of_run[o.run]).into_values().flat_map(|lane| {
+        let neighbours = group_by(&base, |o| self.analysis.lanes.of_run[o.run]).into_values().flat_map(|lane| {
             let at = lane.partition_point(|observation| observation.run < self.index);
             [at.checked_sub(1), Some(at)].into_iter().flatten().filter_map(move |at| lane.get(at).copied())
         });
@@ -365,7 +235,9 @@ impl<'a> Accused<'a> {
                     && (*index < self.index || run_of(*index).commit == self.run.commit)
             }
         };
-        let witnesses: Vec<&Run> = others.into_iter().filter(is_witness).map(run_of).collect();
+        // An experiment may have been set up to meet the error, or have run this very change.
+        let is_ordinary = |index: &usize| !analysis.lanes.role_of_run(*index).has_chosen_settings();
+        let witnesses: Vec<&Run> = others.into_iter().filter(is_ordinary).filter(is_witness).map(run_of).collect();
         // A stray loss elsewhere does not account for a change that meets the error again and again.
         let is_mostly_ours = own.len() >= MIN_SEGMENT && witnesses.len() < own.len();
         if !witnesses.is_empty() && !is_mostly_ours {

@@ -1,71 +1,11 @@
-//! The list of quarantined tests: when an entry ends, and how each test runner is told to skip it.
+//! How each test runner is told to skip a list of tests.
 
-use model::{Id, Outcome, Time, text::name_pattern};
-use serde::{Deserialize, Serialize};
+use model::text::name_pattern;
+use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::{Analysis, Rate, changes::unseen_runs, judge::MIN_RUNS, views::Index};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[schema(as = QuarantineEntry)]
-pub struct Entry {
-    pub id: Id,
-    pub project: String,
-    pub name: String,
-    pub classname: String,
-    pub suite: String,
-    pub reason: String,
-    #[schema(value_type = String, format = DateTime)]
-    pub since: Time,
-    #[schema(value_type = String, format = DateTime)]
-    pub expires: Time,
-    /// It is released after this many passes in a row, in any job that still runs it.
-    pub passes_to_exit: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
-#[schema(as = QuarantineState)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum State {
-    Active,
-    Released,
-    Expired,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
-#[schema(as = QuarantineRow)]
-pub struct Row {
-    #[serde(flatten)]
-    pub entry: Entry,
-    pub state: State,
-    /// Its longest run of passes since it was quarantined.
-    pub passes: usize,
-}
-
-/// So many passes in a row that a test which still flaked at this rate would show them once in twenty times.
-pub fn passes_to_exit(flakes: Rate) -> usize {
-    (unseen_runs(flakes) + 1).clamp(MIN_RUNS, 300)
-}
-
-impl Analysis {
-    pub fn quarantine_row(&self, index: &Index, entry: Entry, now: Time) -> Row {
-        let results = index.test(entry.id).into_iter().flat_map(|test| self.results_of(index, test));
-        let since = results.take_while(|seen| seen.result.run().started >= entry.since);
-        let outcomes = since.filter(|seen| seen.result.run().pull.is_none()).map(|seen| seen.outcome);
-        let streaks = outcomes.filter(|outcome| *outcome != Outcome::Skipped).scan(0, |streak, outcome| {
-            *streak = if outcome == Outcome::Passed { *streak + 1 } else { 0 };
-            Some(*streak)
-        });
-        let passes = streaks.max().unwrap_or(0);
-        let state = match () {
-            () if passes >= entry.passes_to_exit => State::Released,
-            () if now >= entry.expires => State::Expired,
-            () => State::Active,
-        };
-        Row { entry, state, passes }
-    }
-}
+use super::Entry;
+use crate::TestRow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ToSchema, strum::EnumString, strum::VariantNames)]
 #[schema(as = TestRunner)]
@@ -91,29 +31,8 @@ impl Runner {
         match self {
             Self::Ginkgo | Self::Go if entries.is_empty() => r"\b\B".into(),
             Self::Nextest if entries.is_empty() => "all()".into(),
-            // Ginkgo matches the suite's description, a space, and the spec's text.
-            Self::Ginkgo => joined(
-                |entry| {
-                    format!(
-                        "^{} {}$",
-                        if entry.classname.is_empty() { ".*".into() } else { name_pattern(&entry.classname) },
-                        name_pattern(&entry.name)
-                    )
-                },
-                "|",
-            ),
-            // Go splits the pattern at slashes, and matches each part with one level of subtests.
-            Self::Go => joined(
-                |entry| {
-                    entry
-                        .name
-                        .split('/')
-                        .map(|level| format!("^{}$", name_pattern(level)))
-                        .collect::<Vec<_>>()
-                        .join("/")
-                },
-                "|",
-            ),
+            Self::Ginkgo => joined(ginkgo_spec, "|"),
+            Self::Go => joined(go_test, "|"),
             Self::Pytest => {
                 joined(|entry| format!("--deselect={}", pytest_node(entry).replace(['\n', '\r'], " ")), "\n")
             }
@@ -126,6 +45,25 @@ impl Runner {
             ),
         }
     }
+}
+
+/// Ginkgo matches the suite's description, a space, and the spec's text, which version 1 starts with `[Top Level]`.
+/// A stored name lacks the tags that the text ends with.
+fn ginkgo_spec(entry: &Entry) -> String {
+    let suite = if entry.classname.is_empty() { ".*".into() } else { name_pattern(&entry.classname) };
+    format!(r"^{suite} (\[Top Level\] )?{}(\s*\[[^\]]*\])*$", name_pattern(&entry.name))
+}
+
+/// Go splits the pattern at slashes, and matches each part with one level of subtests.
+fn go_test(entry: &Entry) -> String {
+    entry.name.split('/').map(|level| format!("^{}$", name_pattern(level))).collect::<Vec<_>>().join("/")
+}
+
+/// pytest deselects by prefix, so it skips the tests beside this one whose names start with its own.
+pub fn also_skipped_by_pytest<'a>(test: &TestRow, all: &'a [TestRow]) -> Vec<&'a TestRow> {
+    let is_beside = |other: &TestRow| other.id != test.id && other.classname == test.classname;
+    let is_python = test.name.starts_with("test_");
+    all.iter().filter(|other| is_python && is_beside(other) && other.name.starts_with(&test.name)).collect()
 }
 
 /// pytest reports `tests/test_api.py::TestLogin::test_ok` with the class name `tests.test_api.TestLogin`.
@@ -143,6 +81,8 @@ fn filterset(name: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use model::{Id, Time};
+
     use super::*;
 
     fn entry(classname: &str, name: &str) -> Entry {
@@ -165,6 +105,7 @@ mod tests {
         let pattern = Runner::Ginkgo.skipping(&[&entry("e2e", "Disks [Slow] (ext4) cost $1.50|more")]);
         let pattern = regex::Regex::new(&pattern).unwrap();
         assert!(pattern.is_match("e2e Disks [Slow]  (ext4) cost $1.50|more"));
+        assert!(pattern.is_match("e2e [Top Level] Disks [Slow] (ext4) cost $1.50|more [Serial][Conformance]"));
         for other in
             ["e2e Disks [Slow] (ext4) cost $1.50|more twice", "e2e Big Disks [Slow] (ext4) cost $1.50|more", "more"]
         {

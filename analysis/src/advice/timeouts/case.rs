@@ -1,4 +1,4 @@
-//! Turns each verdict on a wait into advice.
+//! One wait under one limit, and the advice that each verdict on it comes to.
 
 use foldhash::HashSet;
 use model::{Category, Failure, text};
@@ -25,7 +25,6 @@ const GENEROUS: f64 = 10.0;
 const GENEROUS_PASSES: usize = 50;
 const GENEROUS_MIN_S: f64 = 600.0;
 
-/// One wait under one limit.
 #[derive(Clone)]
 pub(super) struct Case<'a> {
     pub(super) analysis: &'a Analysis,
@@ -64,7 +63,9 @@ impl<'a> Case<'a> {
 
     /// False where passes often outlast the timeouts: then what is timed is mostly something else.
     pub(super) fn durations_show_the_wait(&self) -> bool {
-        self.limit.behind.is_some() || !self.wait.whole || quantile(self.wait.passes(), 0.95) <= SLACK * self.cutoff()
+        self.limit.behind.is_some()
+            || !self.wait.is_whole
+            || quantile(self.wait.passes(), 0.95) <= SLACK * self.cutoff()
     }
 
     /// From the first timeout under this limit on, where the limit had another value before.
@@ -111,7 +112,7 @@ impl<'a> Case<'a> {
             format!("It timed out in {} runs.", self.rate()),
             format!("Its {} passes took {typical} in the median, and {longest} at most.", passes.len()),
         ];
-        if self.wait.whole {
+        if self.wait.is_whole {
             let what = if self.wait.samples.first().is_some_and(|sample| sample.track.test().is_none()) {
                 "job"
             } else {
@@ -146,10 +147,10 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn regressed(&self, regression: Regression<'a>) -> Draft<'a> {
-        let Regression { branch, commits, finding, evidence, rates } = regression;
+        let Regression { branch, commits, began, finding, evidence, rates } = regression;
         let draft = self.keep(Reason::Regression, &format!("a longer one would hide a regression, since {finding}"));
         let cause = format!("{}{}", draft.cause, commits.as_ref().map_or("", |commits| &commits.bad));
-        Draft { branch, commits, evidence, effect: Effect::like(rates.0, rates.1), cause, ..draft }
+        Draft { branch, commits, began, evidence, effect: Effect::like(rates.0, rates.1), cause, ..draft }
     }
 
     pub(super) fn hang(&self) -> Draft<'a> {

@@ -1,0 +1,155 @@
+//! Was it my change? A failure is excused only on evidence from code that is not the change.
+
+mod newest;
+mod ruling;
+
+use chrono::TimeDelta;
+use model::{
+    Category, Failure, Id, Location, Origin, Outcome, Reports, Run, RunOutcome, StoredRun, StoredTest, Time, Window,
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub use self::newest::newest_runs_of_pull;
+use self::ruling::{Accused, Ruling};
+use crate::{Analysis, RunLink, RunRow, judge::Subject};
+
+/// How far from a run an outage or an error of the cloud still says something about it.
+const NEARBY: TimeDelta = TimeDelta::days(1);
+const LINKED_RUNS: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum FailureVerdict {
+    /// The change may have caused it.
+    New,
+    BrokenOnBase,
+    KnownFlake,
+    Infrastructure,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct ExplainedFailure {
+    /// The test's name; for a failure of the job itself, the job's.
+    pub test: String,
+    /// Null for a failure of the job itself.
+    pub test_id: Option<Id>,
+    pub verdict: FailureVerdict,
+    pub category: Category,
+    /// The evidence for the verdict.
+    pub summary: String,
+    pub run_id: Id,
+    pub job: String,
+    /// The root cause where one was found, and otherwise the symptom.
+    pub message: String,
+    pub step: Option<String>,
+    pub location: Option<Location>,
+    /// The runs that the verdict rests on.
+    pub evidence: Vec<RunLink>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
+pub struct Explanation {
+    /// New ones first.
+    pub failures: Vec<ExplainedFailure>,
+    pub runs: Vec<RunRow>,
+}
+
+impl Explanation {
+    /// The history that an explanation of runs which started between these times should be given.
+    pub fn window(first: Time, last: Time) -> Window {
+        let until = last.checked_add_signed(NEARBY * 3).unwrap_or(last);
+        Window { since: Window::ending(first, Window::DEFAULT_DAYS).since, until }
+    }
+
+    /// The workflow run that a run was one job of, where its build names one. The legs of a matrix can share a job's
+    /// name, and their builds then differ only in a suffix.
+    pub fn workflow_run(run: &Run) -> Option<u64> {
+        let stem = run.key.build.split('-').next().filter(|_| matches!(run.origin, Origin::GitHub | Origin::Files));
+        stem?.parse().ok()
+    }
+
+    pub fn has_new(&self) -> bool {
+        self.failures.iter().any(|failure| failure.verdict == FailureVerdict::New)
+    }
+
+    /// Running it again helps only where every failure is a matter of luck.
+    pub fn is_worth_retrying(&self) -> bool {
+        let is_luck = |verdict| matches!(verdict, FailureVerdict::KnownFlake | FailureVerdict::Infrastructure);
+        self.failures.iter().all(|failure| is_luck(failure.verdict))
+    }
+
+    /// The runs that neither passed nor failed, and so clear nothing.
+    pub fn unfinished(&self) -> impl Iterator<Item = &RunRow> {
+        self.runs.iter().filter(|run| matches!(run.outcome, RunOutcome::Unknown | RunOutcome::Aborted))
+    }
+}
+
+impl Analysis {
+    /// Runs that are not in the history are left out.
+    pub fn explain(&self, runs: &[Run]) -> Explanation {
+        let mut explanation = Explanation::default();
+        for (index, stored) in
+            self.history.runs.iter().enumerate().filter(|(_, stored)| runs.iter().any(|run| run.key == stored.run.key))
+        {
+            explanation.runs.push(self.run_row(index));
+            explanation.failures.extend(self.explain_run(index, stored));
+        }
+        explanation.failures.sort_by_key(|failure| failure.verdict);
+        explanation
+    }
+
+    fn explain_run(&self, index: usize, stored: &StoredRun) -> Vec<ExplainedFailure> {
+        let (run, blank) = (&stored.run, Failure::default());
+        let entry =
+            |test: Option<&StoredTest>, failure: &Failure, (verdict, summary, evidence): Ruling<'_>| ExplainedFailure {
+                test: test.map_or(run.key.job.as_str(), |stored| stored.test.name()).into(),
+                test_id: test.map(|stored| stored.id),
+                verdict,
+                category: failure.category(),
+                summary,
+                run_id: run.id(),
+                job: run.key.job.clone(),
+                message: failure.text().into(),
+                step: failure.step.clone(),
+                location: failure.location.clone(),
+                evidence: evidence.into_iter().rev().take(LINKED_RUNS).map(Into::into).collect(),
+            };
+        let mut entries = Vec::new();
+        let mut seen = foldhash::HashSet::default();
+        for result in stored.results().filter(|result| result.outcome() == Outcome::Failed) {
+            let (test, failure) = (self.history.test(result.test()), result.failure().unwrap_or(&blank));
+            if seen.insert((test.id, failure.signature())) {
+                let accused = Accused { analysis: self, index, run, failure, track: self.track(result.test()) };
+                entries.push(entry(Some(test), failure, accused.rule()));
+            }
+        }
+        if run.outcome == RunOutcome::Passed {
+            return entries;
+        }
+        let job = Subject::Job(self.lanes.all[self.lanes.of_run[index]].job_index);
+        for failure in &stored.failures {
+            let accused = Accused {
+                analysis: self,
+                index,
+                run,
+                failure,
+                track: self.jobs.iter().find(|track| track.subject == job),
+            };
+            entries.push(entry(None, failure, accused.rule()));
+        }
+        let unexplained = match (run.outcome, run.reports) {
+            (RunOutcome::Aborted, _) => None,
+            _ if run.provisional && run.outcome == RunOutcome::Unknown => None,
+            (_, Reports::Partial) => {
+                Some("A report could not be read whole, so there may be failures that are not shown.")
+            }
+            _ if entries.is_empty() => Some("The job did not pass, and left nothing that says why."),
+            _ => None,
+        };
+        entries
+            .extend(unexplained.map(|summary| entry(None, &blank, (FailureVerdict::New, summary.into(), Vec::new()))));
+        entries
+    }
+}

@@ -1,0 +1,40 @@
+//! Which of a pull request's runs speak for it now.
+
+use std::collections::{BTreeMap, HashSet};
+
+use model::{Origin, Run};
+
+use super::Explanation;
+
+/// The newest run of each job, on the given commit or else on the newest. `runs` are all those of one pull request,
+/// oldest first.
+pub fn newest_runs_of_pull(runs: &[Run], head: Option<&str>) -> Vec<Run> {
+    fn head_of(run: &Run) -> Option<&str> {
+        run.pull.as_ref()?.head.as_deref()
+    }
+    // By when each commit was first tested, since an old one can be run again later.
+    let mut seen = HashSet::new();
+    let newest_head = runs.iter().map(head_of).filter(|head| seen.insert(*head)).last().flatten();
+    let mut by_job: BTreeMap<&str, Vec<&Run>> = BTreeMap::new();
+    for run in runs.iter().filter(|run| head_of(run) == head.or(newest_head)) {
+        by_job.entry(&run.key.job).or_default().push(run);
+    }
+    by_job.values().flat_map(|runs| newest_legs(runs)).cloned().collect()
+}
+
+/// A job's newest run. Where the legs of a matrix share the job's name it is the newest attempt of each, since a leg
+/// that passed must not hide one that failed.
+fn newest_legs<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
+    let Some(id) = runs.last().and_then(|newest| Explanation::workflow_run(newest)) else {
+        return runs.last().copied().into_iter().collect();
+    };
+    let legs = || runs.iter().copied().filter(|run| Explanation::workflow_run(run) == Some(id));
+    let is_superseded = |run: &Run| {
+        let is_same_leg = |other: &Run| {
+            let same_settings = other.region == run.region && other.dimensions == run.dimensions;
+            same_settings || (other.key.build == run.key.build && run.origin == Origin::GitHub)
+        };
+        legs().any(|other| other.key.attempt > run.key.attempt && is_same_leg(other))
+    };
+    legs().filter(|run| !is_superseded(run)).collect()
+}
