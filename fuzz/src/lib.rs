@@ -1,16 +1,18 @@
 //! Fuzz targets. Each reads any bytes, and panics only where a reader does, or breaks one of its promises.
 
 use std::{
+    collections::HashMap,
     fs,
     sync::{Arc, LazyLock},
 };
 
 use ingest::{
-    Case, CaseDetail, formats,
+    Case, CaseDetail,
+    formats::{self, Sink},
     normalize::{Artifact, Normalizer, RunBuilder},
     sources::{Cursor, Feed, Labels, Message, testgrid},
 };
-use model::{Outcome, Run, RunOutcome, RunRecord, Time};
+use model::{Id, Outcome, Run, RunOutcome, RunRecord, Time};
 use remote::{Http, Policy};
 use tokio::runtime::{Builder, Runtime};
 
@@ -18,9 +20,32 @@ static NORMALIZER: LazyLock<Arc<Normalizer>> = LazyLock::new(Arc::default);
 
 /// JUnit, and every other format that is told from it by content.
 pub fn junit(bytes: &[u8]) {
-    let mut cases = Vec::new();
-    let _ = formats::read(bytes, &mut cases);
-    cases.iter().for_each(check_case);
+    let _ = formats::read(bytes, &mut Repeats::default());
+}
+
+/// Has every case read whole, and checks that one with a known spelling could have been taken by that.
+#[derive(Default)]
+struct Repeats {
+    last: Option<Case>,
+    known: HashMap<Id, Case>,
+    expected: Option<Case>,
+}
+
+impl Sink for Repeats {
+    fn case(&mut self, case: Case) {
+        check_case(&case);
+        assert!(self.expected.take().is_none_or(|expected| expected == case), "{case:?}");
+        self.last = Some(case);
+    }
+
+    fn remember(&mut self, spelling: Id) {
+        self.known.insert(spelling, self.last.take().expect("a case to remember"));
+    }
+
+    fn repeat(&mut self, spelling: Id, duration_s: Option<f64>) -> bool {
+        self.expected = self.known.get(&spelling).map(|case| Case { duration_s, ..case.clone() });
+        false
+    }
 }
 
 /// A job's log: as test output, and as the place to look for a root cause.
