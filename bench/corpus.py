@@ -26,14 +26,28 @@ def case(number: int, rng: random.Random) -> str:
     return f'{start} time="{(1 + number % 45) * rng.uniform(0.9, 1.15):.3f}"></testcase>'
 
 
-def write(root: Path, builds: int, ends_days_ago: int = 0) -> None:
-    """Spreads the builds over the 28 days that end then."""
+def with_timeline(element: str, rng: random.Random) -> str:
+    """Gives a pass 3 kB of output, as Ginkgo writes it: eight timed steps, and a wait that polls in each."""
+    lines = []
+    for step in range(8):
+        clock, pod = f"12:0{step}:{rng.uniform(10, 50):.3f}", f"web-{rng.getrandbits(28):07x}"
+        lines.append(f"STEP: waiting for pod {pod} in phase {'abcdefgh'[step]} - e2e/pods.go:{step + 40} @ 05/01/26 {clock}")
+        lines += [f"I0501 {clock} 17 wait.go:90] Pod &#34;{pod}&#34; is Pending, ready=false. Elapsed: 2.004s"] * 3
+    return element.replace('"></testcase>', f'"><system-err>{"&#xA;".join(lines)}</system-err></testcase>')
+
+
+def write(root: Path, builds: int, ends_days_ago: int = 0, *, as_ginkgo: bool = False) -> None:
+    """Spreads the builds over the 28 days that end then. Ginkgo shuffles its specs, and a tenth have a timeline."""
     rng = random.Random(ends_days_ago)
     for index in range(builds):
         started = NEWEST - ends_days_ago * DAY - (builds - 1 - index) * 28 * DAY // builds
         folder = root / "logs" / f"e2e-{index % JOBS}" / str(started)
         (folder / "artifacts").mkdir(parents=True)
-        cases = "\n".join(case(number, rng) for number in range(TESTS))
+        elements = [case(number, rng) for number in range(TESTS)]
+        if as_ginkgo:
+            elements[::10] = [with_timeline(element, rng) for element in elements[::10]]
+            rng.shuffle(elements)
+        cases = "\n".join(elements)
         (folder / "artifacts" / "junit.xml").write_text(f'<testsuite name="e2e-{index % JOBS}">\n{cases}\n</testsuite>')
         start = {"timestamp": started, "repos": {"acme/platform": "main"}, "repo-commit": f"{started // 9000:040x}"}
         end = {

@@ -36,7 +36,7 @@ def seconds(work: Callable[[], object], repeat: int = 1) -> float:
 @dataclass
 class Flakescope:
     binary: Path
-    database: Path
+    database: Path | str
 
     def start(self, *arguments: str | Path) -> subprocess.Popen[str]:
         command = [self.binary, "--db", self.database, *arguments]
@@ -100,22 +100,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--builds", type=int, default=2000, help=f"of {corpus.TESTS} tests each")
+    parser.add_argument("--postgres", metavar="URL", help="an empty database, to measure that engine too")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         root, builds = Path(name), options.builds
         for part, count, days_ago in (("whole", builds, 0), ("tenth", builds // 10, 0), ("older", builds // 2, 60)):
             corpus.write(root / part, count, days_ago)
         corpus.write(root / "newer", builds // 2, -1)
+        corpus.write(root / "ginkgo", builds // 10, as_ginkgo=True)
         os.sync()
 
         whole, tenth = (Flakescope(options.binary, root / f"{part}.db") for part in ("whole", "tenth"))
-        for part, flakescope in (("tenth", tenth), ("whole", whole)):
+        postgres = [("whole", "PostgreSQL", Flakescope(options.binary, options.postgres))] if options.postgres else []
+        for part, engine, flakescope in (("tenth", "SQLite", tenth), ("whole", "SQLite", whole), *postgres):
             took, memory = flakescope.run("ingest", "prow", root / part)
             asked = (
                 f"report tests {flakescope.ask('report', 'tests'):.2f} s, recommend {flakescope.ask('recommend'):.2f} s"
             )
-            print(f"{part}: ingest {took:.2f} s in {memory:.0f} MB, {asked}")
-        print(f"size: {whole.database.stat().st_size / builds / corpus.TESTS:.1f} bytes a result")
+            print(f"{part}, {engine}: ingest {took:.2f} s in {memory:.0f} MB, {asked}")
+        took, memory = Flakescope(options.binary, root / "ginkgo.db").run("ingest", "prow", root / "ginkgo")
+        print(f"a tenth with timelines: ingest {took:.2f} s in {memory:.0f} MB")
+        print(f"size: {(root / 'whole.db').stat().st_size / builds / corpus.TESTS:.1f} bytes a result")
         took, memory = whole.run("export", root / "results.parquet")
         print(f"export: {took:.2f} s in {memory:.0f} MB")
         whole.run("ingest", "prow", root / "older")
@@ -129,6 +134,8 @@ def main() -> None:
         took, flips = seconds(lambda: peer.ingest(root / "whole", database)), seconds(lambda: peer.report(database), 3)
         size = database.stat().st_size / builds / corpus.TESTS
         print(f"peer: ingest {took:.2f} s, flips {flips:.2f} s, {size:.1f} bytes a result")
+        for part in ("tenth", "ginkgo"):
+            print(f"peer, {part}: ingest {seconds(partial(peer.ingest, root / part, root / f'{part}.duckdb')):.2f} s")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ use serde::{
 use serde_json::Value;
 
 use super::{
-    Format, ReadError, Reading, Sink,
+    Format, ReadError, Reading, Sink, Status,
     input::Input,
     json::{self, Each, Fields, Walk},
     limits,
@@ -33,7 +33,8 @@ impl Fields for Report<'_> {
         match key {
             "results" => map.next_value_seed(Walk(self))?,
             "tests" => {
-                let take = |test: Test| {
+                let take = |test: Result<Test, String>| {
+                    let Ok(test) = test.map_err(|why| self.reading.cut(1, why)) else { return };
                     self.is_ctrf = true;
                     let stated = test.outcome();
                     if stated.is_none() {
@@ -42,7 +43,8 @@ impl Fields for Report<'_> {
                     self.sink.case(test.into_case(stated.unwrap_or(Outcome::Skipped)));
                 };
                 map.next_value_seed(Each::new(take))?;
-                self.is_ctrf = true;
+                // An empty list is CTRF's too, but one of which no element can be read is another tool's.
+                self.is_ctrf |= self.reading.status == Status::Ok;
             }
             "tool" | "reportFormat" => self.is_ctrf = map.next_value::<IgnoredAny>().map(|_| true)?,
             "summary" => {

@@ -59,7 +59,8 @@ impl Fields for Report<'_> {
             }
             "SpecReports" => {
                 (self.has_specs, self.suite.has_specs) = (true, true);
-                map.next_value_seed(Each::new(|spec: Spec| {
+                map.next_value_seed(Each::new(|spec: Result<Spec, String>| {
+                    let Ok(spec) = spec.map_err(|why| self.reading.cut(1, why)) else { return };
                     let case = spec.into_case(&self.suite.description);
                     self.suite.has_failed_spec |= case.outcome == Outcome::Failed;
                     self.sink.case(case);

@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
 
 use super::{
     ReadError, Reading,
@@ -52,16 +53,17 @@ impl<'de, F: Fields> Visitor<'de> for Walk<'_, F> {
     }
 }
 
-/// Gives each element of an array to a function. `null` is an empty array, as Go writes one.
+/// Gives each element of an array to a function. `null` is an empty array, as Go writes one. An element of
+/// the wrong shape costs only itself.
 pub(super) struct Each<T, F>(F, PhantomData<T>);
 
-impl<T, F: FnMut(T)> Each<T, F> {
+impl<T, F: FnMut(Result<T, String>)> Each<T, F> {
     pub(super) fn new(take: F) -> Self {
         Self(take, PhantomData)
     }
 }
 
-impl<'de, T: DeserializeOwned, F: FnMut(T)> DeserializeSeed<'de> for Each<T, F> {
+impl<'de, T: DeserializeOwned, F: FnMut(Result<T, String>)> DeserializeSeed<'de> for Each<T, F> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -69,7 +71,7 @@ impl<'de, T: DeserializeOwned, F: FnMut(T)> DeserializeSeed<'de> for Each<T, F> 
     }
 }
 
-impl<'de, T: DeserializeOwned, F: FnMut(T)> Visitor<'de> for Each<T, F> {
+impl<'de, T: DeserializeOwned, F: FnMut(Result<T, String>)> Visitor<'de> for Each<T, F> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -81,8 +83,10 @@ impl<'de, T: DeserializeOwned, F: FnMut(T)> Visitor<'de> for Each<T, F> {
     }
 
     fn visit_seq<S: SeqAccess<'de>>(mut self, mut elements: S) -> Result<(), S::Error> {
-        while let Some(element) = elements.next_element()? {
-            (self.0)(element);
+        for number in 1u64.. {
+            let Some(element) = elements.next_element::<Box<RawValue>>()? else { break };
+            let left_out = |error| format!("test {number} of a list is left out: {error} of that test");
+            (self.0)(serde_json::from_str(element.get()).map_err(left_out));
         }
         Ok(())
     }

@@ -201,10 +201,10 @@ fn detect(head: &str) -> Result<Format, ReadError> {
         Ok(Format::Junit)
     } else if is_json {
         Err(ReadError::OtherDocument("JSON, but not from Ginkgo, `go test -json` or a CTRF reporter".into()))
-    } else if head.contains('\0') {
-        Err(ReadError::NotAReport("binary data"))
     } else if has(&["=== RUN ", "--- FAIL: ", "--- PASS: ", "Running Suite: "]) {
         Ok(Format::Log)
+    } else if head.contains('\0') {
+        Err(ReadError::NotAReport("binary data"))
     } else {
         // A report may still follow a long preamble.
         Ok(Format::Junit)

@@ -92,3 +92,22 @@ fn no_damage_makes_a_reader_panic_or_let_control_bytes_through() {
         }
     }
 }
+
+#[test]
+fn a_json_case_of_the_wrong_shape_costs_only_itself() {
+    for (name, list, bad) in [
+        ("ctrf.json", "\"tests\": [", r#"{"name": null}"#),
+        ("ginkgo.json", "\"SpecReports\": [", r#"{"RunTime": "long"}"#),
+    ] {
+        let (found, reading) = read(sample(name).replacen(list, &format!("{list}{bad},"), 1));
+        assert_eq!((found.lines(), reading.status), (read(sample(name)).0.lines(), Status::Truncated), "{name}");
+        assert!(reading.flaws[0].what.starts_with("test 1 of a list is left out"), "{reading:?}");
+    }
+}
+
+#[test]
+fn a_nul_byte_does_not_make_a_log_binary() {
+    for name in LOGS {
+        assert_eq!(read(format!("a\0b\n{}", sample(name))).0.cases.len(), read(sample(name)).0.cases.len(), "{name}");
+    }
+}
