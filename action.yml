@@ -35,7 +35,7 @@ inputs:
 
 outputs:
   verdict:
-    description: new, excused, waiting or green. Empty where the run is not of a pull request.
+    description: new, waiting, excused or green. Empty where the run is not of a pull request.
     value: ${{ steps.annotate.outputs.verdict }}
 
 runs:

@@ -122,9 +122,20 @@ impl Cli {
         Self::parse_from(with_filters_last(std::env::args_os().collect()))
     }
 
-    pub(crate) async fn run(self) -> Result<Exit> {
-        let Global { db, config, project, format, log_format } = self.global;
+    pub(crate) async fn run(self) -> Exit {
+        let log_format = self.global.log_format;
         start_logging(log_format);
+        self.try_run().await.unwrap_or_else(|error| {
+            match log_format {
+                LogFormat::Text => eprintln!("error: {}", output::printable(&format!("{error:#}"))),
+                LogFormat::Json => tracing::error!("{error:#}"),
+            }
+            Exit::Failed
+        })
+    }
+
+    async fn try_run(self) -> Result<Exit> {
+        let Global { db, config, project, format, .. } = self.global;
         let config = match self.command.reads_config().then(|| Config::load(config.as_deref())) {
             // What is owed was written down with its command, and must not wait for a typo to be mended.
             Some(Err(error)) if matches!(self.command, Command::Runs(runs::Command::Cleanup)) => {
@@ -200,6 +211,26 @@ mod tests {
     #[test]
     fn the_command_line_is_consistent() {
         Cli::command().debug_assert();
+    }
+
+    /// Also those of its subcommands.
+    fn examples_of(command: &clap::Command) -> Vec<String> {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let own: Vec<_> = help.lines().filter(|line| line.contains("flakescope ")).map(String::from).collect();
+        assert!(help.starts_with("Examples:") && !own.is_empty(), "`{}` has no example", command.get_name());
+        own.into_iter().chain(command.get_subcommands().flat_map(examples_of)).collect()
+    }
+
+    #[test]
+    fn every_command_has_examples_and_they_parse() {
+        // Words and quoted strings, up to a redirection, a pipe or the gap before a remark.
+        let example = regex::Regex::new(r#"^  (?:.*[ (])??(flakescope(?: (?:'[^']*'|"[^"]*"|[^\s<>|)]+))*)"#).unwrap();
+        let word = regex::Regex::new(r#"'[^']*'|"[^"]*"|\S+"#).unwrap();
+        for line in examples_of(&Cli::command()) {
+            let Some(found) = example.captures(&line) else { continue };
+            let words = word.find_iter(&found[1]).map(|word| word.as_str().trim_matches(['\'', '"']));
+            assert_eq!(Cli::try_parse_from(words).err().map(|error| error.to_string()), None, "{line}");
+        }
     }
 
     #[test]

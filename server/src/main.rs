@@ -17,16 +17,12 @@ mod sources;
 
 use std::process::ExitCode;
 
-use cli::{Cli, Exit};
+use cli::Cli;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let exit = Cli::from_environment().run().await.unwrap_or_else(|error| {
-        eprintln!("error: {}", output::printable(&format!("{error:#}")));
-        Exit::Failed
-    });
-    ExitCode::from(exit as u8)
+    ExitCode::from(Cli::from_environment().run().await as u8)
 }

@@ -147,3 +147,10 @@ fn an_export_or_a_backup_that_is_stopped_leaves_nothing_behind() {
         }
     }
 }
+
+#[test]
+fn with_json_logs_the_error_that_ends_a_command_is_json_too() {
+    let output = Flakescope::new().env("FLAKESCOPE_LOG_FORMAT", "json").run(&["prune"]);
+    let record: serde_json::Value = serde_json::from_str(&output.stderr).unwrap();
+    assert!(output.status == 2 && record["message"].as_str().unwrap().contains("no database"), "{output:?}");
+}
