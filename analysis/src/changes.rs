@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Analysis, Commits, Rate, RunLink,
-    judge::{self, Observation, Role, Series, flake_rate},
+    judge::{Observation, Places, Role, Series, flake_rate},
     stats::{MIN_SEGMENT, slowdowns},
 };
 
@@ -54,7 +54,10 @@ impl Analysis {
         for track in self.tracks() {
             changes.extend(track.series.iter().flat_map(|series| self.outcome_changes(track.test(), series)));
         }
-        for (test, all) in judge::observe(&self.history, &self.lanes, self.uneven_tests()) {
+        let uneven = self.uneven_tests();
+        let places = Places::of(&self.history, &uneven);
+        for (nth, test) in uneven.into_iter().enumerate() {
+            let all = places.observe(nth, &self.history, &self.lanes);
             changes.extend(all.iter().flat_map(|series| self.duration_changes(test, series)));
         }
         changes.sort_by(|a, b| {
@@ -110,7 +113,7 @@ impl Analysis {
         changes
     }
 
-    pub(crate) fn duration_changes(&self, test: TestIndex, series: &Series) -> Vec<Change> {
+    fn duration_changes(&self, test: TestIndex, series: &Series) -> Vec<Change> {
         if self.lane(series).role != Role::Branch {
             return Vec::new();
         }

@@ -111,7 +111,7 @@ impl Analysis {
             let (ours, theirs) = (difference.on_branch, difference.on_against);
             (ours.total > 0 && theirs.total > 0 && ours.count + theirs.count > 0).then_some(difference)
         };
-        let all: Vec<TestDifference> = self.tests.iter().filter_map(difference).collect();
+        let all: Vec<TestDifference> = self.test_tracks().into_iter().filter_map(difference).collect();
         let two_sided = |test: &TestDifference| {
             let sides = [(test.on_branch, test.on_against), (test.on_against, test.on_branch)];
             2.0 * sides.into_iter().map(|(group, others)| excess_p_value([Table { group, others }])).fold(0.5, f64::min)

@@ -21,7 +21,7 @@ const MOSTLY: f64 = 0.5;
 pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
     let advised: HashSet<_> =
         findings.drafts.iter().flat_map(|draft| &draft.tracks).map(|track| track.subject).collect();
-    for track in analysis.tests.iter().filter(|track| !advised.contains(&track.subject)) {
+    for track in analysis.test_tracks().into_iter().filter(|track| !advised.contains(&track.subject)) {
         if analysis.status(track) != Status::Flaky || !track.series.iter().any(|series| analysis.is_still_run(series)) {
             continue;
         }

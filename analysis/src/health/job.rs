@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{BranchVerdict, NAMED_TESTS, Policy};
 use crate::{
     Analysis, Commits, Rate, RunLink,
-    judge::Lane,
+    judge::{Lane, Track},
     stats::{MIN_SEGMENT, median},
 };
 
@@ -39,10 +39,19 @@ pub(super) enum Reporting {
     Optional,
 }
 
+/// What all of a branch's jobs are judged by.
+pub(super) struct Gate<'a> {
+    pub(super) at: Time,
+    pub(super) policy: &'a Policy,
+    pub(super) reporting: Reporting,
+    /// The tests and jobs that may be broken.
+    pub(super) suspects: Vec<&'a Track>,
+}
+
 impl Analysis {
     /// Of the lane with this index.
-    pub(super) fn job_health(&self, index: usize, at: Time, policy: &Policy, reporting: Reporting) -> JobHealth {
-        let lane = &self.lanes.all[index];
+    pub(super) fn job_health(&self, index: usize, gate: &Gate<'_>) -> JobHealth {
+        let (lane, &Gate { at, policy, reporting, .. }) = (&self.lanes.all[index], gate);
         let is_green = |stored: &StoredRun| stored.run.outcome == RunOutcome::Passed;
         let finished: Vec<_> = self
             .runs_in(lane)
@@ -67,7 +76,7 @@ impl Analysis {
         }
 
         // A test that fails every time and leaves its job green blocks nothing.
-        for track in self.tracks().filter(|_| !is_green(newest)) {
+        for track in gate.suspects.iter().filter(|_| !is_green(newest)) {
             let broken = track
                 .series
                 .iter()

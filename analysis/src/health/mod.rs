@@ -8,7 +8,7 @@ use model::{Outcome, Reports, RunOutcome, StoredRun, Time, text};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::job::Reporting;
+use self::job::{Gate, Reporting};
 pub use self::{
     job::JobHealth,
     policy::{BranchPolicy, Policy},
@@ -76,7 +76,8 @@ impl Analysis {
         // A build or lint job has no reports, and needs none unless it is named or stands alone.
         let any_reports = lanes.iter().any(|(_, lane)| self.runs_in(lane).any(|stored| !stored.outcomes.is_empty()));
         let reporting = if required.is_empty() && any_reports { Reporting::Optional } else { Reporting::Required };
-        let mut jobs: Vec<_> = lanes.iter().map(|(index, _)| self.job_health(*index, at, policy, reporting)).collect();
+        let gate = Gate { at, policy, reporting, suspects: self.tracks_that_may_be_broken() };
+        let mut jobs: Vec<_> = lanes.iter().map(|(index, _)| self.job_health(*index, &gate)).collect();
         let missing = required.iter().filter(|job| lanes.iter().all(|(_, lane)| lane.job != **job));
         jobs.extend(missing.map(|job| JobHealth::missing(job)));
         jobs.sort_by(|a, b| (a.verdict, &a.job).cmp(&(b.verdict, &b.job)));
@@ -136,7 +137,7 @@ impl Analysis {
 
     /// The tests that fail more on the branch, and still do, for another reason than its regions.
     fn regressions(&self, branch: &str, against: &str) -> Vec<TestDifference> {
-        let track = |id| self.tests.iter().find(|track| track.test().is_some_and(|at| self.history.test(at).id == id));
+        let track = |id| self.track(self.history.find_test(id)?);
         let is_live = |id| track(id).is_some_and(|track| self.status(track) != Status::Healthy);
         let mut tests = self.compare(branch, against).tests;
         tests.retain(|test| test.gap() > 0.0 && !test.region_mix && is_live(test.id));

@@ -5,13 +5,14 @@ mod cost;
 mod echoes;
 mod lanes;
 mod outages;
+mod places;
 mod series;
 mod tally;
 mod track;
 
 use std::sync::OnceLock;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use model::{Failure, History, Outcome, Run, RunOutcome, StoredResult, TestIndex};
 use rayon::prelude::*;
 
@@ -20,21 +21,26 @@ pub(crate) use cost::Share;
 pub(crate) use echoes::is_job_step;
 use echoes::{Blame, Row};
 pub(crate) use lanes::{Lane, Lanes, Role};
+pub(crate) use places::Places;
 pub use series::FailureKind;
 pub(crate) use series::{Observation, Segment, Series};
 pub(crate) use tally::Tally;
 pub use track::Status;
 pub(crate) use track::{MIN_RUNS, Subject, Track, flake_rate};
 
-/// A history in which every failure has been judged. Ask it for reports and advice.
+/// A history, with what its failures are judged to be. Ask it for reports and advice.
+///
+/// A test is judged when a question first needs it, since a verdict needs few and must not lag behind new runs.
 #[derive(Debug)]
 pub struct Analysis {
     pub(crate) history: History,
     pub(crate) lanes: Lanes,
-    /// Counted on first use: it is half of the work, and no verdict needs it.
+    /// Counted on first use: it is the only pass that must look at each result.
     tallies: OnceLock<Vec<Tally>>,
-    /// Only the tests that failed or were retried at least once, in the order of their indexes.
-    pub(crate) tests: Vec<Track>,
+    /// The tests that failed or were retried at least once, ascending. `places` and `tracks` are in this order.
+    troubled: Vec<TestIndex>,
+    places: Places,
+    tracks: Vec<OnceLock<Track>>,
     /// Each job's own failures: of its setup, and outages.
     pub(crate) jobs: Vec<Track>,
     /// By run index.
@@ -54,16 +60,9 @@ impl Analysis {
         if outages::withdraw_lasting(&jobs, &mut outages) {
             jobs = job_tracks(&history, &lanes, &outages, &blames);
         }
-        let judge = |(test, observed)| {
-            let row = Row::of(&history, test);
-            let set_aside = |run: usize| match outages[run] {
-                true => Some(FailureKind::Outage),
-                false => blames[run].is_echoed_by(row).then_some(FailureKind::Echo),
-            };
-            Track::judge(Subject::Test(test), observed, &history, &lanes, set_aside)
-        };
-        let tests = observe(&history, &lanes, troubled_tests(&history)).into_par_iter().map(judge).collect();
-        Self { history, lanes, tallies: OnceLock::new(), tests, jobs, outages, blames }
+        let troubled = troubled_tests(&history);
+        let (places, tracks) = (Places::of(&history, &troubled), vec![OnceLock::new(); troubled.len()]);
+        Self { history, lanes, tallies: OnceLock::new(), troubled, places, tracks, jobs, outages, blames }
     }
 
     /// By test index.
@@ -75,12 +74,37 @@ impl Analysis {
         &self.history
     }
 
+    /// None for a test that never failed.
     pub(crate) fn track(&self, test: TestIndex) -> Option<&Track> {
-        self.tests.binary_search_by_key(&Subject::Test(test), |track| track.subject).ok().map(|at| &self.tests[at])
+        self.troubled.binary_search(&test).ok().map(|nth| self.nth_track(nth))
     }
 
+    /// Nothing in here may use rayon: a worker that waits steals other work, which could ask for this very track.
+    fn nth_track(&self, nth: usize) -> &Track {
+        self.tracks[nth].get_or_init(|| {
+            let (test, Self { history, lanes, .. }) = (self.troubled[nth], self);
+            let row = Row::of(history, test);
+            let set_aside = |run: usize| match self.outages[run] {
+                true => Some(FailureKind::Outage),
+                false => self.blames[run].is_echoed_by(row).then_some(FailureKind::Echo),
+            };
+            Track::judge(Subject::Test(test), self.places.observe(nth, history, lanes), history, lanes, set_aside)
+        })
+    }
+
+    pub(crate) fn test_tracks(&self) -> Vec<&Track> {
+        (0..self.troubled.len()).into_par_iter().map(|nth| self.nth_track(nth)).collect()
+    }
+
+    /// Of tests and of jobs.
     pub(crate) fn tracks(&self) -> impl Iterator<Item = &Track> {
-        self.tests.iter().chain(&self.jobs)
+        self.test_tracks().into_iter().chain(&self.jobs)
+    }
+
+    /// Among them are all that end in a breakage.
+    pub(crate) fn tracks_that_may_be_broken(&self) -> Vec<&Track> {
+        let has_failed_lately = |nth: &usize| self.places.has_failed_lately(*nth, &self.history, &self.lanes);
+        (0..self.troubled.len()).filter(has_failed_lately).map(|nth| self.nth_track(nth)).chain(&self.jobs).collect()
     }
 
     pub(crate) fn lane(&self, series: &Series) -> &Lane {
@@ -147,39 +171,6 @@ fn troubled_tests(history: &History) -> Vec<TestIndex> {
     let mut troubled: Vec<TestIndex> = troubled.into_iter().collect();
     troubled.sort_unstable();
     troubled
-}
-
-/// What each of these tests did in each run that ran it, as series that are still to be judged.
-pub(crate) fn observe(history: &History, lanes: &Lanes, tests: Vec<TestIndex>) -> Vec<(TestIndex, Vec<Series>)> {
-    let mut slots = vec![None; history.tests.len()];
-    for (slot, test) in tests.iter().enumerate() {
-        slots[*test as usize] = Some(slot);
-    }
-    let mut observed: Vec<_> = tests.into_iter().map(|test| (test, Vec::new())).collect();
-    let (mut mixed, mut has_twin) = (Vec::new(), vec![false; observed.len()]);
-    // Runs share their list of tests, so each list is searched once.
-    let mut places: HashMap<*const TestIndex, Vec<(u32, usize)>> = HashMap::default();
-    for (run, stored) in history.runs.iter().enumerate() {
-        let search =
-            || stored.tests.iter().zip(0..).filter_map(|(test, at)| Some((at, slots[*test as usize]?))).collect();
-        for &(position, slot) in places.entry(stored.tests.as_ptr()).or_insert_with(search).iter() {
-            let outcome = stored.outcomes[position as usize];
-            if outcome != Outcome::Skipped {
-                let observation = Observation { run, position: Some(position), outcome, kind: None };
-                match (Series::in_lane(&mut observed[slot].1, lanes.of_run[run]).observe(observation), outcome) {
-                    (None, _) | (Some(Outcome::Failed), Outcome::Failed) => {}
-                    (Some(Outcome::Failed), _) | (_, Outcome::Failed) => mixed.push((slot, run)),
-                    _ => has_twin[slot] = true,
-                }
-            }
-        }
-    }
-    // A pass beside a failure is a retry, unless the name is also there twice when all is well: then it is two
-    // tests, and one of them failed.
-    for (slot, run) in mixed.into_iter().filter(|(slot, _)| !has_twin[*slot]) {
-        Series::in_lane(&mut observed[slot].1, lanes.of_run[run]).mark_retried(run);
-    }
-    observed
 }
 
 fn job_tracks(history: &History, lanes: &Lanes, outages: &[bool], blames: &[Blame]) -> Vec<Track> {

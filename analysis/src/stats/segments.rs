@@ -3,7 +3,7 @@
 //! It finds the most probable split exactly, by dynamic programming. A segment is of one of three sorts: it never
 //! fails, it always fails, or it fails at some rate in between. Each change must pay for itself in likelihood.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
 /// The shortest segment, and so the fewest failures in a row that can be a breakage.
 pub(crate) const MIN_SEGMENT: usize = 3;
@@ -66,7 +66,7 @@ fn most_probable_split(failed: &[bool]) -> Vec<usize> {
     if cuts.len() <= 2 {
         return Vec::new();
     }
-    let (evidence, penalty) = (Evidence::up_to(length), HAZARD.ln());
+    let (evidence, penalty) = (Evidence::covering(length), HAZARD.ln());
     // For each cut: the best score of all that is before it, and the cut at which its last segment begins.
     let mut best = vec![(0.0, 0)];
     let mut candidates: Vec<usize> = vec![0];
@@ -96,6 +96,7 @@ fn most_probable_split(failed: &[bool]) -> Vec<usize> {
 }
 
 /// The log marginal likelihood of a segment, from tables of rising factorials.
+#[derive(Clone)]
 struct Evidence {
     failures: Vec<f64>,
     passes: Vec<f64>,
@@ -103,6 +104,13 @@ struct Evidence {
 }
 
 impl Evidence {
+    /// The tables cost more than the split of a quiet series, so those of a usual length are made once.
+    fn covering(length: usize) -> Cow<'static, Self> {
+        const USUAL: usize = 4096;
+        static TABLES: LazyLock<Evidence> = LazyLock::new(|| Evidence::up_to(USUAL));
+        if length <= USUAL { Cow::Borrowed(&TABLES) } else { Cow::Owned(Self::up_to(length)) }
+    }
+
     fn up_to(length: usize) -> Self {
         let rising = |from: f64| -> Vec<f64> {
             let terms = (0..=length).map(|n| (from + n as f64).ln());

@@ -1,5 +1,5 @@
 use flakescope_analysis::{
-    AdviceKind, ChangeKind, Rate, Reason, Status, TestRow, Trend,
+    AdviceKind, ChangeKind, Policy, Rate, Reason, Status, TestRow, Trend,
     quarantine::{Entry, Objection},
 };
 use model::{Category, Detail, Dimension, Outcome, RunOutcome, Time, Trigger};
@@ -245,4 +245,32 @@ fn an_experiment_on_a_pull_requests_code_makes_no_test_broken() {
         run.fails_if("added by it", true);
     });
     assert_eq!((row(&world, "added by it").status, world.open()), (Status::Unknown, vec![]));
+}
+
+#[test]
+fn the_gate_names_exactly_the_tests_that_the_report_calls_broken() {
+    let mut broken_in_all = 0;
+    for seed in 0..40 {
+        let world = World::new(seed).runs("main", 50, |run| {
+            run.fails_if("keeps the job red", true);
+            for (test, rate) in [0.1, 0.5, 0.9, 0.95].into_iter().cycle().take(12).enumerate() {
+                let (name, rate) = (format!("test {test}"), if run.n >= 4 * test { rate } else { 0.0 });
+                match run.chance(0.15) {
+                    true => run.result(&name, Outcome::Skipped, 0.0, Detail::default()),
+                    false => run.flakes(&name, rate),
+                }
+                // So that no run is an outage.
+                run.fails_if(&format!("steady {test}"), false);
+            }
+        });
+        let at = world.records[49].run.started;
+        let mut named = world.analysis().health("main", at, &Policy::default()).jobs.remove(0).broken_tests;
+        let rows = world.analysis().tests().into_iter();
+        let mut broken: Vec<_> = rows.filter(|row| row.status == Status::Broken).map(|row| row.name).collect();
+        named.sort();
+        broken.sort();
+        assert_eq!(named, broken, "seed {seed}");
+        broken_in_all += broken.len();
+    }
+    assert!(broken_in_all > 120, "{broken_in_all}");
 }

@@ -1,0 +1,84 @@
+//! Finds one test's results without walking the runs' columns.
+
+use foldhash::HashMap;
+use model::{History, Outcome, TestIndex};
+
+use super::{Lanes, Observation, Series};
+use crate::stats::MIN_SEGMENT;
+
+/// Runs share their lists of tests, so each list is searched once.
+#[derive(Debug)]
+pub(crate) struct Places {
+    /// By list: the runs that have it, ascending.
+    runs: Vec<Vec<usize>>,
+    /// In the order of the tests that it was made for: each list that has the test, and its position there.
+    of_tests: Vec<Vec<(u32, u32)>>,
+}
+
+impl Places {
+    pub(crate) fn of(history: &History, tests: &[TestIndex]) -> Self {
+        let mut slots = vec![None; history.tests.len()];
+        for (test, slot) in tests.iter().zip(0u32..) {
+            slots[*test as usize] = Some(slot);
+        }
+        let mut places = Self { runs: Vec::new(), of_tests: vec![Vec::new(); tests.len()] };
+        let mut lists = HashMap::default();
+        for (run, stored) in history.runs.iter().enumerate() {
+            let list = *lists.entry(stored.tests.as_ptr()).or_insert(places.runs.len());
+            if list == places.runs.len() {
+                places.runs.push(Vec::new());
+                let found = stored.tests.iter().zip(0..).filter_map(|(test, at)| Some((slots[*test as usize]?, at)));
+                found.for_each(|(slot, position)| places.of_tests[slot as usize].push((list as u32, position)));
+            }
+            places.runs[list].push(run);
+        }
+        places
+    }
+
+    /// The run and the position of each result of the n-th test, oldest first.
+    fn results(&self, nth: usize) -> Vec<(usize, u32)> {
+        let mut results = Vec::new();
+        for &(list, position) in &self.of_tests[nth] {
+            results.extend(self.runs[list as usize].iter().map(|run| (*run, position)));
+        }
+        results.sort();
+        results
+    }
+
+    /// What the n-th test did in each run that ran it, as series that are still to be judged.
+    pub(crate) fn observe(&self, nth: usize, history: &History, lanes: &Lanes) -> Vec<Series> {
+        let results = self.results(nth);
+        // In a loop of its own, so that the processor waits for many runs' columns at once.
+        let outcomes: Vec<_> = results.iter().map(|(run, at)| history.runs[*run].outcomes[*at as usize]).collect();
+        let (mut all, mut mixed, mut has_twin) = (Vec::new(), Vec::new(), false);
+        for ((run, position), outcome) in results.into_iter().zip(outcomes).filter(|(_, o)| *o != Outcome::Skipped) {
+            let observation = Observation { run, position: Some(position), outcome, kind: None };
+            match (Series::in_lane(&mut all, lanes.of_run[run]).observe(observation), outcome) {
+                (None, _) | (Some(Outcome::Failed), Outcome::Failed) => {}
+                (Some(Outcome::Failed), _) | (_, Outcome::Failed) => mixed.push(run),
+                _ => has_twin = true,
+            }
+        }
+        // A pass beside a failure is a retry, unless the name is also there twice when all is well: then it is two
+        // tests, and one of them failed.
+        for run in mixed.into_iter().filter(|_| !has_twin) {
+            Series::in_lane(&mut all, lanes.of_run[run]).mark_retried(run);
+        }
+        all
+    }
+
+    /// Whether the n-th test has yet to pass [`MIN_SEGMENT`] runs in a row since it failed in some lane. So many
+    /// passes end any breakage.
+    pub(super) fn has_failed_lately(&self, nth: usize, history: &History, lanes: &Lanes) -> bool {
+        let mut passes = vec![0; lanes.all.len()];
+        self.results(nth).chunk_by(|a, b| a.0 == b.0).rev().any(|of_run| {
+            let passes = &mut passes[lanes.of_run[of_run[0].0]];
+            if *passes >= MIN_SEGMENT {
+                return false;
+            }
+            let outcomes = || of_run.iter().map(|(run, at)| history.runs[*run].outcomes[*at as usize]);
+            *passes += usize::from(outcomes().any(|outcome| outcome != Outcome::Skipped));
+            outcomes().any(|outcome| outcome == Outcome::Failed)
+        })
+    }
+}
