@@ -15,7 +15,10 @@ use super::{
     limits,
     text::{self, Clip},
 };
-use crate::{Case, CaseDetail, time::parse_time};
+use crate::{
+    Case, CaseDetail,
+    time::{parse_time, seconds_between},
+};
 
 const NANOSECONDS: f64 = 1e9;
 
@@ -109,6 +112,15 @@ struct Failure {
     location: Place,
     failure_node_type: String,
     timeline_location: Moment,
+    progress_report: Progress,
+}
+
+/// What was running when a limit ran out. Any other failure has Go's zero times here.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Progress {
+    spec_start_time: String,
+    current_node_start_time: String,
 }
 
 #[derive(Deserialize)]
@@ -122,6 +134,7 @@ struct AdditionalFailure {
 struct Place {
     file_name: String,
     line_number: u32,
+    full_stack_trace: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -156,8 +169,22 @@ impl Failure {
     }
 
     fn printed(&self, tag: &str) -> String {
-        let Self { location: Place { file_name, line_number }, failure_node_type: node, .. } = self;
+        let Self { location: Place { file_name, line_number, .. }, failure_node_type: node, .. } = self;
         format!("[{tag}] {}\nIn [{node}] at: {file_name}:{line_number}{}", self.text(), self.timeline_location.stamp())
+    }
+
+    /// With the stack that tells one panic from another, and the times that a limit is read from.
+    fn trace(&self, tag: &str) -> String {
+        if !self.forwarded_panic.is_empty() {
+            return format!("{}\n\nFull Stack Trace\n{}", self.printed(tag), self.location.full_stack_trace);
+        }
+        let Progress { spec_start_time, current_node_start_time } = &self.progress_report;
+        let runtime = |(of, start): (&str, &String)| {
+            let seconds = seconds_between(parse_time(start)?, self.timeline_location.time?)?;
+            Some(format!("\n({of} Runtime: {seconds}s)"))
+        };
+        let runtimes = [("Spec", spec_start_time), ("Node", current_node_start_time)].into_iter().filter_map(runtime);
+        [self.printed(tag)].into_iter().chain(runtimes).collect()
     }
 }
 
@@ -189,7 +216,7 @@ impl Spec {
         let location = failure.map(|failure| &failure.location).filter(|place| !place.file_name.is_empty());
         let message = failure.map(Failure::text).unwrap_or_default();
         let message = message.strip_prefix("Failure recorded during attempt 1:").unwrap_or(&message);
-        let printed = failure.filter(|_| outcome == Outcome::Failed).map(|failure| failure.printed(&self.tag()));
+        let printed = failure.filter(|_| outcome == Outcome::Failed).map(|failure| failure.trace(&self.tag()));
         let detail = CaseDetail {
             message: text::message(message),
             trace: printed.as_deref().and_then(text::message).unwrap_or_default(),

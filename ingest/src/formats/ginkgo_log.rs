@@ -204,9 +204,10 @@ impl Block {
         if !(self.in_failure && is_summary) {
             self.output.push_line(whole);
         }
-        // The value of a panic follows its place.
-        let is_place = trimmed.starts_with("In [") && !self.failure.starts_with("[PANICKED]");
-        self.in_failure &= !(is_place || trimmed == "Full Stack Trace" || trimmed.starts_with("< Exit ["));
+        // The value of a panic follows its place, and so does the stack that tells it from other panics.
+        let is_over =
+            (trimmed.starts_with("In [") || trimmed == "Full Stack Trace") && !self.failure.starts_with("[PANICKED]");
+        self.in_failure &= !(is_over || trimmed.starts_with("< Exit ["));
     }
 
     fn into_case(self, suite: &Arc<str>) -> Option<Case> {

@@ -15,15 +15,35 @@ fn steps(record: &RunRecord, index: usize) -> Vec<String> {
 
 /// What a real tool wrote for one of `fixtures/suites`.
 fn real(report: &str) -> RunRecord {
-    struct Cases(Vec<Case>);
-    impl formats::Sink for Cases {
-        fn case(&mut self, case: Case) {
-            self.0.push(case);
-        }
-    }
-    let mut cases = Cases(Vec::new());
+    let mut cases = Vec::new();
     formats::read(report.as_bytes(), &mut cases).unwrap();
-    begin(cases.0).finish()
+    begin(cases).finish()
+}
+
+#[test]
+fn real_ginkgo_v2_says_the_same_in_each_of_its_formats() {
+    use model::{Category::*, Outcome::*, Phase::*};
+
+    let reports = [
+        include_str!("fixtures/ginkgo-v2.xml"),
+        include_str!("fixtures/ginkgo-v2.json"),
+        include_str!("fixtures/ginkgo-v2.log"),
+    ];
+    let records = reports.map(real);
+    for record in &records {
+        let outcomes: Vec<_> = record.results.iter().map(|result| result.outcome).collect();
+        assert_eq!(outcomes, [Passed, Failed, Retried, Failed, Failed, Skipped, Skipped, Failed]);
+        assert_eq!(steps(record, 0)[0], "Opening the page 0.2");
+        assert_eq!(steps(record, 1), ["Waiting for the payment 1.0/1*"]);
+        assert_eq!(steps(record, 3), ["Waiting for the stock 0.5/0.5*"]);
+        let failures = [1, 3, 4, 7].map(|at| failure(record, at));
+        let kinds = failures.map(|each| (each.category(), each.phase));
+        assert_eq!(kinds, [(Timeout, Body), (Timeout, Body), (Crash, Body), (Network, Cleanup)]);
+        assert_eq!(failures.map(|each| each.signature()), [1, 3, 4, 7].map(|at| failure(&records[0], at).signature()));
+    }
+    // The console says neither when a spec's last step ended, nor why an attempt failed.
+    assert_eq!(records.each_ref().map(|record| steps(record, 0).len()), [2, 2, 1]);
+    assert!(records[2].results[2].detail.as_ref().is_none_or(|detail| detail.failure.is_none()));
 }
 
 #[test]

@@ -156,6 +156,7 @@ fn message(detail: &CaseDetail, mark: &Mark) -> String {
         .trim_start_matches(|c| c != '\n' && mark.message.starts_with("Failure recorded during attempt"))
         .trim();
     let says_enough = !short.is_empty() && (is_ginkgo || (!Classifier::is_vague(&short) && !is_cut(&short, &long)));
+    let is_timeline = mark.location.is_some() || detail.output.contains("STEP: ");
     if says_enough {
         short.into()
     } else if !long.is_empty() {
@@ -163,7 +164,7 @@ fn message(detail: &CaseDetail, mark: &Mark) -> String {
         if adds_nothing { long } else { format!("{short}\n{long}") }
     } else if !of_mark.is_empty() {
         of_mark.into()
-    } else if Classifier::is_vague(&short) && short.len() <= "Test failed".len() && !detail.output.contains("STEP: ") {
+    } else if Classifier::is_vague(&short) && short.len() <= "Test failed".len() && !is_timeline {
         // Some writers leave all that a test printed, its failure included, in its output.
         let lines: Vec<_> = detail.output.lines().rev().take(20).map(|line| head(line, 2000)).collect();
         let tail = without_frame_lines(&lines.into_iter().rev().collect::<Vec<_>>().join("\n"));
@@ -218,7 +219,7 @@ fn location_in(trace: &str) -> Option<Location> {
 /// Ginkgo does not print the limit of a node or a spec, but it prints how long that one had run.
 fn ginkgo_limit(text: &str) -> Option<f64> {
     static RUNTIME: Pattern = Pattern::built_in(
-        r"A node timeout occurred(?s:.*?)\(Node Runtime: ([\dhms.]+)\)|A spec timeout occurred(?s:.*?)\(Spec Runtime: ([\dhms.]+)\)",
+        r"node timeout occurred(?s:.*?)\(Node Runtime: ([\dhms.]+)\)|spec timeout occurred(?s:.*?)\(Spec Runtime: ([\dhms.]+)\)",
     );
     text.contains(" timeout occurred").then(|| seconds(RUNTIME.value(text)?)).flatten().map(as_configured)
 }
