@@ -60,7 +60,7 @@ fn replicas_on_postgres_serve_sync_comment_and_notify_at_once_and_do_nothing_twi
         [(); 3].map(|()| scope.spawn(|| scene.flakescope.serve())).map(|start| start.join().unwrap())
     });
     let logged = |words: &str| replicas.iter().map(|replica| replica.log().matches(words).count()).sum::<usize>();
-    eventually("one has taken note of the branch", || (logged("looked for changes") > 0).then_some(()));
+    eventually("one has taken note of the branch", || (logged("branches=1") > 0).then_some(()));
 
     scene.github.state().runs.extend((12..18).map(|hours| push_to_main(hours, Some(FLAKE))));
     scene.workflow_run('1', &report(Some(BUG)));

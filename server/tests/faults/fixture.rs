@@ -148,7 +148,7 @@ fn write_the_fixture() {
     flakescope.write("table.json", tab.table().to_string());
     ask("ingest testgrid table.json --project other");
     flakescope.write("cut.xml", "<testsuite name='unit'><testcase name='adds'/><testca");
-    ask("ingest junit cut.xml --project other --job unit --run-id 1");
+    ask(&format!("ingest junit cut.xml --project other --job unit --started {}", hours_ago(7).to_rfc3339()));
 
     // A breakage that a server has seen begin, and work that it has left undone.
     flakescope.serve().logs("looked for changes");

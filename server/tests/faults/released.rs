@@ -26,7 +26,8 @@ use crate::{
     words, write_builds,
 };
 
-/// See `fixture.rs`. It is never written again: a later format gets a file of its own.
+/// See `fixture.rs`. It is never written again: a later format gets a file of its own. Its clock was set back, since
+/// runs that lie in the future are in no window.
 const FORMAT_2: &[u8] = include_bytes!("fixtures/format-2.db");
 
 /// The file itself, as no later release has touched it.

@@ -86,7 +86,8 @@ impl<'a> Channel<'a> {
         self.look(&mut told).await?;
         told.outbox.drain(..told.outbox.len().saturating_sub(MAX_OUTBOX));
         store.put(self.project, &self.name, &told).await?;
-        tracing::debug!(channel = self.name, waiting = told.outbox.len(), "looked for changes to tell of");
+        let (branches, waiting) = (told.verdicts.len(), told.outbox.len());
+        tracing::debug!(channel = self.name, branches, waiting, "looked for changes to tell of");
         while let Some(message) = told.outbox.pop_front() {
             self.deliver(&message).await?;
             store.put(self.project, &self.name, &told).await?;
