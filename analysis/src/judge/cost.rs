@@ -72,9 +72,11 @@ impl Analysis {
         }
     }
 
-    /// At least one, so that a day's data is not multiplied up.
+    /// At least one, so that a day's data is not multiplied up. A later experiment does not thin the others out.
     fn weeks(&self) -> f64 {
-        let ends = self.history.runs.first().zip(self.history.runs.last());
+        let heard = self.history.runs.iter().enumerate().filter(|(at, _)| self.lanes.is_heard(*at));
+        let mut runs = heard.map(|(_, stored)| stored);
+        let ends = runs.next().zip(runs.next_back());
         ends.map_or(0.0, |(first, last)| (last.run.started - first.run.started).as_seconds_f64() / 604_800.0).max(1.0)
     }
 }

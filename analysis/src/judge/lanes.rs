@@ -66,6 +66,7 @@ pub(crate) struct Lanes {
     /// By run index.
     pub(crate) of_run: Vec<usize>,
     pub(crate) job_count: usize,
+    lowest_rank: Option<Role>,
 }
 
 impl Lanes {
@@ -83,7 +84,13 @@ impl Lanes {
             lanes.all[lane].runs.push(index);
             lanes.of_run.push(lane);
         }
+        lanes.lowest_rank = lanes.all.iter().map(|lane| lane.role.rank()).min();
         lanes
+    }
+
+    /// Whether the run counts in figures that are about all runs: see [`Role::rank`].
+    pub(crate) fn is_heard(&self, run: usize) -> bool {
+        Some(self.role_of_run(run).rank()) == self.lowest_rank
     }
 
     pub(crate) fn role_of_run(&self, run: usize) -> Role {

@@ -110,9 +110,13 @@ impl Analysis {
             .filter(move |series| newest.zip(last_run(series)).is_some_and(|(a, b)| a - b <= RETIRED_AFTER))
     }
 
-    /// False for a test that was removed or renamed, and for a job that was retired: they need no advice.
+    /// False for a test that was removed or renamed, for a job that was retired, and for trials that are
+    /// meant to fail: they need no advice.
     pub(crate) fn is_still_run(&self, series: &Series) -> bool {
         let (lane, Some(last)) = (self.lane(series), series.observations.last()) else { return false };
+        if matches!(lane.role, Role::Trial | Role::UnmergedExperiment) {
+            return false;
+        }
         let later = lane.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &self.history.runs[*run]);
         // A red run may have ended before reaching it, unless it ran about as many tests as it used to.
         let size = self.history.runs[last.run].outcomes.len();

@@ -173,10 +173,9 @@ impl Analysis {
     /// A row for each run of each group.
     fn trials(&self, grouping: Grouping<'_>) -> PolarsResult<DataFrame> {
         let (mut keys, mut counts) = (KEYS.map(|_| Vec::new()), COUNTS.map(|_| Vec::new()));
-        let heard = self.lanes.all.iter().map(|lane| lane.role.rank()).min();
         let suite_numbers = self.suite_numbers(grouping);
         for (index, stored) in self.history.runs.iter().enumerate() {
-            if Some(self.lanes.role_of_run(index).rank()) != heard {
+            if !self.lanes.is_heard(index) {
                 continue;
             }
             let is_late = 2 * index >= self.history.runs.len();

@@ -2,7 +2,7 @@ use flakescope_analysis::{
     AdviceKind, ChangeKind, Policy, Rate, Reason, Status, TestRow, Trend,
     quarantine::{Entry, Objection},
 };
-use model::{Category, Detail, Dimension, Outcome, RunOutcome, Time, Trigger};
+use model::{Category, Detail, Dimension, Outcome, RunOutcome, Time, Trigger, Verification};
 
 use crate::simulation::{World, commit, failure};
 
@@ -273,4 +273,18 @@ fn the_gate_names_exactly_the_tests_that_the_report_calls_broken() {
         broken_in_all += broken.len();
     }
     assert!(broken_in_all > 120, "{broken_in_all}");
+}
+
+#[test]
+fn a_verification_changes_no_advice_and_no_cost() {
+    let world = World::new(1).runs("main", 100, |run| run.fails_if("flaky", run.n % 4 == 1));
+    let before = world.advice();
+    let world = world.runs("main", 12, |run| {
+        let trial = &mut run.record.run;
+        (trial.trigger, trial.key.job) = (Trigger::Experiment, "by hand".into());
+        trial.started += chrono::TimeDelta::days(60);
+        trial.dimensions.insert(Verification::DIMENSION.into(), Dimension::new("1", ""));
+        run.record.failures.push(failure(Category::Unknown, "exit status 1"));
+    });
+    assert_eq!((before.len(), world.advice()), (1, before));
 }

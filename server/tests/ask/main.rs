@@ -150,8 +150,9 @@ fn a_quarantined_test_is_skipped_until_it_has_earned_its_way_out() {
     assert!(flakescope.run(&["quarantine", "add", "a", "--reason", "r"]).stderr.contains("3 tests match"));
     let refused = flakescope.run(&["quarantine", "add", "always passes", "--reason", "r"]);
     assert!(refused.status == 2 && refused.stderr.contains("not known to flake"), "{refused:?}");
-    let needed =
-        flakescope.ask(&["quarantine", "add", "GPU", "--reason", "no stock"])[0]["passes_to_exit"].as_u64().unwrap();
+    let added = flakescope.run(&["quarantine", "add", "GPU", "--reason", "no stock", "--format", "json"]);
+    assert!(added.stderr.contains("hides a known cause (sku_unavailable)"), "{added:?}");
+    let needed = added.json()[0]["passes_to_exit"].as_u64().unwrap();
     assert_eq!((skipped().as_str(), needed), ("^runs\\s+on\\s+a\\s+GPU$\n", 18));
 
     let passing = "<testsuite name='e2e'><testcase name='runs on a GPU'/></testsuite>";

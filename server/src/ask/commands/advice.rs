@@ -175,6 +175,7 @@ fn questions_table(questions: &[OpenQuestion]) -> Table {
         [Column::Number("Runs needed"), Column::Wide("Test"), Column::Text("What is known")],
         questions.iter().map(cells),
     )
+    .note(questions.is_empty().then(|| "No question is open.".to_owned()))
 }
 
 pub(super) async fn dismiss(app: &Arc<App>, args: DismissArgs) -> Result<Exit> {

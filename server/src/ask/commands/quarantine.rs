@@ -1,6 +1,9 @@
 use std::sync::Arc;
 
-use analysis::quarantine::{Row, Runner, State, also_skipped_by_pytest};
+use analysis::{
+    Advice, AdviceKind, AdviceState,
+    quarantine::{Row, Runner, State, also_skipped_by_pytest},
+};
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use model::{Filter, text};
@@ -8,7 +11,10 @@ use strum::VariantNames;
 
 use crate::{
     app::App,
-    ask::quarantine::{pick, skip_list},
+    ask::{
+        Freshness,
+        quarantine::{pick, skip_list},
+    },
     cli::Exit,
     output::{
         self, Cell,
@@ -68,16 +74,7 @@ impl Command {
                 return Ok(Exit::Yes);
             }
             Self::List { runner: None } => {}
-            Self::Add { test, reason, days } => {
-                let filter = Filter { project: app.project.clone(), ..Filter::default() };
-                let tests = app.analyse(&filter, app.loader().without_durations()).await?.0.tests();
-                let test = pick(&tests, &test, |row| (row.id, &row.name))?;
-                app.add_to_quarantine(test, reason, days).await?;
-                for other in also_skipped_by_pytest(test, &tests) {
-                    let name = text::one_line(&other.name);
-                    eprintln!("warning: pytest deselects by prefix, so it would also skip {name}");
-                }
-            }
+            Self::Add { test, reason, days } => add(app, &test, reason, days).await?,
             Self::Remove { test } => {
                 let rows = app.quarantine(project).await?;
                 app.remove_from_quarantine(&pick(&rows, &test, |row| (row.entry.id, &row.entry.name))?.entry).await?;
@@ -87,6 +84,24 @@ impl Command {
         app.format.print_rows(&rows, || table(&rows))?;
         Ok(Exit::Yes)
     }
+}
+
+async fn add(app: &Arc<App>, wanted: &str, reason: String, days: u32) -> Result<()> {
+    let filter = Filter { project: app.project.clone(), ..Filter::default() };
+    let snapshot = app.snapshot(&filter, Freshness::Exact).await?;
+    let tests = snapshot.tests();
+    let test = pick(&tests, wanted, |row| (row.id, &row.name))?;
+    app.add_to_quarantine(test, reason, days).await?;
+    let is_hidden = |advice: &&Advice| {
+        advice.state == AdviceState::Open && advice.kind != AdviceKind::Quarantine && advice.test_ids.contains(&test.id)
+    };
+    for advice in app.advice(&snapshot).await?.advice.iter().filter(is_hidden) {
+        eprintln!("warning: this hides a known cause ({}): see `flakescope recommend {}`", advice.reason, advice.id);
+    }
+    for other in also_skipped_by_pytest(test, &tests) {
+        eprintln!("warning: pytest deselects by prefix, so it would also skip {}", text::one_line(&other.name));
+    }
+    Ok(())
 }
 
 fn table(rows: &[Row]) -> Table {

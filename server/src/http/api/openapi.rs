@@ -32,7 +32,7 @@ pub(super) fn document(config: &Config) -> Value {
     let mut document = json!(Decisions::openapi().merge_from(sources::openapi()).merge_from(runs::openapi()));
     let mut schemas = Schemas::new();
     for question in questions() {
-        document["paths"][format!("/api/v1{}", question.path)]["get"] = operation(question, &mut schemas);
+        document["paths"][format!("/api/v1{}", question.path)]["get"] = operation(question, config, &mut schemas);
     }
     let problem = json!({"application/problem+json": {"schema": reference_to::<Problem>(&mut schemas)}});
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
@@ -66,9 +66,12 @@ pub(super) fn document(config: &Config) -> Value {
     document
 }
 
-fn operation(question: &Question, schemas: &mut Schemas) -> Value {
+fn operation(question: &Question, config: &Config, schemas: &mut Schemas) -> Value {
     let describe = |parameter: &Parameter| {
-        let (name, schema) = (parameter.name, parameter.schema());
+        let (name, mut schema) = (parameter.name, parameter.schema());
+        if name == "days" {
+            schema["maximum"] = config.max_days.into();
+        }
         let place = if question.path.contains(&format!("{{{name}}}")) { "path" } else { "query" };
         json!({"name": name, "in": place, "required": parameter.is_required, "description": schema["description"], "schema": schema})
     };

@@ -51,7 +51,7 @@ pub(super) const FILTERS: &[Parameter] = &[
     optional("region", Kind::Text, "Only results from this region."),
     optional("dim", Kind::Pairs, "Only runs with this value of a dimension, as KEY=VALUE."),
     optional("days", Kind::Number(1, ANY), "The length of the window, which ends at the newest run. 30 by default."),
-    optional("since", Kind::Time, "The start of the window, in place of `days`."),
+    optional("since", Kind::Time, "The start of the window, in place of `days` and within its limit."),
     optional("until", Kind::Time, "The end of the window. A date includes that whole day."),
 ];
 pub(super) const LIST: &[Parameter] = &[LIMIT, OFFSET, FORM];
