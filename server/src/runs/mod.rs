@@ -71,7 +71,7 @@ impl Command {
 
 /// Below `/api/v1`.
 pub(crate) fn routes(config: &mut ServiceConfig) {
-    config.route("/executions", web::post().to(queue::request_execution));
+    config.service(web::resource("/executions").post(queue::request_execution));
 }
 
 pub(crate) fn openapi() -> utoipa::openapi::OpenApi {

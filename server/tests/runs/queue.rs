@@ -28,6 +28,7 @@ fn a_request_can_choose_a_suite_and_listed_values_and_nothing_more() {
     let flakescope = with_suite(&format!("command = 'echo $MODE >> ran'\n{SUITE}")).env("FLAKESCOPE_TOKEN", "secret");
     let server = flakescope.serve();
     assert_eq!(server.send("POST", "/api/v1/executions", &[], "{}").status, 401);
+    assert_eq!(server.get("/api/v1/executions").status, 405);
     for (body, status) in [
         (json!({"suite": "e2e", "set": {"mode": "managed"}}), 202),
         (json!({"suite": "other"}), 404),
