@@ -68,12 +68,12 @@ impl Analysis {
 
     pub(crate) fn outcome_changes(&self, test: Option<TestIndex>, series: &Series) -> Vec<Change> {
         let mut changes = Vec::new();
-        // The rate before, leaving breakages out.
-        let mut usual: Option<Rate> = None;
+        // The segment before, leaving breakages out.
+        let mut before: Option<&[Observation]> = None;
         for (index, segment) in series.segments.iter().enumerate() {
             let (during, rate) = (series.during(segment), flake_rate(series.during(segment)));
             let Some(first) = during.iter().position(|o| o.kind.is_some() && !o.is_set_aside()) else {
-                usual = Some(rate);
+                before = Some(during);
                 continue;
             };
             let start = segment.observations.start + first;
@@ -92,12 +92,9 @@ impl Analysis {
             }
             let later = series.segments[index + 1..].iter().filter(|later| !later.is_breakage);
             let calmer = later.clone().find(|later| flake_rate(series.during(later)).or_zero() < rate.or_zero() / 2.0);
-            let rose = usual.is_some_and(|usual| rate.or_zero() > usual.or_zero());
+            let rose = before.is_some_and(|before| rate.or_zero() > flake_rate(before).or_zero());
             if rate.count >= MIN_SEGMENT && (rose || (index == 0 && calmer.is_some())) {
-                let summary = format!(
-                    "Flaked in {rate}{}",
-                    usual.map_or(String::new(), |usual| format!(", against {usual} before"))
-                );
+                let summary = describe_flakes(during, before);
                 let end = calmer.map_or(series.observations.len(), |calmer| calmer.observations.start);
                 changes.push(self.change(
                     ChangeKind::BeganFlaking,
@@ -108,7 +105,7 @@ impl Analysis {
                     summary,
                 ));
             }
-            usual = Some(rate);
+            before = Some(during);
         }
         changes
     }
@@ -197,6 +194,18 @@ impl Analysis {
             most >= 1.06 * least && f64::from(most - least) >= SLOWDOWN_MIN_S / 4.0
         };
         sums.iter().zip(0..).filter(|(parts, _)| is_uneven(parts)).map(|(_, test)| test).collect()
+    }
+}
+
+fn describe_flakes(during: &[Observation], before: Option<&[Observation]>) -> String {
+    let Some(before) = before else { return format!("Flaked in {}", flake_rate(during)) };
+    let flakes = [during, before].map(flake_rate);
+    let outright = [during, before].map(|all| all.iter().filter(|o| o.is_judged()).map(Observation::failed).collect());
+    let against = |[now, then]: [Rate; 2]| format!("in {now}, against {then} before");
+    // What changed may be only that retries no longer save it.
+    match outright == flakes {
+        true => format!("Flaked {}", against(flakes)),
+        false => format!("Flaked {}, and failed outright {}", against(flakes), against(outright)),
     }
 }
 

@@ -288,3 +288,14 @@ fn a_verification_changes_no_advice_and_no_cost() {
     });
     assert_eq!((before.len(), world.advice()), (1, before));
 }
+
+#[test]
+fn a_change_says_so_where_retries_have_stopped_helping() {
+    let world = World::new(1).runs("main", 120, |run| match (run.n % 2, run.n) {
+        (0, 60..) => run.fails_if("test", true),
+        (0, 1..) => run.result("test", Outcome::Retried, 1.0, Detail::default()),
+        _ => run.fails_if("test", false),
+    });
+    let summary = &world.analysis().changes()[0].summary;
+    assert!(summary.ends_with("failed outright in 30 of 60 (50%), against 0 of 60 (0%) before"), "{summary}");
+}
