@@ -49,6 +49,11 @@ pub fn list<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
     }
 }
 
+/// The full id of a commit, and not the branch name or the version that CI systems also put where one belongs.
+pub fn full_commit(text: &str) -> Option<String> {
+    (matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| text.to_lowercase())
+}
+
 /// The first digits of a commit, as Git shows it.
 pub fn short_commit(commit: &str) -> &str {
     &commit[..commit.floor_char_boundary(8)]

@@ -26,10 +26,9 @@ impl TryFrom<String> for Commit {
     type Error = Error;
 
     fn try_from(id: String) -> Result<Self, Error> {
-        match matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            true => Ok(Self(id.to_lowercase())),
-            false => Err(Error::Invalid(format!("{id:?} is not the full id of a commit"))),
-        }
+        model::text::full_commit(&id)
+            .map(Self)
+            .ok_or_else(|| Error::Invalid(format!("{id:?} is not the full id of a commit")))
     }
 }
 

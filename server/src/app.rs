@@ -52,6 +52,14 @@ impl App {
         Ok(self.store.get_or_try_init(|| Store::open(&self.address, Access::Existing)).await?)
     }
 
+    /// For a command that should not leave an empty database behind.
+    pub(crate) async fn store_if_any(&self) -> Result<Option<&Store>> {
+        match self.store.get_or_try_init(|| Store::open(&self.address, Access::Existing)).await {
+            Err(store::Error::Missing { .. }) => Ok(None),
+            opened => Ok(Some(opened?)),
+        }
+    }
+
     pub(crate) async fn store_or_create(&self) -> Result<&Store> {
         Ok(self.store.get_or_try_init(|| Store::open(&self.address, Access::Create)).await?)
     }

@@ -73,8 +73,3 @@ fn give_way() {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::nice(10);
 }
-
-/// A commit, and not the branch name or the version that CI systems also put where one belongs.
-fn full_commit(text: &str) -> Option<String> {
-    (matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| text.to_lowercase())
-}

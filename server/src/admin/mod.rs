@@ -8,7 +8,7 @@ mod staged;
 use anyhow::Result;
 use serde::Serialize;
 
-pub(crate) use self::prune::{Retention, on_schedule as prune_on_schedule};
+pub(crate) use self::prune::{Retention, background};
 use crate::{
     app::App,
     cli::Exit,

@@ -1,12 +1,13 @@
 //! `flakescope prune`, and the same on a schedule inside `serve`.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use chrono::Utc;
 use model::{Time, Window, text};
 use serde::Deserialize;
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use super::print;
 use crate::app::App;
@@ -59,7 +60,12 @@ pub(super) async fn run(app: &App, args: &Args) -> Result<()> {
     print(app, &deleted, &sentence("Removed", deleted.runs))
 }
 
-pub(crate) async fn on_schedule(app: &App) {
+/// Runs inside `serve` until `stop`.
+pub(crate) async fn background(app: Arc<App>, stop: CancellationToken) {
+    stop.run_until_cancelled(on_schedule(&app)).await;
+}
+
+async fn on_schedule(app: &App) {
     loop {
         if let Err(error) = prune_if_due(app).await {
             tracing::error!(error = format!("{error:#}"), "cannot prune");

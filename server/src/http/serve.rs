@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::{Asked, Params, Problem, Service, access, api, guard::guard, metrics::metrics, pages};
-use crate::{app::App, ask::compute, bots, cli::Exit, runs, sources};
+use crate::{admin, app::App, ask::compute, bots, cli::Exit, runs, sources};
 
 /// How long requests and background work get to finish after a signal.
 const GRACE: Duration = Duration::from_secs(10);
@@ -67,6 +67,7 @@ pub(crate) async fn serve(app: &Arc<App>, args: ServeArgs) -> Result<Exit> {
     let mut background = JoinSet::new();
     background.spawn(become_ready(service, stop.clone()));
     background.spawn(sources::background(app.clone(), stop.clone()));
+    background.spawn(admin::background(app.clone(), stop.clone()));
     background.spawn(bots::background(app.clone(), stop.clone()));
     background.spawn(runs::background(app.clone(), stop.clone()));
     let served = server.run().await;

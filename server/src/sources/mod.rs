@@ -24,7 +24,7 @@ pub(crate) use self::{
     status::{SourceStatus, State, statuses},
     writer::{Intake, Summary},
 };
-use crate::{admin, app::App, cli::Exit};
+use crate::{app::App, cli::Exit};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -94,8 +94,5 @@ pub(crate) fn openapi() -> utoipa::openapi::OpenApi {
 
 /// Runs inside `serve` until `stop`. Work that is cut short there is taken up again from its cursor or its queue.
 pub(crate) async fn background(app: Arc<App>, stop: CancellationToken) {
-    stop.run_until_cancelled(async {
-        tokio::join!(sync::on_schedule(&app), webhook::work_off_queue(&app), admin::prune_on_schedule(&app))
-    })
-    .await;
+    stop.run_until_cancelled(async { tokio::join!(sync::on_schedule(&app), webhook::work_off_queue(&app)) }).await;
 }

@@ -29,6 +29,7 @@ pub(super) struct RunArgs {
     pub(super) run_id: Option<String>,
     /// Which attempt at the build this is, from 1
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[param(minimum = 1)]
     pub(super) attempt: Option<u32>,
     /// The branch that was tested, or that the pull request would merge into
     #[arg(long)]

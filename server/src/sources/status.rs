@@ -72,10 +72,9 @@ pub(crate) struct SourceStatus {
 pub(crate) async fn statuses(app: &App, project: Option<&str>) -> Result<Vec<SourceStatus>> {
     let mut statuses = Vec::new();
     for source in configured(app, project)? {
-        let health = match app.store().await {
-            Ok(store) => store.get(source.project(app), &source.name).await?,
-            Err(error) if matches!(error.downcast_ref(), Some(store::Error::Missing { .. })) => None,
-            Err(error) => return Err(error),
+        let health = match app.store_if_any().await? {
+            Some(store) => store.get(source.project(app), &source.name).await?,
+            None => None,
         };
         statuses.push(status_of(app, source, health.unwrap_or_default(), Utc::now()));
     }

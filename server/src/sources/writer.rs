@@ -172,11 +172,9 @@ impl Writer<'_> {
     }
 
     async fn known(&self, runs: &[Id], origin: Origin) -> Result<Vec<bool>> {
-        let stored = match self.intake.app.store().await {
-            Ok(store) => store.readings(runs).await?,
-            // An ingest that finds nothing readable should not leave an empty database behind.
-            Err(error) if matches!(error.downcast_ref(), Some(store::Error::Missing { .. })) => Default::default(),
-            Err(error) => return Err(error),
+        let stored = match self.intake.app.store_if_any().await? {
+            Some(store) => store.readings(runs).await?,
+            None => Default::default(),
         };
         let best = if origin == Origin::TestGrid { Reading::Grid } else { Reading::Final };
         let is_stored = |id| stored.get(id).is_some_and(|reading| *reading >= best);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use model::{Origin, Phase, PullRequest, Run, RunKey, RunOutcome, Trigger};
+use model::{Origin, Phase, PullRequest, Run, RunKey, RunOutcome, Trigger, text::full_commit};
 use remote::github::GitHub;
 use tokio::sync::Mutex;
 
@@ -17,7 +17,7 @@ use super::{
     stops_everything,
     wire::{Artifact, Content, Job, Pull, WorkflowRun, stem},
 };
-use crate::sources::{Error, Feed, Message, full_commit, problem_of};
+use crate::sources::{Error, Feed, Message, problem_of};
 
 const JOBS_AT_ONCE: usize = 4;
 /// An artifact larger than this is fetched only if its name, or the config, says that it holds reports.

@@ -4,12 +4,11 @@
 
 use std::io::Read;
 
-use model::{Origin, Problem, PullRequest, Run, RunKey, RunOutcome, Time, Trigger};
+use model::{Origin, Problem, PullRequest, Run, RunKey, RunOutcome, Time, Trigger, text::full_commit};
 use serde_json::Value;
 
 use crate::{
     formats::read_whole_json,
-    sources::full_commit,
     time::{self, parse_time, seconds_between},
 };
 
