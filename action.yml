@@ -29,6 +29,9 @@ inputs:
   outcome:
     description: With `reports`, the job's own outcome, so that a job without reports is not missed. Pass job.status.
     default: ""
+  dimensions:
+    description: With `reports`, what tells this leg of a matrix from the others, one KEY=VALUE a line.
+    default: ""
   database:
     description: A postgres:// URL. By default, a SQLite file in the Actions cache.
     default: ""
@@ -82,6 +85,7 @@ runs:
         GITHUB_TOKEN: ${{ inputs.token }}
         DATABASE: ${{ inputs.database }}
         DAYS: ${{ inputs.days }}
+        DIMENSIONS: ${{ inputs.dimensions }}
         DRY_RUN: ${{ inputs.dry-run }}
         FAIL_ON_NEW: ${{ inputs.fail-on-new }}
         OUTCOME: ${{ inputs.outcome }}
@@ -95,7 +99,9 @@ runs:
           ingest=(github "$GITHUB_REPOSITORY" --days "$DAYS")
           while read -r name; do [[ -z $name ]] || ingest+=("--workflow=$name"); done <<< "$WORKFLOWS"
         elif [[ -n $DATABASE ]]; then
-          ingest=(junit ${OUTCOME:+"--outcome=$OUTCOME"} --)
+          ingest=(junit ${OUTCOME:+"--outcome=$OUTCOME"})
+          while read -r pair; do [[ -z $pair ]] || ingest+=("--dim=$pair"); done <<< "$DIMENSIONS"
+          ingest+=(--)
           while read -r path; do [[ -z $path ]] || ingest+=("$path"); done <<< "$REPORTS"
         else
           echo "::error::The input reports needs the input database, or each job would see only its own results."

@@ -161,7 +161,7 @@ impl Analysis {
             project: lane.project.clone(),
             test_id: stored.map(|stored| stored.id),
             test: stored.map(|stored| stored.test.name().into()),
-            job: lane.job.clone(),
+            job: lane.name(),
             branch: lane.branch.clone(),
             began: self.run(&series.observations[start]).into(),
             began_in_window: last_good.is_some(),

@@ -29,7 +29,7 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
             let undecided: Vec<_> =
                 series.present().iter().filter(|o| o.kind == Some(FailureKind::Undecided)).collect();
             if let Some(first) = undecided.first() {
-                let (place, runs) = (&analysis.lane(series).job, model::text::count(undecided.len(), "run"));
+                let (place, runs) = (analysis.lane(series).name(), model::text::count(undecided.len(), "run"));
                 let summary = format!(
                     "Failed in a new way in the last {runs} of {place}, since {}. It may be broken.",
                     analysis.run(first).started.date_naive()
@@ -68,7 +68,7 @@ fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segme
         (None, None) => format!("It was failing already on {}, where these runs start.", first.started.date_naive()),
     };
     let mut evidence =
-        vec![format!("In {} it has failed in {failed} runs since {}.", lane.job, first.started.date_naive())];
+        vec![format!("In {} it has failed in {failed} runs since {}.", lane.name(), first.started.date_naive())];
     if !before.is_empty() {
         evidence.push(format!(
             "Before that it failed in {}.",

@@ -8,9 +8,10 @@ use super::{
     draft::{Draft, WHO, newest_says, on_branch},
 };
 use crate::{
-    Analysis, ChangeKind, Rate, Status,
-    judge::{Observation, is_job_step},
+    Analysis, ChangeKind, Rate, Status, group_by,
+    judge::{Observation, Series, is_job_step, legs::round},
     quarantine::passes_to_exit,
+    stats::MIN_SEGMENT,
 };
 
 /// It must surely fail this share of its runs, and turn this many runs red in a week.
@@ -49,6 +50,9 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
         }
         let objection = match () {
             () if is_job_step(analysis.name_of(track)) => Some("It is a step of the job, which cannot be skipped."),
+            () if track.series.iter().any(|series| fails_in_every_round(analysis, series)) => {
+                Some("One leg of the matrix fails each time, and may be broken: tell the legs apart with --dim.")
+            }
             () => (rate.low() > MOSTLY).then_some("That is more likely a bug that it sometimes misses than a flake."),
         };
         if let Some(objection) = objection {
@@ -77,4 +81,11 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
             ..Draft::new(AdviceKind::Quarantine, Reason::Flaky, vec![track], failures)
         });
     }
+}
+
+/// Legs that cannot be told apart share a series, in which one that is broken looks like a flake.
+fn fails_in_every_round(analysis: &Analysis, series: &Series) -> bool {
+    let mut rounds = group_by(series.present(), |observation| round(analysis.run(observation)));
+    rounds.retain(|round, legs| round.is_some() && legs.len() > 1);
+    rounds.len() >= MIN_SEGMENT && rounds.values().all(|legs| legs.iter().any(|observation| observation.failed()))
 }

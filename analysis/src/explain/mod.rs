@@ -4,15 +4,16 @@ mod newest;
 mod ruling;
 
 use chrono::TimeDelta;
-use model::{
-    Category, Failure, Id, Location, Origin, Outcome, Reports, Run, RunOutcome, StoredRun, StoredTest, Time, Window,
-};
+use model::{Category, Failure, Id, Location, Outcome, Reports, Run, RunOutcome, StoredRun, StoredTest, Time, Window};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 pub use self::newest::newest_runs_of_pull;
 use self::ruling::{Accused, Ruling};
-use crate::{Analysis, RunLink, RunRow, judge::Subject};
+use crate::{
+    Analysis, FailureKind, RunLink, RunRow,
+    judge::{Subject, legs},
+};
 
 /// How far from a run an outage or an error of the cloud still says something about it.
 const NEARBY: TimeDelta = TimeDelta::days(1);
@@ -63,11 +64,9 @@ impl Explanation {
         Window { since: Window::ending(first, Window::DEFAULT_DAYS).since, until }
     }
 
-    /// The workflow run that a run was one job of, where its build names one. The legs of a matrix can share a job's
-    /// name, and their builds then differ only in a suffix.
+    /// The workflow run that a run was one job of, where its build names one.
     pub fn workflow_run(run: &Run) -> Option<u64> {
-        let stem = run.key.build.split('-').next().filter(|_| matches!(run.origin, Origin::GitHub | Origin::Files));
-        stem?.parse().ok()
+        legs::workflow_run(run)
     }
 
     pub fn has_new(&self) -> bool {
@@ -120,7 +119,9 @@ impl Analysis {
         let mut seen = foldhash::HashSet::default();
         for result in stored.results().filter(|result| result.outcome() == Outcome::Failed) {
             let (test, failure) = (self.history.test(result.test()), result.failure().unwrap_or(&blank));
-            if seen.insert((test.id, failure.signature())) {
+            // The row that it follows from is on trial in its place.
+            let is_echo = self.kind(result.test(), index) == Some(FailureKind::Echo);
+            if !is_echo && seen.insert((test.id, failure.signature())) {
                 let accused = Accused { analysis: self, index, run, failure, track: self.track(result.test()) };
                 entries.push(entry(Some(test), failure, accused.rule()));
             }

@@ -2,12 +2,12 @@
 
 use model::{Category, Failure, Outcome, Phase, Run, RunOutcome, text};
 
-use super::{Explanation, FailureVerdict, NEARBY};
+use super::{FailureVerdict, NEARBY};
 use crate::{
     Analysis, FailureKind, Rate,
     advice::{on_branch, quote},
     group_by,
-    judge::{Observation, Role, Track},
+    judge::{Observation, Role, Track, legs::is_other_leg},
     stats::{MIN_SEGMENT, has_stopped},
 };
 
@@ -114,15 +114,11 @@ impl<'a> Accused<'a> {
         let (ours, theirs) = (self.run, &stored.run);
         // The change may conflict with what the base has gained since.
         let on_older_base = pass.run < self.index && theirs.commit != ours.commit;
-        // Another leg of the matrix has other settings, and the change may break only these.
-        let is_other_leg = theirs.key.build != ours.key.build
-            && Explanation::workflow_run(ours).is_some_and(|id| Explanation::workflow_run(theirs) == Some(id))
-            && theirs.key.attempt == ours.key.attempt;
         // A job whose tests failed got through its setup, and perhaps no further.
         let got_as_far = pass.position.is_some()
             || theirs.outcome == RunOutcome::Passed
             || (self.failure.phase == Phase::Setup && stored.failures.is_empty());
-        got_as_far && !on_older_base && !is_other_leg
+        got_as_far && !on_older_base && !is_other_leg(ours, theirs)
     }
 
     fn passed_on_same_code(&self) -> Option<Ruling<'a>> {

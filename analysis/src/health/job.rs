@@ -62,7 +62,7 @@ impl Analysis {
         let mut health = JobHealth {
             green,
             newest_run: finished.first().map(|stored| (&stored.run).into()),
-            ..JobHealth::new(&lane.job)
+            ..JobHealth::new(&lane.name())
         };
         let Some(newest) = finished.first() else {
             return health.with(BranchVerdict::Unknown, "has no run that finished".into());
@@ -138,6 +138,9 @@ impl Analysis {
             return Some("was aborted in its newest runs".into());
         }
         if finished.iter().all(|stored| ran(stored) == 0) {
+            if finished.iter().any(|stored| !stored.outcomes.is_empty()) {
+                return Some("has skipped every test".into());
+            }
             return (reporting == Reporting::Required).then(|| "has no test reports".into());
         }
         // A red run may have stopped early, so only green ones are expected to be whole.

@@ -15,7 +15,7 @@ pub use self::{
 };
 use crate::{
     Analysis, Status, TestDifference,
-    judge::{Lane, Role},
+    judge::{Lane, Role, legs::round},
 };
 
 const NAMED_TESTS: usize = 5;
@@ -70,15 +70,15 @@ impl Analysis {
     /// The history is of one project and ends at `at`. It holds the other branches too, to compare with.
     pub fn health(&self, branch: &str, at: Time, policy: &Policy) -> Health {
         let required = policy.required_on(branch);
-        let is_judged =
-            |lane: &Lane| lane.is_of_branch(branch) && (required.is_empty() || required.contains(&lane.job));
+        let is_named = |lane: &Lane, name: &String| *name == lane.job || *name == lane.name();
+        let is_judged = |lane: &Lane| lane.is_of_branch(branch) && (required.is_empty() || required.iter().any(|name| is_named(lane, name)));
         let lanes: Vec<_> = self.lanes.all.iter().enumerate().filter(|(_, lane)| is_judged(lane)).collect();
         // A build or lint job has no reports, and needs none unless it is named or stands alone.
         let any_reports = lanes.iter().any(|(_, lane)| self.runs_in(lane).any(|stored| !stored.outcomes.is_empty()));
         let reporting = if required.is_empty() && any_reports { Reporting::Optional } else { Reporting::Required };
         let gate = Gate { at, policy, reporting, suspects: self.tracks_that_may_be_broken() };
         let mut jobs: Vec<_> = lanes.iter().map(|(index, _)| self.job_health(*index, &gate)).collect();
-        let missing = required.iter().filter(|job| lanes.iter().all(|(_, lane)| lane.job != **job));
+        let missing = required.iter().filter(|job| lanes.iter().all(|(_, lane)| !is_named(lane, job)));
         jobs.extend(missing.map(|job| JobHealth::missing(job)));
         jobs.sort_by(|a, b| (a.verdict, &a.job).cmp(&(b.verdict, &b.job)));
 
@@ -149,17 +149,22 @@ impl Analysis {
     }
 
     fn last_green_commit<'a>(&'a self, lanes: impl Iterator<Item = &'a Lane>, required: usize) -> Option<String> {
-        let mut passed: HashMap<&str, (HashSet<&str>, Time)> = HashMap::default();
+        let mut passed: HashMap<&str, (HashSet<usize>, Time)> = HashMap::default();
         let believable = |lane: &'a Lane| {
             let ran = |stored: &StoredRun| stored.outcomes.iter().any(|outcome| *outcome != Outcome::Skipped);
             let has_tests = self.runs_in(lane).any(ran);
-            self.runs_in(lane).filter(move |stored| stored.run.reports != Reports::Partial && ran(stored) == has_tests)
+            let red = self.runs_in(lane).filter(|stored| stored.run.outcome == RunOutcome::Failed);
+            let red_rounds: HashSet<_> = red.filter_map(|stored| round(&stored.run)).collect();
+            self.runs_in(lane).filter(move |stored| {
+                let has_red_leg = round(&stored.run).is_some_and(|round| red_rounds.contains(&round));
+                stored.run.reports != Reports::Partial && ran(stored) == has_tests && !has_red_leg
+            })
         };
-        for run in lanes.flat_map(believable).map(|stored| &stored.run).filter(|run| run.outcome == RunOutcome::Passed)
-        {
+        let runs = lanes.enumerate().flat_map(|(nth, lane)| believable(lane).map(move |stored| (nth, &stored.run)));
+        for (lane, run) in runs.filter(|(_, run)| run.outcome == RunOutcome::Passed) {
             let Some(commit) = &run.commit else { continue };
             let (jobs, first_seen) = passed.entry(commit).or_insert_with(|| (Default::default(), run.started));
-            jobs.insert(&run.key.job);
+            jobs.insert(lane);
             *first_seen = run.started.min(*first_seen);
         }
         passed

@@ -2,6 +2,8 @@
 
 use model::{History, Outcome, StoredRun, TestIndex};
 
+use super::repeats::{has_pass_beside, is_doubled};
+
 /// What a row of a report stands for. Of the rows that fail in one run, those of the first kind here are to blame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Row {
@@ -48,9 +50,14 @@ pub(super) struct Blame {
 impl Blame {
     pub(super) fn of(history: &History, stored: &StoredRun) -> Self {
         // Every failed result has a detail, and there are far fewer of those than results.
-        let detailed = stored.details.iter().map(|(at, _)| stored.result(*at as usize));
-        let failed = detailed.filter(|result| result.outcome() == Outcome::Failed);
-        let rows: Vec<Row> = failed.map(|result| Row::of(history, result.test())).collect();
+        let failed =
+            stored.details.iter().map(|(at, _)| *at as usize).filter(|at| stored.outcomes[*at] == Outcome::Failed);
+        let (retried, mut blamed): (Vec<_>, Vec<_>) = failed.partition(|at| has_pass_beside(stored, *at));
+        // An attempt that was made good does not account for a run in which something else failed.
+        if !retried.is_empty() && ((blamed.is_empty() && stored.failures.is_empty()) || is_doubled(stored)) {
+            blamed.extend(retried);
+        }
+        let rows: Vec<Row> = blamed.into_iter().map(|at| Row::of(history, stored.tests[at])).collect();
         let row = rows.iter().copied().min();
         Self { row, count: rows.iter().filter(|each| Some(**each) == row).count() }
     }

@@ -1,6 +1,8 @@
 use foldhash::HashMap;
 use model::{History, Run, Trigger, Verification};
 
+use super::legs;
+
 /// What a lane's runs are evidence for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::EnumCount)]
 pub(crate) enum Role {
@@ -47,6 +49,8 @@ pub(crate) struct Lane {
     pub(crate) job: String,
     pub(crate) branch: Option<String>,
     pub(crate) role: Role,
+    /// `os=linux`, where the job is a matrix. Otherwise empty.
+    pub(crate) leg: String,
     /// The same for all lanes of one job.
     pub(crate) job_index: usize,
     /// Indexes into the history, ascending.
@@ -54,6 +58,11 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
+    /// Its job, with its leg where it has one.
+    pub(crate) fn name(&self) -> String {
+        if self.leg.is_empty() { self.job.clone() } else { format!("{} ({})", self.job, self.leg) }
+    }
+
     /// Whether its runs are that branch's own.
     pub(crate) fn is_of_branch(&self, name: &str) -> bool {
         self.role == Role::Branch && self.branch.as_deref() == Some(name)
@@ -72,13 +81,17 @@ pub(crate) struct Lanes {
 impl Lanes {
     pub(crate) fn of(history: &History) -> Self {
         let (mut lanes, mut lane_by_key, mut job_by_key) = (Self::default(), HashMap::default(), HashMap::default());
+        let matrices = legs::matrices(history);
         for (index, stored) in history.runs.iter().enumerate() {
-            let (Run { key, branch, .. }, role) = (&stored.run, Role::of(&stored.run));
-            let lane = *lane_by_key.entry((&key.project, &key.job, branch, role)).or_insert_with(|| {
+            let (Run { key, branch, dimensions, .. }, role) = (&stored.run, Role::of(&stored.run));
+            let names = matrices.get(&(key.project.as_str(), key.job.as_str())).into_iter().flatten();
+            let settings = names.filter_map(|name| Some(format!("{name}={}", dimensions.get(*name)?.value)));
+            let leg = Vec::from_iter(settings).join(", ");
+            let lane = *lane_by_key.entry((&key.project, &key.job, branch, role, leg.clone())).or_insert_with(|| {
                 let job_index = *job_by_key.entry((&key.project, &key.job)).or_insert(lanes.job_count);
                 lanes.job_count = job_by_key.len();
                 let (project, job, branch) = (key.project.clone(), key.job.clone(), branch.clone());
-                lanes.all.push(Lane { project, job, branch, role, job_index, runs: Vec::new() });
+                lanes.all.push(Lane { project, job, branch, role, leg, job_index, runs: Vec::new() });
                 lanes.all.len() - 1
             });
             lanes.all[lane].runs.push(index);

@@ -4,8 +4,10 @@
 mod cost;
 mod echoes;
 mod lanes;
+pub(crate) mod legs;
 mod outages;
 mod places;
+mod repeats;
 mod series;
 mod tally;
 mod track;

@@ -1,9 +1,11 @@
 //! Finds one test's results without walking the runs' columns.
 
+use std::sync::OnceLock;
+
 use foldhash::HashMap;
 use model::{History, Outcome, TestIndex};
 
-use super::{Lanes, Observation, Series};
+use super::{Lanes, Observation, Series, repeats};
 use crate::stats::MIN_SEGMENT;
 
 /// Runs share their lists of tests, so each list is searched once.
@@ -13,6 +15,8 @@ pub(crate) struct Places {
     runs: Vec<Vec<usize>>,
     /// In the order of the tests that it was made for: each list that has the test, and its position there.
     of_tests: Vec<Vec<(u32, u32)>>,
+    /// By run: [`repeats::is_doubled`], once it is asked.
+    doubled: Vec<OnceLock<bool>>,
 }
 
 impl Places {
@@ -21,7 +25,8 @@ impl Places {
         for (test, slot) in tests.iter().zip(0u32..) {
             slots[*test as usize] = Some(slot);
         }
-        let mut places = Self { runs: Vec::new(), of_tests: vec![Vec::new(); tests.len()] };
+        let doubled = vec![OnceLock::new(); history.runs.len()];
+        let mut places = Self { runs: Vec::new(), of_tests: vec![Vec::new(); tests.len()], doubled };
         let mut lists = HashMap::default();
         for (run, stored) in history.runs.iter().enumerate() {
             let list = *lists.entry(stored.tests.as_ptr()).or_insert(places.runs.len());
@@ -59,9 +64,10 @@ impl Places {
                 _ => has_twin = true,
             }
         }
-        // A pass beside a failure is a retry, unless the name is also there twice when all is well: then it is two
-        // tests, and one of them failed.
-        for run in mixed.into_iter().filter(|_| !has_twin) {
+        // A pass beside a failure is a retry, unless the name is also there twice when all is well, or most names
+        // are: then it is two tests, and one of them failed.
+        let is_doubled = |run: &usize| *self.doubled[*run].get_or_init(|| repeats::is_doubled(&history.runs[*run]));
+        for run in mixed.into_iter().filter(|run| !has_twin && !is_doubled(run)) {
             Series::in_lane(&mut all, lanes.of_run[run]).mark_retried(run);
         }
         all

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use model::{History, Id, Outcome, Run};
 use serde::Serialize;
 
-use super::{Role, track::MIN_RUNS};
+use super::{Role, legs::is_other_leg, track::MIN_RUNS};
 use crate::stats::{MIN_SEGMENT, Rate, change_points};
 
 /// A segment that fails at least this often is broken: a stray pass does not make it a flake.
@@ -158,10 +158,14 @@ impl Series {
 
     /// From `start` on, a failure stays a flake only if the same code also passed.
     fn doubt_unproven(&mut self, start: usize, kind: FailureKind, history: &History) {
-        let code = |observation: &Observation| code_of(&history.runs[observation.run].run);
-        let sound: HashSet<_> = self.observations.iter().filter(|o| !o.failed()).filter_map(code).collect();
+        let run = |observation: &Observation| &history.runs[observation.run].run;
+        let mut passes: HashMap<_, Vec<&Run>> = HashMap::default();
+        for pass in self.observations.iter().filter(|o| !o.failed()).map(run) {
+            passes.entry(code_of(pass)).or_default().push(pass);
+        }
         for observation in self.observations[start..].iter_mut().filter(|o| o.failed() && o.is_flake()) {
-            if !code(observation).is_some_and(|code| sound.contains(&code)) {
+            let failed = run(observation);
+            if !passes.get(&code_of(failed)).into_iter().flatten().any(|pass| clears(pass, failed)) {
                 observation.kind = Some(kind);
             }
         }
@@ -231,10 +235,9 @@ impl Series {
     /// Whether it shows flakes now, and enough to say so.
     pub(super) fn is_flaky(&self, history: &History) -> bool {
         let flakes: Vec<_> = self.present().iter().filter(|observation| observation.is_flake()).collect();
-        let code = |observation: &Observation| code_of(&history.runs[observation.run].run);
+        let run = |observation: &Observation| &history.runs[observation.run].run;
         let passed_on_same_code = |flake: &Observation| {
-            !flake.failed()
-                || (code(flake).is_some() && self.observations.iter().any(|o| !o.failed() && code(o) == code(flake)))
+            !flake.failed() || self.observations.iter().any(|o| !o.failed() && clears(run(o), run(flake)))
         };
         match flakes[..] {
             [] => false,
@@ -252,6 +255,11 @@ fn breakage_within(failed: &[bool]) -> Option<Range<usize>> {
     let is_fixed = rate.rest() == 0 || failed.len() - last > MIN_SEGMENT;
     (rate.count >= MIN_SEGMENT && rate.or_zero() >= BROKEN_RATE)
         .then_some(first..if is_fixed { last + 1 } else { failed.len() })
+}
+
+/// Whether a pass in one run shows that the code which failed in the other can pass.
+fn clears(pass: &Run, failed: &Run) -> bool {
+    code_of(failed).is_some() && code_of(pass) == code_of(failed) && !is_other_leg(failed, pass)
 }
 
 /// Equal for runs that tested the same code.

@@ -79,7 +79,7 @@ impl Analysis {
         let history = |(lane, results): (usize, Vec<&Seen<'_>>)| {
             let (lane, newest) = (&self.lanes.all[lane], &results[results.len().saturating_sub(MAX_MARKS)..]);
             LaneHistory {
-                job: lane.job.clone(),
+                job: lane.name(),
                 branch: lane.branch.clone(),
                 speaks_for_branch: lane.role == Role::Branch,
                 failed: results.iter().map(|seen| seen.outcome == Outcome::Failed).collect(),

@@ -3,6 +3,7 @@
 
 mod explain;
 mod health;
+mod repeats;
 
 use std::sync::Arc;
 

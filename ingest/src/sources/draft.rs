@@ -195,6 +195,9 @@ impl Draft {
             self.gap(Problem::new(build, what));
         }
         self.is_judged_by_results = verdict.is_none();
+        if self.is_judged_by_results {
+            self.builder.judge_by_results();
+        }
         let outcome = match verdict {
             Some(RunOutcome::Passed) if self.has_gap => RunOutcome::Unknown,
             Some(verdict) => verdict,

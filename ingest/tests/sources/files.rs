@@ -5,9 +5,10 @@ use flakescope_ingest::sources::{
     files::{self, Description},
     pack,
 };
+use model::{Run, RunOutcome};
 use tempfile::TempDir;
 
-use crate::Kept;
+use crate::{Kept, NORMALIZER};
 
 fn folder(files: &[(&str, &[u8])]) -> TempDir {
     let folder = TempDir::new().unwrap();
@@ -95,4 +96,17 @@ async fn the_same_reports_are_one_run_unless_each_path_is_its_own() {
     let each = files::expand(&[root.path().join("*")]);
     kept.pass(|feed, _| async move { files::ingest_each(&feed, each, Description::default()).await }).await.unwrap();
     assert_eq!(kept.read, 2);
+}
+
+#[test]
+fn a_retry_that_passed_does_not_account_for_a_red_job() {
+    let job_failures = |cases: &[(&str, Option<&str>)], verdict| {
+        let root = folder(&[("junit.xml", junit(cases).as_bytes())]);
+        files::read_run(&NORMALIZER, Run::default(), &[root.path().to_owned().into()], verdict).failures.len()
+    };
+    let (retry, red) = ([("a", Some("boom")), ("a", None), ("b", None)], Some(RunOutcome::Failed));
+    assert_eq!(job_failures(&retry, red), 1);
+    assert_eq!(job_failures(&retry, None), 0);
+    assert_eq!(job_failures(&[&retry[..], &[("b", None)]].concat(), red), 0);
+    assert_eq!(job_failures(&[&retry[..], &[("c", Some("boom"))]].concat(), red), 0);
 }

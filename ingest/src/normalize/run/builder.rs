@@ -35,8 +35,8 @@ pub struct RunBuilder {
     places: Vec<usize>,
     /// The place and outcome of the last case, if its duration was all that it had to add.
     repeatable: Option<(usize, Outcome)>,
-    /// A test failed, or the setup or cleanup of a suite.
-    has_failed_case: bool,
+    /// The run's outcome only repeats what its results say.
+    is_judged_by_results: bool,
     sightings: Sightings,
     causes: Causes,
     /// The results that announced namespaces or clusters.
@@ -59,7 +59,7 @@ impl RunBuilder {
             roster,
             normalizer,
             repeatable: None,
-            has_failed_case: false,
+            is_judged_by_results: false,
             sightings: Sightings::default(),
             causes: Causes::default(),
             named: Vec::new(),
@@ -133,7 +133,6 @@ impl RunBuilder {
     fn detail(&mut self, outcome: Outcome, case: &CaseDetail) -> (Outcome, Option<Box<Detail>>) {
         let (normalizer, index) = (&*self.normalizer, self.record.results.len());
         let digest = normalizer.digest(outcome, case);
-        self.has_failed_case |= outcome == Outcome::Failed;
         match &digest.failure {
             Some(failure) if self.causes.failed(Owner::Result(index), failure, &digest.names, digest.window) => {
                 self.causes.own_output(normalizer, Owner::Result(index), &case.output, self.record.run.url.as_deref());
@@ -163,7 +162,6 @@ impl RunBuilder {
         case.phase = Some(phase);
         let digest = self.normalizer.digest(Outcome::Failed, &case);
         let Some(mut failure) = digest.failure else { return };
-        self.has_failed_case = true;
         if failure.step.is_none() {
             failure.step = Some(self.normalizer.step_text(name, &[]));
             let limit = failure.symptom.timeout_s;
@@ -198,7 +196,27 @@ impl RunBuilder {
     }
 
     fn is_unexplained(&self) -> bool {
-        self.record.run.outcome == RunOutcome::Failed && !self.has_failed_case && self.record.failures.is_empty()
+        self.record.run.outcome == RunOutcome::Failed
+            && self.record.failures.is_empty()
+            && !self.is_explained_by_tests()
+    }
+
+    /// A failure beside a pass of the same test was a retry, which turns no job red. Where any name passes twice, it may
+    /// be two tests.
+    fn is_explained_by_tests(&self) -> bool {
+        let with = |outcome| {
+            let results = self.record.results.iter().zip(&self.places);
+            results.filter(move |(result, _)| result.outcome == outcome).map(|(_, place)| *place)
+        };
+        let mut passes = vec![0u8; self.places.iter().max().map_or(0, |last| last + 1)];
+        with(Outcome::Passed).for_each(|place| passes[place] = passes[place].saturating_add(1));
+        let may_be_twins = passes.iter().any(|count| *count > 1);
+        with(Outcome::Failed).any(|place| self.is_judged_by_results || may_be_twins || passes[place] == 0)
+    }
+
+    /// No CI service gave the run's outcome.
+    pub(crate) fn judge_by_results(&mut self) {
+        self.is_judged_by_results = true;
     }
 
     fn needs(&self) -> Needs<'_> {
