@@ -34,6 +34,8 @@ pub struct Change {
     pub test_id: Option<Id>,
     pub test: Option<String>,
     pub job: String,
+    /// Such as `os=linux`, where the legs of a matrix share the job's name.
+    pub leg: Option<String>,
     pub branch: Option<String>,
     /// The first run that showed it.
     pub began: RunLink,
@@ -161,7 +163,8 @@ impl Analysis {
             project: lane.project.clone(),
             test_id: stored.map(|stored| stored.id),
             test: stored.map(|stored| stored.test.name().into()),
-            job: lane.name(),
+            job: lane.job.clone(),
+            leg: lane.leg.clone(),
             branch: lane.branch.clone(),
             began: self.run(&series.observations[start]).into(),
             began_in_window: last_good.is_some(),

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{BranchVerdict, NAMED_TESTS, Policy};
 use crate::{
     Analysis, Commits, Rate, RunLink,
-    judge::{Lane, Track},
+    judge::{Lane, Track, legs},
     stats::{MIN_SEGMENT, median},
 };
 
@@ -22,6 +22,8 @@ const FULL_RUN: f64 = 0.7;
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct JobHealth {
     pub job: String,
+    /// Such as `os=linux`, where the legs of a matrix share the job's name.
+    pub leg: Option<String>,
     pub verdict: BranchVerdict,
     /// Of its newest finished runs.
     pub green: Rate,
@@ -62,7 +64,8 @@ impl Analysis {
         let mut health = JobHealth {
             green,
             newest_run: finished.first().map(|stored| (&stored.run).into()),
-            ..JobHealth::new(&lane.name())
+            leg: lane.leg.clone(),
+            ..JobHealth::new(&lane.job)
         };
         let Some(newest) = finished.first() else {
             return health.with(BranchVerdict::Unknown, "has no run that finished".into());
@@ -161,6 +164,11 @@ impl Analysis {
 }
 
 impl JobHealth {
+    /// The job, with its leg where it has one.
+    pub fn name(&self) -> String {
+        legs::name(&self.job, self.leg.as_deref())
+    }
+
     /// A required job of which nothing is stored.
     pub(super) fn missing(job: &str) -> Self {
         Self::new(job).with(BranchVerdict::Unknown, "has no runs in this window".into())
@@ -170,6 +178,7 @@ impl JobHealth {
         let verdict = BranchVerdict::Healthy;
         Self {
             job: job.into(),
+            leg: None,
             verdict,
             green: Rate::default(),
             newest_run: None,

@@ -71,7 +71,9 @@ impl Analysis {
     pub fn health(&self, branch: &str, at: Time, policy: &Policy) -> Health {
         let required = policy.required_on(branch);
         let is_named = |lane: &Lane, name: &String| *name == lane.job || *name == lane.name();
-        let is_judged = |lane: &Lane| lane.is_of_branch(branch) && (required.is_empty() || required.iter().any(|name| is_named(lane, name)));
+        let is_judged = |lane: &Lane| {
+            lane.is_of_branch(branch) && (required.is_empty() || required.iter().any(|name| is_named(lane, name)))
+        };
         let lanes: Vec<_> = self.lanes.all.iter().enumerate().filter(|(_, lane)| is_judged(lane)).collect();
         // A build or lint job has no reports, and needs none unless it is named or stands alone.
         let any_reports = lanes.iter().any(|(_, lane)| self.runs_in(lane).any(|stored| !stored.outcomes.is_empty()));
@@ -80,11 +82,11 @@ impl Analysis {
         let mut jobs: Vec<_> = lanes.iter().map(|(index, _)| self.job_health(*index, &gate)).collect();
         let missing = required.iter().filter(|job| lanes.iter().all(|(_, lane)| !is_named(lane, job)));
         jobs.extend(missing.map(|job| JobHealth::missing(job)));
-        jobs.sort_by(|a, b| (a.verdict, &a.job).cmp(&(b.verdict, &b.job)));
+        jobs.sort_by(|a, b| (a.verdict, &a.job, &a.leg).cmp(&(b.verdict, &b.job, &b.leg)));
 
         let verdict = jobs.first().map_or(BranchVerdict::Unknown, |worst| worst.verdict);
         let mut reasons: Vec<String> =
-            jobs.iter().flat_map(|job| job.reasons.iter().map(|reason| format!("{} {reason}.", job.job))).collect();
+            jobs.iter().flat_map(|job| job.reasons.iter().map(|reason| format!("{} {reason}.", job.name()))).collect();
         if jobs.is_empty() {
             let known = self.branches();
             let hint =
@@ -93,7 +95,7 @@ impl Analysis {
         }
         let too_red =
             |job: &&JobHealth| policy.max_flake_rate.is_some_and(|max| 1.0 - job.green.value().unwrap_or(1.0) > max);
-        let over_limit: Vec<_> = jobs.iter().filter(too_red).map(|job| &job.job).collect();
+        let over_limit: Vec<_> = jobs.iter().filter(too_red).map(JobHealth::name).collect();
         if let (Some(max), false) = (policy.max_flake_rate, over_limit.is_empty()) {
             reasons.push(format!(
                 "The policy allows {} of red runs, which {} exceeds.",

@@ -49,8 +49,8 @@ pub(crate) struct Lane {
     pub(crate) job: String,
     pub(crate) branch: Option<String>,
     pub(crate) role: Role,
-    /// `os=linux`, where the job is a matrix. Otherwise empty.
-    pub(crate) leg: String,
+    /// Such as `os=linux`, where the job is a matrix.
+    pub(crate) leg: Option<String>,
     /// The same for all lanes of one job.
     pub(crate) job_index: usize,
     /// Indexes into the history, ascending.
@@ -60,7 +60,7 @@ pub(crate) struct Lane {
 impl Lane {
     /// Its job, with its leg where it has one.
     pub(crate) fn name(&self) -> String {
-        if self.leg.is_empty() { self.job.clone() } else { format!("{} ({})", self.job, self.leg) }
+        legs::name(&self.job, self.leg.as_deref())
     }
 
     /// Whether its runs are that branch's own.
@@ -86,7 +86,7 @@ impl Lanes {
             let (Run { key, branch, dimensions, .. }, role) = (&stored.run, Role::of(&stored.run));
             let names = matrices.get(&(key.project.as_str(), key.job.as_str())).into_iter().flatten();
             let settings = names.filter_map(|name| Some(format!("{name}={}", dimensions.get(*name)?.value)));
-            let leg = Vec::from_iter(settings).join(", ");
+            let leg = settings.reduce(|all, next| format!("{all}, {next}"));
             let lane = *lane_by_key.entry((&key.project, &key.job, branch, role, leg.clone())).or_insert_with(|| {
                 let job_index = *job_by_key.entry((&key.project, &key.job)).or_insert(lanes.job_count);
                 lanes.job_count = job_by_key.len();

@@ -36,3 +36,8 @@ pub(super) fn matrices(history: &History) -> HashMap<(&str, &str), BTreeSet<&str
     }
     matrices
 }
+
+/// As people read it, and as `required_jobs` names one leg.
+pub(crate) fn name(job: &str, leg: Option<&str>) -> String {
+    leg.map_or_else(|| job.into(), |leg| format!("{job} ({leg})"))
+}

@@ -31,6 +31,8 @@ pub struct TestDetail {
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct LaneHistory {
     pub job: String,
+    /// Such as `os=linux`, where the legs of a matrix share the job's name.
+    pub leg: Option<String>,
     pub branch: Option<String>,
     /// False for pull requests and experiments.
     pub speaks_for_branch: bool,
@@ -79,7 +81,8 @@ impl Analysis {
         let history = |(lane, results): (usize, Vec<&Seen<'_>>)| {
             let (lane, newest) = (&self.lanes.all[lane], &results[results.len().saturating_sub(MAX_MARKS)..]);
             LaneHistory {
-                job: lane.name(),
+                job: lane.job.clone(),
+                leg: lane.leg.clone(),
                 branch: lane.branch.clone(),
                 speaks_for_branch: lane.role == Role::Branch,
                 failed: results.iter().map(|seen| seen.outcome == Outcome::Failed).collect(),

@@ -41,9 +41,10 @@ fn verdicts(history: impl IntoIterator<Item = Build>, accused: Build) -> Vec<Fai
 #[test]
 fn a_leg_that_always_fails_is_broken_whatever_the_others_do() {
     let health = health((0..8).flat_map(|at| [build(at).os("linux").broken(), build(at).os("windows")]));
-    let jobs: Vec<_> = health.jobs.iter().map(|job| (job.job.as_str(), job.verdict)).collect();
-    assert_eq!(jobs, [("e2e (os=linux)", BranchVerdict::Broken), ("e2e (os=windows)", BranchVerdict::Healthy)]);
+    let jobs: Vec<_> = health.jobs.iter().map(|job| (job.leg.as_deref().unwrap(), job.verdict)).collect();
+    assert_eq!(jobs, [("os=linux", BranchVerdict::Broken), ("os=windows", BranchVerdict::Healthy)]);
     assert_eq!(health.last_green_commit, None);
+    assert!(health.reasons[0].starts_with("e2e (os=linux) is broken"), "{health:?}");
 }
 
 #[test]

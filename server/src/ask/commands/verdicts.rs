@@ -174,7 +174,7 @@ fn checklist(health: &Health) -> Prose {
             Cell::new(job.verdict, tone),
             Cell::optional((job.green.total > 0).then_some(job.green)),
             Cell::optional(newest),
-            Cell::plain(&job.job),
+            Cell::plain(job.name()),
         ]
     };
     prose.table(Table::new(
