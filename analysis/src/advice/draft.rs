@@ -197,6 +197,10 @@ fn finish(analysis: &Analysis, mut group: Vec<Draft<'_>>) -> Option<Advice> {
             .map(Option::unwrap_or_default),
     );
     let cost = analysis.cost(failures.iter().copied());
+    let errors = (failures.iter().filter(|_| matches!(lead.reason, Reason::Broken | Reason::Regression)))
+        .filter_map(|observation| analysis.failure(observation))
+        .flat_map(|failure| [failure.signature(), failure.cluster_id()])
+        .collect();
     failures.dedup_by_key(|observation| observation.run);
     let passes_all = |region: &&&str| group.iter().all(|draft| draft.passing_regions.contains(region));
     Some(Advice {
@@ -224,6 +228,7 @@ fn finish(analysis: &Analysis, mut group: Vec<Draft<'_>>) -> Option<Advice> {
         runs: failures.iter().take(LINKED_RUNS).map(|observation| analysis.run(observation).into()).collect(),
         failed_runs: failures.iter().map(|observation| analysis.run(observation).id()).collect(),
         began: group.iter().filter_map(|draft| draft.began).max(),
+        errors,
         dismissed_because: None,
         verification: None,
     })

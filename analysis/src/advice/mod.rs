@@ -7,7 +7,7 @@ mod quarantine;
 mod regions;
 mod timeouts;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use model::{Category, Id, Time, text};
 use serde::{Deserialize, Serialize};
@@ -145,6 +145,9 @@ pub struct Advice {
     /// When the breakage or the regression first showed, where that is inside the window.
     #[serde(skip)]
     pub began: Option<Time>,
+    /// The signatures and clusters of the failures of a breakage or a regression. Empty for other advice.
+    #[serde(skip)]
+    pub errors: BTreeSet<Id>,
     /// The reason that was given for dismissing it.
     pub dismissed_because: Option<String>,
     /// What the newest `verify --recommendation` found.
@@ -162,10 +165,13 @@ impl Advice {
         self.runs.first().map(|run| run.started)
     }
 
-    /// Someone set advice of this id aside, having seen its failures up to `seen`. A test that has since recovered and
-    /// broken again gets the same id, and nobody has decided about that.
-    pub fn dismiss(&mut self, reason: String, seen: Option<Time>) {
-        if self.began.zip(seen).is_some_and(|(began, seen)| began > seen) {
+    /// Someone set advice of this id aside, having seen its failures up to `seen`, with these `errors`. A test that has
+    /// since recovered and broken again gets the same id, and nobody has decided about that. Where the recovery lies
+    /// before the window, only the errors tell.
+    pub fn dismiss(&mut self, reason: String, seen: Option<Time>, errors: &BTreeSet<Id>) {
+        let began_since = self.began.zip(seen).is_some_and(|(began, seen)| began > seen);
+        let fails_otherwise = !errors.is_empty() && errors.is_disjoint(&self.errors);
+        if began_since || fails_otherwise {
             return;
         }
         self.dismissed_because = Some(reason);

@@ -31,7 +31,7 @@ impl Runner {
         match self {
             Self::Ginkgo | Self::Go if entries.is_empty() => r"\b\B".into(),
             Self::Nextest if entries.is_empty() => "all()".into(),
-            Self::Ginkgo => joined(ginkgo_spec, "|"),
+            Self::Ginkgo => format!("^({}){}$", joined(ginkgo_spec, "|"), ginkgo_labels()),
             Self::Go => joined(go_test, "|"),
             Self::Pytest => {
                 joined(|entry| format!("--deselect={}", pytest_node(entry).replace(['\n', '\r'], " ")), "\n")
@@ -48,10 +48,22 @@ impl Runner {
 }
 
 /// Ginkgo matches the suite's description, a space, and the spec's text, which version 1 starts with `[Top Level]`.
-/// A stored name lacks the tags that the text ends with.
 fn ginkgo_spec(entry: &Entry) -> String {
     let suite = if entry.classname.is_empty() { ".*".into() } else { name_pattern(&entry.classname) };
-    format!(r"^{suite} (\[Top Level\] )?{}(\s*\[[^\]]*\])*$", name_pattern(&entry.name))
+    let gap = if entry.name.ends_with(']') { r"\s*" } else { r"(\s+|$)" };
+    format!(r"{suite} (\[Top Level\] )?{}{gap}", name_pattern(&entry.name))
+}
+
+/// The labels that a spec's text ends with, which ingestion leaves out of its name. Brackets that hold a parameter
+/// make it another test. Go has no look-around, so this spells out what a label may hold.
+fn ginkgo_labels() -> String {
+    const KEYED: &str = r"(sig-|(Suite|Skipped|Feature|NodeFeature|FeatureGate|Timeout):)[^\[\]]*";
+    // No `=`, `(`, `"` or `: `.
+    const PLAIN: &str = r#"(:*[^\[\]=(": ]| )*"#;
+    // What is not in a number such as `-1.5e3`, `NaN` or `Infinity`, and what else none starts with.
+    const NOT_IN_A_NUMBER: &str = r#"[^\[\]=(":0-9.+\-aefinty]"#;
+    const NOT_ITS_START: &str = "[aefty]";
+    format!(r"(\[({KEYED}|(?i:({NOT_ITS_START}|{PLAIN}{NOT_IN_A_NUMBER}){PLAIN}))\]\s*)*")
 }
 
 /// Go splits the pattern at slashes, and matches each part with one level of subtests.
@@ -62,7 +74,7 @@ fn go_test(entry: &Entry) -> String {
 /// pytest deselects by prefix, so it skips the tests beside this one whose names start with its own.
 pub fn also_skipped_by_pytest<'a>(test: &TestRow, all: &'a [TestRow]) -> Vec<&'a TestRow> {
     let is_beside = |other: &TestRow| other.id != test.id && other.classname == test.classname;
-    let is_python = test.name.starts_with("test_");
+    let is_python = test.name.starts_with("test_") || test.classname.split('.').any(|part| part.starts_with("test_"));
     all.iter().filter(|other| is_python && is_beside(other) && other.name.starts_with(&test.name)).collect()
 }
 
@@ -111,6 +123,23 @@ mod tests {
         {
             assert!(!pattern.is_match(other), "{other}");
         }
+    }
+
+    #[test]
+    fn a_ginkgo_pattern_allows_labels_and_no_parameters() {
+        let pattern = Runner::Ginkgo.skipping(&[&entry("e2e", "mounts disk"), &entry("e2e", "grows [fs=xfs]")]);
+        let pattern = regex::Regex::new(&pattern).unwrap();
+        for label in ["e2e", "fast, disk", "area:disk", "10GB", "Feature: Disks(v2)", "sig-storage", "Timeout:5m"] {
+            for spec in [format!("mounts disk [{label}]"), format!("grows [fs=xfs][{label}] [Slow]")] {
+                assert!(pattern.is_match(&format!("e2e {spec}")), "{spec}");
+            }
+        }
+        for parameter in ["fs=xfs", "Driver: nfs", "a:: b", "xfs (v5)", "\"xfs\"", "3", "-1.5e3", "NaN", "+Inf"] {
+            for spec in [format!("mounts disk [{parameter}]"), format!("mounts disk [Slow] [{parameter}] [Serial]")] {
+                assert!(!pattern.is_match(&format!("e2e {spec}")), "{spec}");
+            }
+        }
+        assert!(!pattern.is_match("e2e mounts disk[first]") && !pattern.is_match("e2e grows"));
     }
 
     #[test]

@@ -37,7 +37,7 @@ pub struct Mark {
 /// A result that stands for its test in one run.
 #[derive(Clone, Copy)]
 pub(crate) struct Seen<'a> {
-    pub(super) run: usize,
+    pub(crate) run: usize,
     pub(crate) result: StoredResult<'a>,
     /// As it was judged, where the run has the test twice.
     pub(crate) outcome: Outcome,

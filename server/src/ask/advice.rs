@@ -1,6 +1,6 @@
 //! Advice as the runs give it, joined with what people have decided about it, and as a patch.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{collections::BTreeSet, fs, path::Path, sync::Arc};
 
 use analysis::{
     Advice, Recommendations,
@@ -25,6 +25,8 @@ struct Decision {
     dismissed_because: Option<String>,
     /// The start of the newest run that showed it then.
     dismissed_as_of: Option<Time>,
+    /// How it failed then.
+    dismissed_errors: BTreeSet<Id>,
     verification: Option<String>,
 }
 
@@ -47,7 +49,7 @@ impl App {
         for decision in self.store().await?.all::<Decision>(None).await? {
             let Some(advice) = found.advice.iter_mut().find(|advice| advice.id == decision.id) else { continue };
             if let Some(reason) = decision.dismissed_because {
-                advice.dismiss(reason, decision.dismissed_as_of);
+                advice.dismiss(reason, decision.dismissed_as_of, &decision.dismissed_errors);
             }
             advice.verification = decision.verification;
         }
@@ -71,6 +73,7 @@ impl App {
         }
         let change = |decision: &mut Decision| {
             (decision.dismissed_because, decision.dismissed_as_of) = (reason, advice.last_seen());
+            decision.dismissed_errors.clone_from(&advice.errors);
         };
         self.decide(&advice.project, advice.id, change).await
     }

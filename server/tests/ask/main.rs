@@ -214,3 +214,53 @@ fn dismissing_a_breakage_does_not_hide_the_next_one() {
     let again = store(6, red);
     assert_eq!([&again["id"], &again["state"], &again["dismissed_because"]], [&id, &json!("open"), &Value::Null]);
 }
+
+#[test]
+fn a_dismissal_outlasts_the_window_only_for_the_same_error() {
+    let (flakescope, mut days) = (Flakescope::new(), 1..);
+    let mut store = |count: usize, failure: &str| {
+        let mut since = String::new();
+        for day in days.by_ref().take(count) {
+            let (file, started) = (format!("{day}.xml"), format!("2024-01-{day:02}"));
+            flakescope.write(&file, format!("<testsuite><testcase name='login'>{failure}</testcase></testsuite>"));
+            flakescope.ask(&["ingest", "junit", &file, "--job", "e2e", "--branch", "main", "--started", &started]);
+            if since.is_empty() {
+                since = started;
+            }
+        }
+        // A window that holds only these runs, and so not the start of the breakage.
+        flakescope.ask(&["recommend", "--all", "--since", &since])[0].clone()
+    };
+    let red = "<failure message='no dashboard'/>";
+    store(5, "");
+    let id = store(6, red)["id"].clone();
+    flakescope.ask(&["dismiss", id.as_str().unwrap(), "--reason", "the fix is in review"]);
+    assert_eq!(store(6, red)["state"], "dismissed");
+    store(6, "");
+    let again = store(6, "<failure message='panic: nil pointer dereference in payments'/>");
+    assert_eq!([&again["id"], &again["state"]], [&id, &json!("open")]);
+}
+
+#[test]
+fn passes_with_an_unmerged_fix_do_not_end_a_quarantine() {
+    let flakescope = history();
+    flakescope.ask(&["quarantine", "add", "GPU", "--reason", "no stock"]);
+    let suite = r#"
+        [suites.e2e]
+        command = """echo '<testsuite name="e2e"><testcase name="runs on a GPU"/></testsuite>' > $ARTIFACTS/junit.xml"""
+        [suites.of-a-pull]
+        command = """echo '<testsuite name="e2e"><testcase name="runs on a GPU"/></testsuite>' > $ARTIFACTS/junit.xml"""
+        matrix = { pull_request = ["7"] }"#;
+    flakescope.write("flakescope.toml", suite);
+    let stored = || flakescope.ask(&["report", "runs", "--job", "e2e"]).as_array().unwrap().len();
+    let passes = || flakescope.ask(&["quarantine", "list"])[0]["passes"].clone();
+    // Runs are stored to the second.
+    let added = chrono::Utc::now().timestamp();
+    support::eventually("the next second", || (chrono::Utc::now().timestamp() > added).then_some(()));
+    flakescope.run(&["verify", "e2e", "--baseline", "FIX=0", "--candidate", "FIX=1"]);
+    flakescope.ask(&["run", "of-a-pull"]);
+    assert!(stored() > 0);
+    assert_eq!(passes(), 0);
+    flakescope.ask(&["run", "e2e"]);
+    assert_eq!(passes(), 1);
+}

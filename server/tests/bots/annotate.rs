@@ -80,3 +80,48 @@ fn a_known_flake_does_not_excuse_a_job_that_has_no_result() {
     let output = annotate();
     assert_eq!((output.status, &output.json()["verdict"]), (0, &json!("excused")));
 }
+
+#[test]
+fn a_matrix_waits_for_the_leg_that_failed() {
+    // The commit, the job, the leg's options, whether it fails, and the verdict once it is stored.
+    let by_os = [
+        ('1', "e2e", "--dim os=linux --region eastus", true, "new"),
+        ('1', "e2e", "--dim os=win --region eastus", false, "new"),
+        ('2', "lint", "", false, "waiting"),
+        ('2', "e2e", "--dim os=win --region eastus", false, "waiting"),
+        ('3', "e2e", "--dim os=win --region eastus", false, "waiting"),
+        ('4', "e2e", "--dim os=linux --region uksouth", false, "green"),
+    ];
+    let by_region = [
+        ('1', "e2e", "--region eastus", true, "new"),
+        ('1', "e2e", "--region uksouth", false, "new"),
+        ('2', "e2e", "--region uksouth", false, "waiting"),
+        ('3', "e2e", "--region eastus", false, "green"),
+    ];
+    let unnamed = [
+        ('1', "e2e", "", true, "new"),
+        ('1', "e2e", "", false, "new"),
+        ('2', "e2e", "", false, "waiting"),
+        ('2', "e2e", "", false, "green"),
+    ];
+    let drawn = [
+        ('1', "e2e", "--region eastus --dim version=1.30", true, "new"),
+        ('2', "e2e", "--region uksouth --dim version=1.31", false, "green"),
+    ];
+    for legs in [&by_os[..], &by_region, &unnamed, &drawn] {
+        let scene = Scene::new("");
+        for (at, (head, job, options, fails, verdict)) in legs.iter().enumerate() {
+            let file = format!("{at}.xml");
+            let ingest = format!(
+                "ingest junit {file} --job {job} --run-id {head}-{at} --started 2024-01-01T0{at}:00:00Z \
+                 --branch main --pr 7 --pr-head {} {options}",
+                sha(*head)
+            );
+            scene.flakescope.write(&file, report(fails.then_some(BUG)));
+            scene.flakescope.ask(&ingest.split_whitespace().collect::<Vec<_>>());
+            let output =
+                scene.flakescope.run(&["annotate", "--repository", "acme/shop", "--pr", "7", "--format", "json"]);
+            assert_eq!(output.json()["verdict"], *verdict, "{ingest}");
+        }
+    }
+}

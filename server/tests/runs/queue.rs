@@ -1,6 +1,6 @@
 use std::{
     process::Stdio,
-    sync::{Arc, Mutex},
+    sync::{Arc, Barrier, Mutex},
 };
 
 use chrono::{TimeDelta, Utc};
@@ -78,7 +78,14 @@ fn a_verification_is_queued_once_and_can_be_asked_for_again_after_its_order_fail
     let request = json!({"recommendation": flakescope.ask(&["recommend"])[0]["id"]});
     let server = flakescope.serve();
     let drain = |config: &str| {
-        assert_eq!([post(&server, &request), post(&server, &request)], [202; 2]);
+        let together = Barrier::new(4);
+        let ask = || {
+            together.wait();
+            post(&server, &request)
+        };
+        let statuses =
+            std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(ask)).map(|asked| asked.join().unwrap()));
+        assert_eq!((statuses, post(&server, &request)), ([202; 4], 202));
         let log = flakescope.run(&["worker", "--drain", "--config", config]).stderr;
         let verifications = server.get("/api/v1/verifications").json();
         json!([
@@ -91,6 +98,7 @@ fn a_verification_is_queued_once_and_can_be_asked_for_again_after_its_order_fail
     flakescope.write("no-suites.toml", "");
     assert_eq!(drain("no-suites.toml"), json!([1, 1, "interrupted", null]));
     assert_eq!(drain("flakescope.toml"), json!([1, 1, "finished", "improved"]));
+    assert_eq!(drain("no-suites.toml"), json!([1, 2, "interrupted", null]));
 }
 
 #[test]

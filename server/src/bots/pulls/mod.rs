@@ -1,5 +1,6 @@
 //! Pull requests: one comment, a check run, and re-runs.
 
+mod awaited;
 mod check_run;
 mod comment;
 mod publish;

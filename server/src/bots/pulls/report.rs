@@ -1,9 +1,6 @@
 //! What there is to say about one commit of a pull request.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use analysis::{Explanation, FailureVerdict};
 use anyhow::Result;
@@ -11,7 +8,7 @@ use model::{Id, Origin, Run, RunOutcome};
 use remote::github::Repository;
 use serde::Serialize;
 
-use super::comment;
+use super::{awaited, comment};
 use crate::app::App;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -38,7 +35,7 @@ pub(in crate::bots) struct Report {
     /// The newest of each job.
     pub(super) runs: Vec<Run>,
     pub(in crate::bots) explanation: Explanation,
-    /// Jobs with no result on this commit: stopped, still running, or last seen failing on an earlier one.
+    /// Jobs with no result on this commit: stopped, still running, or with a leg last seen failing on an earlier one.
     pub(super) awaited: BTreeSet<String>,
     /// The comment.
     pub(in crate::bots) body: String,
@@ -67,12 +64,7 @@ impl Report {
             return Ok(None);
         };
         let explanation = app.explain(&runs).await?;
-        let has_result = |run: &&Run| matches!(run.outcome, RunOutcome::Passed | RunOutcome::Failed);
-        let last: BTreeMap<_, _> = all.iter().filter(has_result).map(|run| (&run.key.job, run.outcome)).collect();
-        let not_run_again = (last.into_iter())
-            .filter(|(job, outcome)| *outcome == RunOutcome::Failed && runs.iter().all(|run| run.key.job != **job));
-        let unfinished = runs.iter().filter(|run| !has_result(run)).map(|run| &run.key.job);
-        let awaited = not_run_again.map(|(job, _)| job).chain(unfinished).cloned().collect();
+        let awaited = awaited::jobs(&all, &runs, head.as_deref());
         let mut report = Self { pull: pull.clone(), head, runs, explanation, awaited, body: String::new() };
         // A job that stayed green, as it does when a failing test is quarantined, asks nothing of the contributor.
         let is_green = |id: Id| report.runs.iter().any(|run| run.id() == id && run.outcome == RunOutcome::Passed);

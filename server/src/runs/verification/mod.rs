@@ -63,7 +63,7 @@ impl Progress {
         };
         let (now, rate) = (Utc::now(), if prior.failures.count > 0 { prior.failures } else { ASSUMED });
         let mut verification = Verification {
-            id: Id::from_bits(rand::random()),
+            id: Id::default(),
             project: experiment.project.clone(),
             suite: experiment.suite.clone(),
             state: VerificationState::Queued,
@@ -97,20 +97,17 @@ impl Progress {
         max_runs: usize,
     ) -> Result<Self> {
         let key = Id::of([serde_json::to_string(&experiment)?.as_str(), commit.map_or("", Commit::as_str)]);
-        let earlier = app
-            .store()
-            .await?
-            .all::<Stored>(Some(&experiment.project))
-            .await?
-            .into_iter()
-            .filter(|stored| stored.key == key);
+        let mut earlier = app.store().await?.all::<Stored>(Some(&experiment.project)).await?;
+        earlier.retain(|stored| stored.key == key);
         let can_go_on = |Stored { verification, .. }: &Stored| match verification.verdict {
             None => true,
             Some(verdict) => verdict == VerificationVerdict::Inconclusive && max_runs > verification.max_runs,
         };
         let prior = app.prior(&experiment).await?;
         let mut progress = Self::new(app, experiment, prior, max_runs)?;
-        if let Some(stored) = earlier.max_by_key(|stored| stored.verification.created).filter(can_go_on) {
+        // Two who ask at the same moment see the same earlier ones, and so start the same verification.
+        progress.stored.verification.id = Id::of([key.to_string(), earlier.len().to_string()]);
+        if let Some(stored) = earlier.into_iter().max_by_key(|stored| stored.verification.created).filter(can_go_on) {
             progress.stored =
                 Stored { verification: Verification { max_runs, verdict: None, ..stored.verification }, ..stored };
         }
