@@ -125,10 +125,12 @@ impl<'a> Accused<'a> {
         let same = self.on_same_code();
         // On a branch, a commit that passed and now always fails was broken from outside.
         let in_breakage = same.iter().any(|o| o.run == self.index && o.kind == Some(FailureKind::Breakage));
+        // Where legs cannot be told apart, a pass may be that of another which failed beside this one.
+        let failed_legs = same.iter().filter(|o| o.failed() && is_other_leg(self.run, self.analysis.run(o))).count();
         let is_pass = |o: &&Observation| !o.failed() && self.vouches(o);
         let passes: Vec<_> =
             same.into_iter().filter(is_pass).map(|observation| self.analysis.run(observation)).collect();
-        (!passes.is_empty() && !in_breakage)
+        (passes.len() > failed_legs && !in_breakage)
             .then(|| (self.excuse(), "It also passed on this very commit.".into(), passes))
     }
 

@@ -73,6 +73,7 @@ fn one_leg_that_ran_again_does_not_answer_for_two() {
     };
     let mut legs = vec![leg("a", 1).broken(), leg("b", 1).broken(), leg("c", 2)];
     assert_eq!(failed_left(&legs), 2);
+    assert_eq!(verdicts(legs[1..].to_vec(), legs[0].clone()), [FailureVerdict::New]);
     legs.push(leg("d", 3));
     assert_eq!(failed_left(&legs), 0);
 }
