@@ -7,7 +7,7 @@ use model::{Id, Outcome, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::runners::{Runner, also_skipped_by_pytest};
+pub use self::runners::{Runner, also_skipped};
 use crate::{
     Analysis, Rate, Status, TestRow,
     changes::unseen_runs,

@@ -71,11 +71,15 @@ fn go_test(entry: &Entry) -> String {
     entry.name.split('/').map(|level| format!("^{}$", name_pattern(level))).collect::<Vec<_>>().join("/")
 }
 
-/// pytest deselects by prefix, so it skips the tests beside this one whose names start with its own.
-pub fn also_skipped_by_pytest<'a>(test: &TestRow, all: &'a [TestRow]) -> Vec<&'a TestRow> {
+/// The tests beside this one that a runner may not tell from it. pytest deselects by prefix, and to Ginkgo's pattern a
+/// final `[xfs]` is a label.
+pub fn also_skipped<'a>(test: &TestRow, all: &'a [TestRow]) -> Vec<&'a TestRow> {
     let is_beside = |other: &TestRow| other.id != test.id && other.classname == test.classname;
     let is_python = test.name.starts_with("test_") || test.classname.split('.').any(|part| part.starts_with("test_"));
-    all.iter().filter(|other| is_python && is_beside(other) && other.name.starts_with(&test.name)).collect()
+    let is_alike = |rest: &str| {
+        is_python || (rest.trim_start().starts_with('[') && rest.ends_with(']') && !rest.contains(['=', ':']))
+    };
+    all.iter().filter(|other| is_beside(other) && other.name.strip_prefix(&test.name).is_some_and(is_alike)).collect()
 }
 
 /// pytest reports `tests/test_api.py::TestLogin::test_ok` with the class name `tests.test_api.TestLogin`.

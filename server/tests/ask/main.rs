@@ -264,3 +264,29 @@ fn passes_with_an_unmerged_fix_do_not_end_a_quarantine() {
     flakescope.ask(&["run", "e2e"]);
     assert_eq!(passes(), 1);
 }
+
+#[test]
+fn a_quarantine_warns_of_the_tests_that_would_be_skipped_with_it() {
+    let flakescope = Flakescope::new();
+    let names = ["mounts [xfs]", "mounts [fs=xfs]", "mounts twice", "test_pay_late"];
+    for run in 0..6 {
+        let flake = (run % 2 == 0).then_some("expected 3 pods, got 2");
+        let cases = [("mounts", flake), ("test_pay", flake)].into_iter().chain(names.map(|name| (name, None)));
+        flakescope.write("junit.xml", fakes::files::junit(&Vec::from_iter(cases)));
+        flakescope.ask(&[
+            "ingest",
+            "junit",
+            "junit.xml",
+            "--job",
+            "e2e",
+            "--run-id",
+            &run.to_string(),
+            "--branch",
+            "main",
+        ]);
+    }
+    for (test, other) in [("mounts", "mounts [xfs]"), ("test_pay", "test_pay_late")] {
+        let warnings = flakescope.run(&["quarantine", "add", test, "--reason", "r"]).stderr;
+        assert_eq!(Vec::from_iter(names.into_iter().filter(|name| warnings.contains(name))), [other], "{warnings}");
+    }
+}

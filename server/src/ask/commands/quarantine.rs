@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use analysis::{
     Advice, AdviceKind, AdviceState,
-    quarantine::{Row, Runner, State, also_skipped_by_pytest},
+    quarantine::{Row, Runner, State, also_skipped},
 };
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -98,8 +98,8 @@ async fn add(app: &Arc<App>, wanted: &str, reason: String, days: u32) -> Result<
     for advice in app.advice(&snapshot).await?.advice.iter().filter(is_hidden) {
         eprintln!("warning: this hides a known cause ({}): see `flakescope recommend {}`", advice.reason, advice.id);
     }
-    for other in also_skipped_by_pytest(test, &tests) {
-        eprintln!("warning: pytest deselects by prefix, so it would also skip {}", text::one_line(&other.name));
+    for other in also_skipped(test, &tests) {
+        eprintln!("warning: the test runner may not tell it from {}, and skip that too", text::one_line(&other.name));
     }
     Ok(())
 }
