@@ -31,7 +31,9 @@ def with_timeline(element: str, rng: random.Random) -> str:
     lines = []
     for step in range(8):
         clock, pod = f"12:0{step}:{rng.uniform(10, 50):.3f}", f"web-{rng.getrandbits(28):07x}"
-        lines.append(f"STEP: waiting for pod {pod} in phase {'abcdefgh'[step]} - e2e/pods.go:{step + 40} @ 05/01/26 {clock}")
+        lines.append(
+            f"STEP: waiting for pod {pod} in phase {'abcdefgh'[step]} - e2e/pods.go:{step + 40} @ 05/01/26 {clock}"
+        )
         lines += [f"I0501 {clock} 17 wait.go:90] Pod &#34;{pod}&#34; is Pending, ready=false. Elapsed: 2.004s"] * 3
     return element.replace('"></testcase>', f'"><system-err>{"&#xA;".join(lines)}</system-err></testcase>')
 

@@ -33,6 +33,20 @@ def seconds(work: Callable[[], object], repeat: int = 1) -> float:
     return min(times)
 
 
+def cached(folder: Path) -> Path:
+    """Reads its files into the page cache, from which an idle machine may have dropped them."""
+    for file in folder.rglob("*.*"):
+        file.read_bytes()
+    return folder
+
+
+def uncached(folder: Path) -> Path:
+    for file in folder.rglob("*.*"):
+        with file.open() as opened:
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return folder
+
+
 @dataclass
 class Flakescope:
     binary: Path
@@ -113,13 +127,15 @@ def main() -> None:
         whole, tenth = (Flakescope(options.binary, root / f"{part}.db") for part in ("whole", "tenth"))
         postgres = [("whole", "PostgreSQL", Flakescope(options.binary, options.postgres))] if options.postgres else []
         for part, engine, flakescope in (("tenth", "SQLite", tenth), ("whole", "SQLite", whole), *postgres):
-            took, memory = flakescope.run("ingest", "prow", root / part)
+            took, memory = flakescope.run("ingest", "prow", cached(root / part))
             asked = (
                 f"report tests {flakescope.ask('report', 'tests'):.2f} s, recommend {flakescope.ask('recommend'):.2f} s"
             )
             print(f"{part}, {engine}: ingest {took:.2f} s in {memory:.0f} MB, {asked}")
-        took, memory = Flakescope(options.binary, root / "ginkgo.db").run("ingest", "prow", root / "ginkgo")
+        took, memory = Flakescope(options.binary, root / "ginkgo.db").run("ingest", "prow", cached(root / "ginkgo"))
         print(f"a tenth with timelines: ingest {took:.2f} s in {memory:.0f} MB")
+        took, _ = Flakescope(options.binary, root / "cold.db").run("ingest", "prow", uncached(root / "whole"))
+        print(f"whole, from the disk: ingest {took:.2f} s")
         print(f"size: {(root / 'whole.db').stat().st_size / builds / corpus.TESTS:.1f} bytes a result")
         took, memory = whole.run("export", root / "results.parquet")
         print(f"export: {took:.2f} s in {memory:.0f} MB")
@@ -131,11 +147,14 @@ def main() -> None:
         import peer
 
         database = root / "peer.duckdb"
+        cached(root / "whole")
         took, flips = seconds(lambda: peer.ingest(root / "whole", database)), seconds(lambda: peer.report(database), 3)
         size = database.stat().st_size / builds / corpus.TESTS
         print(f"peer: ingest {took:.2f} s, flips {flips:.2f} s, {size:.1f} bytes a result")
         for part in ("tenth", "ginkgo"):
-            print(f"peer, {part}: ingest {seconds(partial(peer.ingest, root / part, root / f'{part}.duckdb')):.2f} s")
+            print(
+                f"peer, {part}: ingest {seconds(partial(peer.ingest, cached(root / part), root / f'{part}.duckdb')):.2f} s"
+            )
 
 
 if __name__ == "__main__":
