@@ -82,6 +82,11 @@ pub struct PullRequest {
     pub head: Option<String>,
 }
 
+impl PullRequest {
+    /// The dimension that marks an experiment on a pull request's code.
+    pub const DIMENSION: &str = "pull_request";
+}
+
 /// The value of a region or another dimension, and where it was found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Dimension {
@@ -156,6 +161,11 @@ impl Run {
 
     pub fn speaks_for_branch(&self) -> bool {
         self.trigger == Trigger::Branch && self.pull.is_none()
+    }
+
+    /// The commit of its pull request, where it has one and that is known.
+    pub fn pull_head(&self) -> Option<&str> {
+        self.pull.as_ref()?.head.as_deref()
     }
 
     /// The region, or another dimension, by name.

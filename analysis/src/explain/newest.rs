@@ -1,6 +1,6 @@
 //! Which of a pull request's runs speak for it now.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use model::{Origin, Run, RunOutcome};
 
@@ -9,16 +9,10 @@ use crate::{group_by, judge::legs::workflow_run};
 /// The newest run of each job, on the given commit or else on the newest. `runs` are all those of one pull request,
 /// oldest first.
 pub fn newest_runs_of_pull(runs: &[Run], head: Option<&str>) -> Vec<Run> {
-    fn head_of(run: &Run) -> Option<&str> {
-        run.pull.as_ref()?.head.as_deref()
-    }
     // By when each commit was first tested, since an old one can be run again later.
     let mut seen = HashSet::new();
-    let newest_head = runs.iter().map(head_of).filter(|head| seen.insert(*head)).last().flatten();
-    let mut by_job: BTreeMap<&str, Vec<&Run>> = BTreeMap::new();
-    for run in runs.iter().filter(|run| head_of(run) == head.or(newest_head)) {
-        by_job.entry(&run.key.job).or_default().push(run);
-    }
+    let newest_head = runs.iter().map(Run::pull_head).filter(|head| seen.insert(*head)).last().flatten();
+    let by_job = group_by(runs.iter().filter(|run| run.pull_head() == head.or(newest_head)), |run| &run.key.job);
     by_job.values().flat_map(|runs| newest_legs(runs)).cloned().collect()
 }
 

@@ -1,5 +1,5 @@
 use foldhash::HashMap;
-use model::{History, Run, Trigger, Verification};
+use model::{History, PullRequest, Run, Trigger, Verification};
 
 use super::legs;
 
@@ -31,9 +31,14 @@ impl Role {
         self > Self::Unmerged
     }
 
+    /// It tried out settings or code that the branch does not have.
+    pub(crate) fn is_on_trial(self) -> bool {
+        matches!(self, Self::Trial | Self::UnmergedExperiment)
+    }
+
     fn of(run: &Run) -> Self {
         match run.trigger {
-            Trigger::Experiment if run.dimensions.contains_key("pull_request") => Self::UnmergedExperiment,
+            Trigger::Experiment if run.dimensions.contains_key(PullRequest::DIMENSION) => Self::UnmergedExperiment,
             Trigger::Experiment if run.dimensions.contains_key(Verification::DIMENSION) => Self::Trial,
             Trigger::Experiment => Self::Experiment,
             _ if run.speaks_for_branch() => Self::Branch,

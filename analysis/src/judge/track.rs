@@ -114,7 +114,7 @@ impl Analysis {
     /// meant to fail: they need no advice.
     pub(crate) fn is_still_run(&self, series: &Series) -> bool {
         let (lane, Some(last)) = (self.lane(series), series.observations.last()) else { return false };
-        if matches!(lane.role, Role::Trial | Role::UnmergedExperiment) {
+        if lane.role.is_on_trial() {
             return false;
         }
         let later = lane.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &self.history.runs[*run]);

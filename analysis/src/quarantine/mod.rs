@@ -8,12 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::runners::{Runner, also_skipped};
-use crate::{
-    Analysis, Rate, Status, TestRow,
-    changes::unseen_runs,
-    judge::{MIN_RUNS, Role},
-    views::Index,
-};
+use crate::{Analysis, Rate, Status, TestRow, changes::unseen_runs, judge::MIN_RUNS, views::Index};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = QuarantineEntry)]
@@ -91,7 +86,7 @@ impl Analysis {
         let results = index.test(entry.id).into_iter().flat_map(|test| self.results_of(index, test));
         let since = results.take_while(|seen| seen.result.run().started >= entry.since);
         // A pass with a fix that nobody has merged says nothing about the test as it is.
-        let is_on_trial = |run| matches!(self.lanes.role_of_run(run), Role::Trial | Role::UnmergedExperiment);
+        let is_on_trial = |run| self.lanes.role_of_run(run).is_on_trial();
         let counted = since.filter(|seen| seen.result.run().pull.is_none() && !is_on_trial(seen.run));
         let outcomes = counted.map(|seen| seen.outcome);
         let streaks = outcomes.filter(|outcome| *outcome != Outcome::Skipped).scan(0, |streak, outcome| {

@@ -33,8 +33,6 @@ pub(super) struct Draft {
     has_gap: bool,
     has_failure: bool,
     was_interrupted: bool,
-    /// No CI service gave an outcome, so the results decide it.
-    is_judged_by_results: bool,
     /// The earliest time that a report gave.
     pub(super) earliest: Option<Time>,
 }
@@ -88,7 +86,6 @@ impl Draft {
             has_gap: false,
             has_failure: false,
             was_interrupted: false,
-            is_judged_by_results: false,
             earliest: None,
         }
     }
@@ -194,10 +191,7 @@ impl Draft {
             let build = self.run().key.build.clone();
             self.gap(Problem::new(build, what));
         }
-        self.is_judged_by_results = verdict.is_none();
-        if self.is_judged_by_results {
-            self.builder.judge_by_results();
-        }
+        self.builder.is_judged_by_results = verdict.is_none();
         let outcome = match verdict {
             Some(RunOutcome::Passed) if self.has_gap => RunOutcome::Unknown,
             Some(verdict) => verdict,
@@ -232,8 +226,9 @@ impl Draft {
     }
 
     pub(super) fn finish(self) -> RunRecord {
+        let is_judged_by_results = self.builder.is_judged_by_results;
         let mut record = self.builder.finish();
-        if self.is_judged_by_results {
+        if is_judged_by_results {
             let has = |outcomes: &[Outcome]| record.results.iter().any(|result| outcomes.contains(&result.outcome));
             record.run.outcome = if has(&[Outcome::Failed]) || !record.failures.is_empty() {
                 RunOutcome::Failed

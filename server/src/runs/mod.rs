@@ -20,7 +20,7 @@ use utoipa::OpenApi;
 use crate::{app::App, cli::Exit};
 
 /// The dimension that marks a run of a pull request's code, and holds its number.
-const PULL_REQUEST: &str = "pull_request";
+const PULL_REQUEST: &str = model::PullRequest::DIMENSION;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

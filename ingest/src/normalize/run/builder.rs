@@ -35,8 +35,8 @@ pub struct RunBuilder {
     places: Vec<usize>,
     /// The place and outcome of the last case, if its duration was all that it had to add.
     repeatable: Option<(usize, Outcome)>,
-    /// The run's outcome only repeats what its results say.
-    is_judged_by_results: bool,
+    /// No CI service gave an outcome, so the results decide it.
+    pub(crate) is_judged_by_results: bool,
     sightings: Sightings,
     causes: Causes,
     /// The results that announced namespaces or clusters.
@@ -212,11 +212,6 @@ impl RunBuilder {
         with(Outcome::Passed).for_each(|place| passes[place] = passes[place].saturating_add(1));
         let may_be_twins = passes.iter().any(|count| *count > 1);
         with(Outcome::Failed).any(|place| self.is_judged_by_results || may_be_twins || passes[place] == 0)
-    }
-
-    /// No CI service gave the run's outcome.
-    pub(crate) fn judge_by_results(&mut self) {
-        self.is_judged_by_results = true;
     }
 
     fn needs(&self) -> Needs<'_> {

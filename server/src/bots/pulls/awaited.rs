@@ -19,20 +19,16 @@ fn has_result(run: &Run) -> bool {
     matches!(run.outcome, RunOutcome::Passed | RunOutcome::Failed)
 }
 
-fn head_of(run: &Run) -> Option<&str> {
-    run.pull.as_ref()?.head.as_deref()
-}
-
 /// In the order that the commits were first tested, but with `head` last.
 fn by_commit<'a>(runs: impl Iterator<Item = &'a Run>, head: Option<&str>) -> Vec<Vec<Run>> {
     let mut commits: Vec<Vec<Run>> = Vec::new();
     for run in runs {
-        match commits.iter_mut().find(|commit| head_of(&commit[0]) == head_of(run)) {
+        match commits.iter_mut().find(|commit| commit[0].pull_head() == run.pull_head()) {
             Some(commit) => commit.push(run.clone()),
             None => commits.push(vec![run.clone()]),
         }
     }
-    commits.sort_by_key(|commit| head_of(&commit[0]) == head);
+    commits.sort_by_key(|commit| commit[0].pull_head() == head);
     commits
 }
 
@@ -47,7 +43,7 @@ fn has_unanswered_failure(commits: &[Vec<Run>], head: Option<&str>) -> bool {
         // A whole matrix answers for any leg, since a region may be drawn at random and a version may move on.
         let is_answered =
             |leg| results[at + 1..].iter().any(|later| later.len() == most_legs || is_run_again(leg, legs, later));
-        legs.iter().any(|leg| leg.outcome == RunOutcome::Failed && head_of(leg) != head && !is_answered(leg))
+        legs.iter().any(|leg| leg.outcome == RunOutcome::Failed && leg.pull_head() != head && !is_answered(leg))
     })
 }
 
