@@ -32,6 +32,9 @@ inputs:
   dimensions:
     description: With `reports`, what tells this leg of a matrix from the others, one KEY=VALUE a line.
     default: ""
+  shard:
+    description: With `reports`, which shard of the job this is, as INDEX/TOTAL.
+    default: ""
   database:
     description: A postgres:// URL. By default, a SQLite file in the Actions cache.
     default: ""
@@ -91,6 +94,7 @@ runs:
         OUTCOME: ${{ inputs.outcome }}
         POST: ${{ inputs.post }}
         REPORTS: ${{ inputs.reports }}
+        SHARD: ${{ inputs.shard }}
         WORKFLOWS: ${{ inputs.workflows }}
       run: |
         mkdir -p "$RUNNER_TEMP/flakescope-history"
@@ -99,7 +103,7 @@ runs:
           ingest=(github "$GITHUB_REPOSITORY" --days "$DAYS")
           while read -r name; do [[ -z $name ]] || ingest+=("--workflow=$name"); done <<< "$WORKFLOWS"
         elif [[ -n $DATABASE ]]; then
-          ingest=(junit ${OUTCOME:+"--outcome=$OUTCOME"})
+          ingest=(junit ${OUTCOME:+"--outcome=$OUTCOME"} ${SHARD:+"--shard=$SHARD"})
           while read -r pair; do [[ -z $pair ]] || ingest+=("--dim=$pair"); done <<< "$DIMENSIONS"
           ingest+=(--)
           while read -r path; do [[ -z $path ]] || ingest+=("$path"); done <<< "$REPORTS"

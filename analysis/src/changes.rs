@@ -59,7 +59,7 @@ impl Analysis {
         let uneven = self.uneven_tests();
         let places = Places::of(&self.history, &uneven);
         for (nth, test) in uneven.into_iter().enumerate() {
-            let all = places.observe(nth, &self.history, &self.lanes);
+            let all = self.observe(test, places.results(nth));
             changes.extend(all.iter().flat_map(|series| self.duration_changes(test, series)));
         }
         changes.sort_by(|a, b| {

@@ -78,6 +78,7 @@ impl Analysis {
                 .filter(|lane| lane.is_of_branch(name))
                 .flat_map(|lane| &lane.runs)
                 .map(|run| &self.history.runs[*run])
+                .filter(|stored| !stored.run.secondary)
                 .collect()
         };
         let runs = [branch, against].map(runs_of);

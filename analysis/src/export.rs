@@ -97,5 +97,7 @@ fn frame(history: &History, rows: &[(&Shared<'_>, StoredResult<'_>)]) -> PolarsR
         "category" => result.failure().map(|failure| <&str>::from(failure.category())),
         "cluster" => result.failure().map(|failure| failure.cluster_id().to_string()),
         "message" => result.failure().map(|failure| failure.message.as_str()),
+        "repository" => result.run().repository.as_deref(),
+        "variant" => history.test(result.test()).test.variant(),
     })
 }

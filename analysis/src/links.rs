@@ -43,8 +43,7 @@ pub struct Commits {
 impl Commits {
     pub(crate) fn between(good: &Run, bad: &Run) -> Option<Self> {
         let (from, to) = (good.commit.clone()?, bad.commit.clone()?);
-        let url =
-            repository_url(bad).filter(|_| from != to).map(|repository| format!("{repository}/compare/{from}...{to}"));
+        let url = compare_url(bad, &from, &to).filter(|_| from != to);
         Some(Self { good: from, bad: to, compare_url: url.filter(|url| text::web_link(url).is_some()) })
     }
 
@@ -67,13 +66,28 @@ impl fmt::Display for Commits {
     }
 }
 
-/// An Actions run's page is on its repository's own host. Prow serves GitHub's repositories.
-fn repository_url(run: &Run) -> Option<String> {
-    let on_actions =
-        run.url.as_deref().filter(|_| run.origin == Origin::GitHub).and_then(|url| url.split_once("/actions/"));
-    on_actions.map(|(repository, _)| repository.to_owned()).or_else(|| {
-        let repository = run.repository.as_deref()?;
-        let (owner, _) = repository.split_once('/')?;
-        (!owner.contains('.')).then(|| format!("https://github.com/{repository}"))
+fn compare_url(run: &Run, from: &str, to: &str) -> Option<String> {
+    let page = run.url.as_deref().unwrap_or_default();
+    let repository = match (&run.repository_url, page.split_once("/actions/").or_else(|| page.split_once("/-/"))) {
+        (Some(repository), _) => repository.trim_end_matches('/').to_owned(),
+        // A run's page on Actions or GitLab is under its repository's.
+        (None, Some((repository, _))) => repository.to_owned(),
+        // Prow serves GitHub's repositories, and a bare `OWNER/NAME` most often means one too.
+        (None, None) => {
+            let name = run.repository.as_deref().filter(|_| run.origin != Origin::Files || page.is_empty())?;
+            name.split_once('/')
+                .filter(|(owner, _)| !owner.contains('.'))
+                .map(|_| format!("https://github.com/{name}"))?
+        }
+    };
+    Some(match () {
+        () if page.contains("/-/") || repository.contains("//gitlab.") => {
+            format!("{repository}/-/compare/{from}...{to}")
+        }
+        () if repository.contains("/_git/") => {
+            format!("{repository}/branchCompare?baseVersion=GC{from}&targetVersion=GC{to}")
+        }
+        () if repository.contains("//bitbucket.org/") => format!("{repository}/branches/compare/{to}%0D{from}"),
+        () => format!("{repository}/compare/{from}...{to}"),
     })
 }

@@ -9,6 +9,7 @@ on:
 
 permissions:
   actions: read
+  checks: read
   pull-requests: write
 
 concurrency:

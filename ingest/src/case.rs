@@ -14,11 +14,32 @@ pub struct Case {
     pub detail: Option<Box<CaseDetail>>,
 }
 
+/// What a report says of a suite, as far as that shows who wrote it and which tests its cases are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Suite<'a> {
+    /// The runner, or the name of the report's root, which most runners put their own in.
+    pub tool: &'a str,
+    /// The report's root has an `id`.
+    pub is_numbered: bool,
+    /// The suites around it, as in `Shop > Cart`.
+    pub outer: &'a str,
+    pub name: &'a str,
+    /// Where it ran: a machine, a browser or a target framework.
+    pub host: &'a str,
+    pub file: &'a str,
+}
+
 /// The text of a case. Readers bound it, and take out colour codes and other control bytes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CaseDetail {
     /// The short form of the failure or the skip. For a retried pass, of its first failed attempt.
     pub message: Option<String>,
+    /// The class of the error.
+    pub error_type: Option<String>,
+    /// The kind of skip, which a failed case can have too.
+    pub skip_type: Option<String>,
+    /// How many attempts the case records besides its last, all of which failed.
+    pub other_attempts: usize,
     /// The long form: the failure element's text, or a stack trace.
     pub trace: String,
     /// What the case printed, Ginkgo's timeline included.

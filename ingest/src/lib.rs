@@ -10,4 +10,4 @@ pub mod normalize;
 pub mod sources;
 mod time;
 
-pub use case::{Case, CaseDetail, TimedStep};
+pub use case::{Case, CaseDetail, Suite, TimedStep};

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -128,6 +130,24 @@ pub struct RootCause {
     pub diagnosis: Diagnosis,
 }
 
+/// What a fix needs beyond the message. It is redacted and bounded, and no judgement rests on it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Evidence {
+    /// The error's class, such as `java.net.SocketException`.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub error_type: Option<String>,
+    /// Absent where the message holds all of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
+    /// The end of what the test printed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+    /// The test's own, and its suite's random seed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Failure {
@@ -146,9 +166,14 @@ pub struct Failure {
     /// The group of near-duplicates that it joined on arrival.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Box<Evidence>>,
 }
 
 impl Failure {
+    /// The message of a job that failed and left nothing that says why.
+    pub const UNEXPLAINED: &str = "The job failed";
+
     /// Of the root cause where one was found, and otherwise of the symptom.
     pub fn diagnosis(&self) -> &Diagnosis {
         self.root_cause.as_ref().map_or(&self.symptom, |root| &root.diagnosis)

@@ -29,6 +29,7 @@ impl Window {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Filter {
     pub project: Option<String>,
+    pub repository: Option<String>,
     pub job: Option<String>,
     pub branch: Option<String>,
     pub region: Option<String>,
@@ -47,6 +48,7 @@ impl Filter {
 
     fn admits(&self, run: &Run) -> bool {
         self.project.as_ref().is_none_or(|project| *project == run.key.project)
+            && self.repository.as_ref().is_none_or(|name| run.is_of_repository(name))
             && self.job.as_ref().is_none_or(|job| *job == run.key.job)
             && (self.branch.is_none() || self.branch == run.branch)
             && self.dimensions.iter().all(|(name, value)| is(run.dimension(name), value))

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::{Detail, Dimension, Failure, Id, Outcome, Run, RunRecord, Step, Test};
+use crate::{Detail, Dimension, Failure, Id, Outcome, Repetition, Run, RunRecord, Step, Test};
 
 /// A test's place in [`History::tests`].
 pub type TestIndex = u32;
@@ -12,6 +12,14 @@ pub struct StoredTest {
     pub id: Id,
     pub project: Arc<str>,
     pub test: Test,
+    /// What it was stored as before its identity was read better. Those ids still lead to it.
+    pub former: Vec<FormerName>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FormerName {
+    pub id: Id,
+    pub name: String,
 }
 
 /// A run with its results as columns, one entry for each result.
@@ -95,6 +103,16 @@ impl<'a> StoredResult<'a> {
         details.binary_search_by_key(&self.position, |(at, _)| *at as usize).ok().map(|found| &details[found].1)
     }
 
+    /// As [`Self::outcome`], but a failure whose retry has a result of its own counts as retried.
+    pub fn final_outcome(self) -> Outcome {
+        match self.outcome() {
+            Outcome::Failed if self.detail().is_some_and(|own| own.repetition == Some(Repetition::UnjoinedRetry)) => {
+                Outcome::Retried
+            }
+            outcome => outcome,
+        }
+    }
+
     pub fn failure(self) -> Option<&'a Failure> {
         self.detail()?.failure.as_ref()
     }
@@ -125,7 +143,7 @@ pub struct History {
 impl History {
     pub fn new(tests: Arc<Vec<Arc<StoredTest>>>, mut runs: Vec<Arc<StoredRun>>) -> Self {
         fn order(run: &Run) -> impl Ord {
-            (run.started, &run.key.job, run.key.build.len(), &run.key.build, run.key.attempt)
+            (run.started, &run.key.job, run.key.build.len(), &run.key.build, run.key.attempt, run.qualifier)
         }
         runs.sort_by(|a, b| order(&a.run).cmp(&order(&b.run)));
         Self { tests, runs }
@@ -136,7 +154,9 @@ impl History {
     }
 
     pub fn find_test(&self, id: Id) -> Option<TestIndex> {
-        self.tests.iter().zip(0..).find(|(test, _)| test.id == id).map(|(_, index)| index)
+        let find = |has: &dyn Fn(&StoredTest) -> bool| self.tests.iter().zip(0..).find(|(test, _)| has(test));
+        let found = find(&|test| test.id == id).or_else(|| find(&|test| test.former.iter().any(|old| old.id == id)));
+        found.map(|(_, index)| index)
     }
 
     pub fn find_run(&self, id: Id) -> Option<&Arc<StoredRun>> {
@@ -154,10 +174,11 @@ impl FromIterator<RunRecord> for History {
     fn from_iter<I: IntoIterator<Item = RunRecord>>(records: I) -> Self {
         let (mut tests, mut indexes, mut runs) = (Vec::new(), HashMap::default(), Vec::new());
         for RunRecord { run, results, failures } in records {
-            let project = run.key.project.as_str();
+            let (project, namespace) = run.scope();
             let mut index_of = |test: &Test| {
-                *indexes.entry(test.id_in(project)).or_insert_with_key(|id| {
-                    tests.push(Arc::new(StoredTest { id: *id, project: project.into(), test: test.clone() }));
+                *indexes.entry(test.id_in(project).within(namespace)).or_insert_with_key(|id| {
+                    let (project, test, former) = (project.into(), test.clone(), Vec::new());
+                    tests.push(Arc::new(StoredTest { id: *id, project, test, former }));
                     (tests.len() - 1) as TestIndex
                 })
             };

@@ -15,6 +15,11 @@ impl Id {
         Self(parts.into_iter().fold(0, |seed, part| xxh3_64_with_seed(part.as_ref(), seed)))
     }
 
+    /// Another id for each scope, and this one for none.
+    pub fn within(self, scope: Option<&str>) -> Self {
+        scope.map_or(self, |scope| Self::of([&self.0.to_le_bytes(), scope.as_bytes()]))
+    }
+
     /// The same bits as a signed number, which both database engines can index.
     pub fn to_bits(self) -> i64 {
         self.0.cast_signed()

@@ -6,19 +6,26 @@ mod failure;
 mod filter;
 mod history;
 mod id;
+pub mod leg;
+mod part;
 mod result;
 mod run;
 mod secret;
+mod span;
+mod test;
 pub mod text;
 mod verification;
 
-pub use failure::{Category, Diagnosis, Failure, Location, Phase, Provider, RootCause};
+pub use failure::{Category, Diagnosis, Evidence, Failure, Location, Phase, Provider, RootCause};
 pub use filter::{Filter, Window};
-pub use history::{History, StoredResult, StoredRun, StoredTest, TestIndex};
+pub use history::{FormerName, History, StoredResult, StoredRun, StoredTest, TestIndex};
 pub use id::{Id, InvalidId};
-pub use result::{Detail, Outcome, Step, Test, TestResult};
-pub use run::{Dimension, Origin, Problem, PullRequest, Reports, Run, RunKey, RunOutcome, RunRecord, Trigger};
+pub use part::{Part, Receipt};
+pub use result::{Detail, Outcome, Repetition, Step, TestResult};
+pub use run::{Code, Dimension, Origin, Problem, PullRequest, Reports, Run, RunKey, RunOutcome, RunRecord, Trigger};
 pub use secret::Secret;
+pub use span::Span;
+pub use test::{Test, TestKind};
 pub use verification::{Arm, Verification, VerificationState, VerificationVerdict};
 
 /// A moment in UTC.

@@ -3,48 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Dimension, Failure, Id};
-
-/// A test, under the name that stays the same from run to run.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Test {
-    suite: String,
-    classname: String,
-    name: String,
-    fingerprint: Id,
-}
-
-impl Test {
-    pub fn new(suite: impl Into<String>, classname: impl Into<String>, name: impl Into<String>) -> Self {
-        let (suite, classname, name) = (suite.into(), classname.into(), name.into());
-        // Ginkgo and Go repeat the suite as the class name, and TestGrid has no class name: it is one test.
-        let class = if classname == suite { "" } else { &classname };
-        let fingerprint = Id::of([suite.as_str(), class, name.as_str()]);
-        Self { suite, classname, name, fingerprint }
-    }
-
-    pub fn suite(&self) -> &str {
-        &self.suite
-    }
-
-    pub fn classname(&self) -> &str {
-        &self.classname
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Equal for the same test, within a project.
-    pub fn fingerprint(&self) -> Id {
-        self.fingerprint
-    }
-
-    /// Its id in reports and links.
-    pub fn id_in(&self, project: &str) -> Id {
-        Id::of([project.as_bytes(), &self.fingerprint.to_bits().to_le_bytes()])
-    }
-}
+use crate::{Dimension, Failure, Test};
 
 /// The numbers are stored: never change one.
 #[derive(
@@ -95,6 +54,22 @@ pub struct Detail {
     pub steps: Vec<Step>,
     /// Every failed result has one. For a retried result it is the failed attempt, where the report kept it.
     pub failure: Option<Failure>,
+    /// Each time that it ran, in order. Empty where the report shows one attempt.
+    pub attempts: Vec<Outcome>,
+    pub repetition: Option<Repetition>,
+}
+
+/// Why a report names a test more than once, where the attempts alone do not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Repetition {
+    /// Several tests have this name. Each has a result, and the worst stands for the name.
+    DuplicateName,
+    /// A failure and then a pass, from a runner that writes a retry as it writes two tests of one name. The store
+    /// takes it for two tests if it has seen the name as a duplicate.
+    PresumedRetry,
+    /// A failed attempt that was stored, in format 2, beside the pass of its retry.
+    UnjoinedRetry,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Failure, Id, Step, TestResult, Time};
+use crate::{Failure, Id, Part, Step, TestResult, Time};
 
 /// Where a run came from. It leaves the bucket and the service out, so that one build seen two ways is one run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -63,14 +63,20 @@ pub enum RunOutcome {
     Unknown,
 }
 
-/// How much of a run's test reports could be read.
+/// How much of a run's results is known, and so what it means that a test is not among them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Reports {
+    /// A test that is not named did not run.
     Whole,
-    /// A report was cut off, unreadable or out of reach.
+    /// The job got through its tests, and a test that is not named passed.
+    FailuresOnly,
+    /// A report was cut off, unreadable or out of reach, and may hide a failure.
     Partial,
+    /// Its reports expired, were deleted by a re-run or were never uploaded. Its log may have named some failures.
+    Lost,
+    /// It has no tests, or did not reach them.
     #[default]
     None,
 }
@@ -97,6 +103,10 @@ pub struct Dimension {
 impl Dimension {
     /// The source of a region that only a failure's text named. Passes have no such text, so it gives no rate.
     pub const FAILURE_TEXT: &str = "failure message";
+    /// The source of a flag's value.
+    pub const COMMAND_LINE: &str = "command line";
+    /// The source of an upload's parameter.
+    pub const UPLOAD: &str = "upload";
 
     pub fn new(value: impl Into<String>, source: impl Into<String>) -> Self {
         Self { value: value.into(), source: source.into() }
@@ -104,6 +114,11 @@ impl Dimension {
 
     pub fn is_from_failure(&self) -> bool {
         self.source == Self::FAILURE_TEXT
+    }
+
+    /// Whoever sent the reports said so. Other values were found in them.
+    pub fn is_given(&self) -> bool {
+        [Self::COMMAND_LINE, Self::UPLOAD].contains(&self.source.as_str())
     }
 }
 
@@ -122,15 +137,41 @@ impl Problem {
     }
 }
 
-/// One execution of one job: a Prow build, or one attempt of one GitHub Actions job.
+/// The code that a run tested.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Code<'a> {
+    Commit(&'a str),
+    /// A pull request's commit, on the base that it was merged into for the run.
+    Pull {
+        head: &'a str,
+        base: Option<&'a str>,
+    },
+    /// The run may have checked out another commit than it names, so only its own attempts are known to be alike.
+    Build(&'a str),
+}
+
+/// One execution of one job: a Prow build, or one attempt of one GitHub Actions job with all its shards.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Run {
     pub key: RunKey,
+    /// Tells it from a run that had its key first: of another repository, or of another leg.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub qualifier: Option<Id>,
+    /// The id of the pipeline or workflow run that it was one job of, where the CI system has those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<String>,
     pub origin: Origin,
     pub trigger: Trigger,
     /// `OWNER/NAME`.
     pub repository: Option<String>,
+    /// The repository's page, where the CI system names it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository_url: Option<String>,
+    /// Its repository in lower case, unless that is the first of its project. The store sets it. Runs share tests,
+    /// branches and pull requests only within one namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     /// For a pull request, the branch that it would merge into.
     pub branch: Option<String>,
     /// The commit of `branch`; for a pull request, its base.
@@ -145,6 +186,15 @@ pub struct Run {
     /// The region of every result that has none of its own.
     pub region: Option<Dimension>,
     pub dimensions: BTreeMap<String, Dimension>,
+    /// The dimensions that make its [leg](crate::leg). The store sets them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub axes: Vec<String>,
+    /// Empty where a service gave the run in one piece.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
+    /// It only sums other jobs up, and is red because one of them did not pass.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub secondary: bool,
     /// Its page on the CI service.
     pub url: Option<String>,
     /// The comment that starts it again, such as `/test e2e`.
@@ -156,7 +206,64 @@ pub struct Run {
 
 impl Run {
     pub fn id(&self) -> Id {
-        self.key.id()
+        self.key.id().within(self.qualifier.map(|qualifier| qualifier.to_string()).as_deref())
+    }
+
+    /// Its project, and its [namespace](Self::namespace) there.
+    pub fn scope(&self) -> (&str, Option<&str>) {
+        (&self.key.project, self.namespace.as_deref())
+    }
+
+    /// In any case of letters, as on GitHub.
+    pub fn is_of_repository(&self, name: &str) -> bool {
+        self.repository.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    /// Such as `os=linux`, where its job is a matrix.
+    pub fn leg(&self) -> Option<String> {
+        let settings = self.axes.iter().filter_map(|name| Some(format!("{name}={}", self.dimension(name)?.value)));
+        settings.reduce(|all, next| format!("{all}, {next}"))
+    }
+
+    /// None where its commit is not known.
+    pub fn code(&self) -> Option<Code<'_>> {
+        match (&self.pull, self.trigger) {
+            (Some(pull), _) => Some(Code::Pull { head: pull.head.as_deref()?, base: self.commit.as_deref() }),
+            (None, Trigger::Branch | Trigger::Experiment) => self.commit.as_deref().map(Code::Commit),
+            (None, _) => Some(Code::Build(&self.key.build)),
+        }
+    }
+
+    /// Whether both ran the same code in the same way, so that a pass in one and a failure in the other is a flake.
+    pub fn is_repeat_of(&self, other: &Self) -> bool {
+        let agrees =
+            |(name, own): (&String, &Dimension)| other.dimensions.get(name).is_none_or(|its| its.value == own.value);
+        self.code().is_some()
+            && self.code() == other.code()
+            && (self.scope(), &self.key.job, self.trigger) == (other.scope(), &other.key.job, other.trigger)
+            && self.dimensions.iter().all(agrees)
+            && self.leg() == other.leg()
+    }
+
+    /// Whether an upload under this run's key is a part of it, and not of another repository, commit or leg.
+    pub fn has_as_part(&self, upload: &Self) -> bool {
+        fn agree<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
+            a.is_none() || b.is_none() || a == b
+        }
+        let is_shard = upload.parts.iter().any(|part| part.shard.is_some());
+        let is_alike = |name: &str| {
+            let both = [self, upload].map(|run| run.dimension(name));
+            let [ours, theirs] = both.map(|found| found.map(|found| &found.value));
+            let is_given = both.iter().flatten().any(|found| found.is_given());
+            if is_given { ours == theirs } else { is_shard || agree(ours, theirs) }
+        };
+        let [ours, theirs] = [self, upload].map(|run| run.repository.as_ref().map(|name| name.to_lowercase()));
+        agree(ours, theirs)
+            && agree(self.branch.as_ref(), upload.branch.as_ref())
+            && agree(self.commit.as_ref(), upload.commit.as_ref())
+            && self.pull.as_ref().map(|pull| pull.number) == upload.pull.as_ref().map(|pull| pull.number)
+            && is_alike("region")
+            && self.dimensions.keys().chain(upload.dimensions.keys()).all(|name| is_alike(name))
     }
 
     pub fn speaks_for_branch(&self) -> bool {
@@ -178,7 +285,7 @@ impl Run {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RunRecord {
     pub run: Run,
-    /// A test that ran twice is here twice.
+    /// A name is here twice only where it stands for two tests, or is in two reports.
     pub results: Vec<TestResult>,
     /// Failures of the job and not of a test: a suite's setup, a job's step, a lost runner, a job timeout.
     pub failures: Vec<Failure>,

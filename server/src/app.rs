@@ -1,7 +1,7 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use ingest::normalize::Normalizer;
+use ingest::normalize::{Normalizer, reread_test};
 use model::{DEFAULT_PROJECT, RunRecord};
 use store::{Access, Address, Inserted, Store};
 use tokio::sync::{Mutex, OnceCell};
@@ -49,19 +49,25 @@ impl App {
 
     /// The database, which must exist.
     pub(crate) async fn store(&self) -> Result<&Store> {
-        Ok(self.store.get_or_try_init(|| Store::open(&self.address, Access::Existing)).await?)
+        Ok(self.store.get_or_try_init(|| self.open(Access::Existing)).await?)
     }
 
     /// For a command that should not leave an empty database behind.
     pub(crate) async fn store_if_any(&self) -> Result<Option<&Store>> {
-        match self.store.get_or_try_init(|| Store::open(&self.address, Access::Existing)).await {
+        match self.store.get_or_try_init(|| self.open(Access::Existing)).await {
             Err(store::Error::Missing { .. }) => Ok(None),
             opened => Ok(Some(opened?)),
         }
     }
 
     pub(crate) async fn store_or_create(&self) -> Result<&Store> {
-        Ok(self.store.get_or_try_init(|| Store::open(&self.address, Access::Create)).await?)
+        Ok(self.store.get_or_try_init(|| self.open(Access::Create)).await?)
+    }
+
+    async fn open(&self, access: Access) -> Result<Store, store::Error> {
+        let store = Store::open(&self.address, access).await?;
+        store.finish_upgrade(reread_test).await?;
+        Ok(store)
     }
 
     pub(crate) fn normalizer(&self) -> Arc<Normalizer> {

@@ -7,6 +7,9 @@ use model::{Filter, Time};
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Filters")]
 pub(crate) struct FilterArgs {
+    /// Only this repository
+    #[arg(long, value_name = "OWNER/NAME")]
+    repository: Option<String>,
     /// Only this job
     #[arg(long)]
     job: Option<String>,
@@ -32,10 +35,10 @@ pub(crate) struct FilterArgs {
 
 impl FilterArgs {
     pub(crate) fn into_filter(self, project: Option<&str>) -> Filter {
-        let Self { job, branch, region, dimensions, days, since, until } = self;
+        let Self { repository, job, branch, region, dimensions, days, since, until } = self;
         let region = region.as_deref().map(stored_region);
         let dimensions = dimensions.into_iter().collect();
-        Filter { project: project.map(Into::into), job, branch, region, dimensions, days, since, until }
+        Filter { project: project.map(Into::into), repository, job, branch, region, dimensions, days, since, until }
     }
 }
 

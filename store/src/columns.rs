@@ -9,7 +9,7 @@ use std::{
 };
 
 use foldhash::HashMap;
-use model::{Detail, Dimension, Outcome, Step};
+use model::{Detail, Dimension, Outcome, Repetition, Step};
 use serde::{Deserialize, Serialize};
 
 const VERSION: u8 = 1;
@@ -96,18 +96,28 @@ pub(crate) fn unpack_durations(column: &[u8], size: usize) -> io::Result<Vec<f32
     unpack_numbers(column, size, |stored| if stored == 0 { f32::NAN } else { (stored - 1) as f32 / 1000.0 })
 }
 
-/// A result's own region and its steps. Its failure has a row of its own.
+/// All of a [`Detail`] but its failure, which has a row of its own.
 #[derive(Serialize, Deserialize)]
 struct StoredDetail<R, S> {
     at: u32,
     region: Option<R>,
     steps: S,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    attempts: Vec<Outcome>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    repetition: Option<Repetition>,
 }
 
 pub(crate) fn pack_details<'a>(details: impl Iterator<Item = (u32, &'a Detail)>) -> io::Result<Vec<u8>> {
     let stored: Vec<_> = details
-        .filter(|(_, detail)| detail.region.is_some() || !detail.steps.is_empty())
-        .map(|(at, detail)| StoredDetail { at, region: detail.region.as_ref(), steps: &detail.steps })
+        .map(|(at, Detail { region, steps, attempts, repetition, failure: _ })| StoredDetail {
+            at,
+            region: region.as_ref(),
+            steps,
+            attempts: attempts.clone(),
+            repetition: *repetition,
+        })
+        .filter(|own| own.region.is_some() || own.steps.len() + own.attempts.len() > 0 || own.repetition.is_some())
         .collect();
     if stored.is_empty() { Ok(Vec::new()) } else { pack(&serde_json::to_vec(&stored)?) }
 }
@@ -122,7 +132,10 @@ pub(crate) fn unpack_details(column: &[u8], size: usize) -> io::Result<HashMap<u
     if stored.iter().any(|detail| detail.at as usize >= size) {
         return Err(damaged("a step belongs to no result"));
     }
-    Ok(stored.into_iter().map(|d| (d.at, Detail { region: d.region, steps: d.steps, failure: None })).collect())
+    let detail = |StoredDetail { at, region, steps, attempts, repetition }| {
+        (at, Detail { region, steps, failure: None, attempts, repetition })
+    };
+    Ok(stored.into_iter().map(detail).collect())
 }
 
 /// Reads any bytes as every kind of column, for the fuzzer.

@@ -105,6 +105,6 @@ impl Store {
     }
 }
 
-fn parse_runs(records: Vec<String>) -> Result<Vec<Run>> {
+pub(crate) fn parse_runs(records: Vec<String>) -> Result<Vec<Run>> {
     records.iter().map(|record| Ok(serde_json::from_str(record)?)).collect()
 }

@@ -1,21 +1,28 @@
 use std::{io, ops::AddAssign};
 
 use foldhash::HashMap;
-use model::{Failure, Id, Run, RunRecord};
+use model::{Failure, Id, Origin, Problem, Run, RunRecord};
 use sqlx::AnyConnection;
 
 use crate::{
-    Error, Reading, Result, Store, columns, compute,
+    Error, Reading, Result, Store, columns, compute, find, load,
+    place::{self, Namespaces},
     sql::{self, ROWS_PER_STATEMENT},
+    test_numbers::settle_repetitions,
 };
+
+/// Each new part rewrites its run, so a run id that never changes must not go on collecting them.
+const MAX_PARTS: usize = 1000;
 
 /// What an insert did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inserted {
-    /// Runs that were new, or that replaced a poorer reading of themselves.
+    /// Runs that were new, that gained a part, or that replaced a poorer reading of themselves.
     pub runs_added: usize,
     pub runs_known: usize,
     pub results_added: usize,
+    /// The uploads that were left out, and why.
+    pub refused: Vec<Problem>,
 }
 
 impl AddAssign for Inserted {
@@ -23,6 +30,7 @@ impl AddAssign for Inserted {
         self.runs_added += other.runs_added;
         self.runs_known += other.runs_known;
         self.results_added += other.results_added;
+        self.refused.extend(other.refused);
     }
 }
 
@@ -33,12 +41,16 @@ struct Packed {
     size: usize,
     /// Tests, outcomes, details and durations.
     columns: [Vec<u8>; 4],
+    receipts: Option<String>,
     failures: Vec<(i64, String)>,
 }
 
+/// The runs to write, by id, each with its place in the order of arrival.
+type Batch = HashMap<Id, (usize, RunRecord)>;
+
 impl Store {
     /// Stores the runs in one transaction: all of them, or none. A run that is known is left alone, unless this is
-    /// a better [`Reading`] of it.
+    /// a better [`Reading`] of it, or an upload of another of its parts.
     pub async fn insert(&self, records: Vec<RunRecord>) -> Result<Inserted> {
         let mut inserted = Inserted::default();
         if records.is_empty() {
@@ -51,32 +63,52 @@ impl Store {
         test_numbers.forget_if_outdated(revision.epoch);
 
         let ids: Vec<Id> = records.iter().map(|record| record.run.id()).collect();
-        let mut stored = crate::find::readings(&mut tx, &ids).await?;
-        let mut wanted: HashMap<Id, (usize, RunRecord)> = HashMap::default();
-        for (order, (id, record)) in ids.into_iter().zip(records).enumerate() {
+        let mut stored = find::readings(&mut tx, &ids).await?;
+        let mut batch = Batch::default();
+        let has_unsettled_tests = sqlx::query("SELECT 1 FROM tests WHERE unsettled_id IS NOT NULL LIMIT 1");
+        let has_unsettled_tests = has_unsettled_tests.fetch_optional(&mut *tx).await?.is_some();
+        for (order, mut record) in records.into_iter().enumerate() {
+            if has_unsettled_tests {
+                test_numbers.settle_identities(&mut tx, &record).await?;
+            }
+            let is_upload = record.run.origin == Origin::Files && !record.run.parts.is_empty();
+            if is_upload {
+                place::find_run_of(&mut tx, &mut record.run, batch.values().map(|(_, record)| &record.run)).await?;
+                for (id, reading) in find::readings(&mut tx, &[record.run.id()]).await? {
+                    stored.entry(id).or_insert(reading);
+                }
+            }
+            let id = record.run.id();
             let (old, new) = (stored.get(&id).copied(), Reading::of(&record.run));
-            if old.is_some_and(|old| old >= new) {
-                inserted.runs_known += 1;
-            } else {
+            if old.is_none_or(|old| old < new) {
                 inserted.runs_added += 1;
                 inserted.results_added += record.results.len();
+            } else if is_upload {
+                inserted += self.add_part(&mut tx, &mut batch, order, record).await?;
+                continue;
+            } else {
+                inserted.runs_known += 1;
             }
             if old.is_none_or(|old| old.gives_way_to(new)) {
                 stored.insert(id, new);
-                wanted.insert(id, (order, record));
+                batch.insert(id, (order, record));
             }
         }
-        if wanted.is_empty() {
+        if batch.is_empty() {
             *remembered = test_numbers;
             return Ok(inserted);
         }
 
-        let mut wanted: Vec<_> = wanted.into_values().collect();
-        wanted.sort_by_key(|(order, _)| *order);
-        let mut numbered = Vec::new();
-        for (_, record) in wanted {
-            numbered.push((test_numbers.of(self.engine, &mut tx, &record).await?, record));
+        let mut batch: Vec<_> = batch.into_values().collect();
+        batch.sort_by_key(|(order, _)| *order);
+        let (mut numbered, mut namespaces) = (Vec::new(), Namespaces::default());
+        for (_, mut record) in batch {
+            record.run.namespace = namespaces.of(&mut tx, &record.run).await?;
+            let mut numbers = test_numbers.of(self.engine, &mut tx, &record).await?;
+            settle_repetitions(&mut tx, &mut record, &mut numbers).await?;
+            numbered.push((numbers, record));
         }
+        place::set_axes(&mut tx, numbered.iter_mut().map(|(_, record)| &mut record.run), revision.number).await?;
         let packed = compute(|| {
             numbered.into_iter().map(|(numbers, record)| pack(record, &numbers)).collect::<Result<Vec<_>>>()
         });
@@ -88,13 +120,44 @@ impl Store {
         Ok(inserted)
     }
 
+    /// Joins an upload to the run whose id it has.
+    async fn add_part(
+        &self,
+        db: &mut AnyConnection,
+        batch: &mut Batch,
+        order: usize,
+        upload: RunRecord,
+    ) -> Result<Inserted> {
+        let id = upload.run.id();
+        let mut whole = match batch.get(&id) {
+            Some((_, record)) => record.clone(),
+            None => load::record(self.engine, db, id).await?,
+        };
+        let (origin, place) = (whole.run.origin, format!("{} {}", upload.run.key.job, upload.run.key.build));
+        let refusal = |what: String| Inserted { refused: vec![Problem::new(place, what)], ..Inserted::default() };
+        if origin != Origin::Files {
+            let what = format!("this run is stored as the source `{origin}` gave it, so the upload is left out");
+            return Ok(Inserted { runs_known: 1, ..refusal(what) });
+        }
+        Ok(match whole.join(upload) {
+            None => Inserted { runs_known: 1, ..Inserted::default() },
+            Some(_) if whole.run.parts.len() > MAX_PARTS => {
+                refusal(format!("a run may have at most {MAX_PARTS} parts: give each run a --run-id of its own"))
+            }
+            Some(results_added) => {
+                batch.insert(id, (order, whole));
+                Inserted { runs_added: 1, results_added, ..Inserted::default() }
+            }
+        })
+    }
+
     async fn write(&self, db: &mut AnyConnection, packed: Packed, revision: i64) -> Result<()> {
-        let Packed { run, record, size, columns, failures } = packed;
+        let Packed { run, record, size, columns, receipts, failures } = packed;
         let id = run.id().to_bits();
         sqlx::query("DELETE FROM runs WHERE id = $1").bind(id).execute(&mut *db).await?;
         sqlx::query(
-            "INSERT INTO runs (id, project, job, build, attempt, started_ms, branch, pull, authority, revision, record)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+            "INSERT INTO runs (id, project, job, build, attempt, started_ms, branch, pull, authority, revision, record, namespace)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
         )
         .bind(id)
         .bind(sql::text(&run.key.project))
@@ -107,12 +170,13 @@ impl Store {
         .bind(Reading::of(&run) as i64)
         .bind(revision)
         .bind(record)
+        .bind(run.namespace)
         .execute(&mut *db)
         .await?;
 
-        let add =
-            "INSERT INTO results (run_id, size, tests, outcomes, details, durations) VALUES ($1, $2, $3, $4, $5, $6)";
-        let query = sqlx::query(add).bind(id).bind(size as i64);
+        let add = "INSERT INTO results (run_id, size, receipts, tests, outcomes, details, durations)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7)";
+        let query = sqlx::query(add).bind(id).bind(size as i64).bind(receipts);
         columns.into_iter().fold(query, |query, column| query.bind(column)).execute(&mut *db).await?;
 
         for chunk in failures.chunks(ROWS_PER_STATEMENT) {
@@ -127,7 +191,9 @@ impl Store {
 }
 
 /// Results are ordered by test number, so that runs of one suite store the same list however they were shuffled.
-fn pack(record: RunRecord, numbers: &[u32]) -> Result<Packed> {
+fn pack(mut record: RunRecord, numbers: &[u32]) -> Result<Packed> {
+    let mut receipts: Vec<_> = record.run.parts.iter_mut().map(|part| std::mem::take(&mut part.receipts)).collect();
+    receipts.iter_mut().flatten().filter(|receipt| receipt.cut.is_none()).for_each(|whole| whole.results.clear());
     let mut ordered: Vec<_> = numbers.iter().copied().zip(&record.results).collect();
     ordered.sort_by_key(|(number, _)| *number);
     let results = || ordered.iter().map(|(_, result)| *result);
@@ -147,6 +213,7 @@ fn pack(record: RunRecord, numbers: &[u32]) -> Result<Packed> {
         record: serde_json::to_string(&record.run)?,
         size: ordered.len(),
         columns: columns().map_err(Error::Compress)?,
+        receipts: (!receipts.is_empty()).then(|| serde_json::to_string(&receipts)).transpose()?,
         failures: of_job.chain(of_tests).map(as_row).collect::<Result<_>>()?,
         run: record.run,
     })

@@ -9,13 +9,15 @@ mod error;
 mod find;
 mod insert;
 mod load;
+mod place;
 mod selection;
 pub mod sources;
 mod sql;
 mod tasks;
 mod test_numbers;
+mod upgrade;
 
-use sqlx::{Any, AnyPool, Transaction};
+use sqlx::{Any, AnyConnection, AnyPool, Transaction};
 use tokio::sync::Mutex;
 
 #[cfg(fuzzing)]
@@ -86,6 +88,12 @@ impl Store {
 struct Revision {
     number: i64,
     epoch: i64,
+}
+
+/// Tells every process that the tests which it remembers may have changed.
+async fn raise_epoch(db: &mut AnyConnection) -> Result<()> {
+    sqlx::query("UPDATE revision SET epoch = epoch + 1").execute(db).await?;
+    Ok(())
 }
 
 /// Runs compression and parsing off the async workers.

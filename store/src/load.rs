@@ -1,7 +1,9 @@
 use std::{io, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
-use model::{Failure, History, Id, StoredRun, StoredTest, Test, TestIndex};
+use model::{
+    Failure, FormerName, History, Id, RunRecord, StoredRun, StoredTest, Test, TestIndex, TestKind, TestResult,
+};
 use serde::Deserialize;
 use sqlx::AnyConnection;
 
@@ -27,17 +29,26 @@ pub struct HistoryLoader {
     skip_durations: bool,
     epoch: i64,
     tests: Arc<Vec<Arc<StoredTest>>>,
-    index_by_number: HashMap<u32, TestIndex>,
     index_by_id: HashMap<Id, TestIndex>,
-    /// By their stored column, so that the runs of one suite share one list.
-    test_lists: HashMap<Vec<u8>, Arc<[TestIndex]>>,
+    namespaces: HashMap<Option<String>, Namespace>,
+    /// By the id that they lead to. None until they are read.
+    former_names: Option<HashMap<Id, Vec<FormerName>>>,
     /// With the revision that each was stored at.
     runs: HashMap<i64, (i64, Arc<StoredRun>)>,
+}
+
+/// Repositories share the rows of `tests`, which only hold names, and each has its own tests.
+#[derive(Debug, Default)]
+struct Namespace {
+    index_by_number: HashMap<u32, TestIndex>,
+    /// By their stored column, so that the runs of one suite share one list.
+    test_lists: HashMap<Vec<u8>, Arc<[TestIndex]>>,
 }
 
 #[derive(sqlx::FromRow)]
 struct Row {
     id: i64,
+    namespace: Option<String>,
     revision: i64,
     record: String,
     size: i64,
@@ -79,7 +90,12 @@ impl HistoryLoader {
         let selected = select(&mut tx, selection).await?;
         let current: HashSet<(i64, i64)> = selected.iter().copied().collect();
         self.runs.retain(|id, (revision, _)| current.contains(&(*id, *revision)));
-        self.test_lists.retain(|_, list| Arc::strong_count(list) > 1);
+        for namespace in self.namespaces.values_mut() {
+            namespace.test_lists.retain(|_, list| Arc::strong_count(list) > 1);
+        }
+        if self.former_names.is_none() {
+            self.former_names = Some(self.read_former_names(&mut tx).await?);
+        }
         let missing: Vec<i64> = selected.iter().map(|(id, _)| *id).filter(|id| !self.runs.contains_key(id)).collect();
         // Each batch is unpacked while the next is fetched.
         let mut unpacking = Vec::new();
@@ -105,7 +121,7 @@ impl HistoryLoader {
         macro_rules! selecting {
             ($more:literal) => {
                 concat!(
-                    "SELECT id, revision, record, size, tests, outcomes, details", $more, ",
+                    "SELECT id, namespace, revision, record, size, tests, outcomes, details", $more, ",
                      (SELECT '[' || coalesce(string_agg('[' || place || ',' || failures.record || ']', ','), '') || ']'
                       FROM failures WHERE failures.run_id = id) AS failures
                      FROM runs JOIN results ON results.run_id = id WHERE id IN ({list})"
@@ -123,34 +139,61 @@ impl HistoryLoader {
     }
 
     async fn test_list(&mut self, engine: Engine, db: &mut AnyConnection, row: &Row) -> Result<Arc<[TestIndex]>> {
-        if let Some(list) = self.test_lists.get(&row.tests).filter(|list| list.len() == row.size()) {
+        let known = self.namespaces.entry(row.namespace.clone()).or_default();
+        if let Some(list) = known.test_lists.get(&row.tests).filter(|list| list.len() == row.size()) {
             return Ok(list.clone());
         }
         let numbers = columns::unpack_tests(&row.tests, row.size()).map_err(|error| row.damaged(error))?;
-        let unknown: Vec<i64> =
-            numbers.iter().filter(|number| !self.index_by_number.contains_key(number)).map(|n| i64::from(*n)).collect();
+        let unknown: Vec<i64> = numbers
+            .iter()
+            .filter(|number| !known.index_by_number.contains_key(number))
+            .map(|n| i64::from(*n))
+            .collect();
+        let mut found = Vec::new();
         for chunk in unknown.chunks(10 * ROWS_PER_STATEMENT) {
             let statement = match engine {
-                Engine::Sqlite => "SELECT json_group_array(json_array(number, project, suite, classname, name)) FROM tests WHERE number IN ({list})",
+                Engine::Sqlite => {
+                    "SELECT json_group_array(json_array(number, project, suite, classname, name, variant, kind))
+                     FROM tests WHERE number IN ({list})"
+                }
                 Engine::Postgres => {
-                    "SELECT coalesce(json_agg(json_build_array(number, project, suite, classname, name) ORDER BY number), '[]')::text
+                    "SELECT coalesce(json_agg(json_build_array(number, project, suite, classname, name, variant, kind) ORDER BY number), '[]')::text
                      FROM tests WHERE number IN ({list})"
                 }
             };
             let query = sqlx::query_scalar(sql::listing(statement, chunk.iter().copied())).persistent(false);
             let json: String = query.fetch_one(&mut *db).await?;
-            for (number, project, suite, classname, name) in
-                serde_json::from_str::<Vec<(u32, String, String, String, _)>>(&json)?
+            for (number, project, suite, classname, name, variant, kind) in
+                serde_json::from_str::<Vec<(u32, String, _, _, _, _, u8)>>(&json)?
             {
-                let test = Test::new(suite, classname, self.present_name(name));
-                self.add_test(number, project, test);
+                let test = self.test([suite, classname, name, variant]);
+                let test = test.with_kind(TestKind::from_repr(kind).unwrap_or_default());
+                found.push((number, self.add_test(project, row.namespace.as_deref(), test)));
             }
         }
+        let known = self.namespaces.entry(row.namespace.clone()).or_default();
+        known.index_by_number.extend(found);
         let list: Option<Arc<[TestIndex]>> =
-            numbers.iter().map(|number| self.index_by_number.get(number).copied()).collect();
+            numbers.iter().map(|number| known.index_by_number.get(number).copied()).collect();
         let list = list.ok_or_else(|| row.damaged("it names a test that is not stored"))?;
-        self.test_lists.insert(row.tests.clone(), list.clone());
+        known.test_lists.insert(row.tests.clone(), list.clone());
         Ok(list)
+    }
+
+    async fn read_former_names(&self, db: &mut AnyConnection) -> Result<HashMap<Id, Vec<FormerName>>> {
+        let sql = "SELECT id, former_name, project, suite, classname, name, variant FROM tests
+                   WHERE former_name IS NOT NULL ORDER BY number";
+        let rows: Vec<(i64, String, String, _, _, _, _)> = sqlx::query_as(sql).fetch_all(db).await?;
+        let mut names: HashMap<_, Vec<_>> = HashMap::default();
+        for (id, former_name, project, suite, classname, name, variant) in rows {
+            let present = self.test([suite, classname, name, variant]).id_in(&project);
+            names.entry(present).or_default().push(FormerName { id: Id::from_bits(id), name: former_name });
+        }
+        Ok(names)
+    }
+
+    fn test(&self, [suite, classname, name, variant]: [String; 4]) -> Test {
+        Test::new(suite, classname, self.present_name(name)).with_variant(variant)
     }
 
     /// Follows a chain of renames. The bound ends a cycle.
@@ -162,14 +205,38 @@ impl HistoryLoader {
         name
     }
 
-    fn add_test(&mut self, number: u32, project: String, test: Test) {
-        let tests = Arc::make_mut(&mut self.tests);
-        let index = *self.index_by_id.entry(test.id_in(&project)).or_insert_with_key(|id| {
-            tests.push(Arc::new(StoredTest { id: *id, project: project.into(), test }));
+    fn add_test(&mut self, project: String, namespace: Option<&str>, test: Test) -> TestIndex {
+        let (tests, plain_id) = (Arc::make_mut(&mut self.tests), test.id_in(&project));
+        *self.index_by_id.entry(plain_id.within(namespace)).or_insert_with_key(|id| {
+            let mut former = self.former_names.as_ref().and_then(|all| all.get(&plain_id)).cloned().unwrap_or_default();
+            // Format 2 gave it this id in every repository.
+            former.extend(namespace.map(|_| FormerName { id: plain_id, name: test.name().into() }));
+            tests.push(Arc::new(StoredTest { id: *id, project: project.into(), test, former }));
             (tests.len() - 1) as TestIndex
-        });
-        self.index_by_number.insert(number, index);
+        })
     }
+}
+
+/// A stored run as ingestion handed it over, to be added to.
+pub(crate) async fn record(engine: Engine, db: &mut AnyConnection, id: Id) -> Result<RunRecord> {
+    let mut loader = HistoryLoader::default();
+    let fetched = loader.fetch(engine, db, &[id.to_bits()]).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+    let (_, (_, stored)) = unpack(fetched)?;
+    let tests: Vec<_> = loader.tests.iter().map(|stored| Arc::new(stored.test.clone())).collect();
+    let results = stored.results().map(|result| TestResult {
+        test: tests[result.test() as usize].clone(),
+        outcome: result.outcome(),
+        duration_s: result.duration_s(),
+        detail: result.detail().cloned().map(Box::new),
+    });
+    let mut record =
+        RunRecord { run: stored.run.clone(), results: results.collect(), failures: stored.failures.clone() };
+    let query = sqlx::query_scalar("SELECT coalesce(receipts, '[]') FROM results WHERE run_id = $1").bind(id.to_bits());
+    let receipts: String = query.fetch_one(db).await?;
+    for (part, receipts) in record.run.parts.iter_mut().zip(serde_json::from_str::<Vec<_>>(&receipts)?) {
+        part.receipts = receipts;
+    }
+    Ok(record)
 }
 
 /// The id and revision of each selected run, oldest first. They come as one value, as in [`HistoryLoader::fetch`].

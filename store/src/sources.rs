@@ -34,6 +34,8 @@ pub struct Health {
     pub runs_added: usize,
     /// Runs that were stored without all of their reports.
     pub partial_runs: usize,
+    /// The newest runs of their jobs, that were listed and could not be read.
+    pub unread_runs: usize,
     /// Artifacts and other files that were skipped, or read only in part.
     pub problem_count: usize,
     /// The first of those.

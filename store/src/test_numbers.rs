@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use model::{Id, RunRecord, Test};
+use foldhash::{HashMap, HashSet};
+use model::{Id, Outcome, Repetition, RunOutcome, RunRecord, Test, TestResult};
 use sqlx::AnyConnection;
 
 use crate::{
-    Result,
+    Result, raise_epoch,
     sql::{self, Engine, ROWS_PER_STATEMENT},
 };
 
@@ -35,7 +35,7 @@ impl TestNumbers {
         let tests = || record.results.iter().map(|result| &result.test);
         let mut numbers: Vec<u32> = tests().map_while(|test| known.get(&test.fingerprint()).copied()).collect();
         if numbers.len() < record.results.len() {
-            let mut seen = foldhash::HashSet::default();
+            let mut seen = HashSet::default();
             let unknown: Vec<_> =
                 tests().filter(|t| !known.contains_key(&t.fingerprint()) && seen.insert(t.fingerprint())).collect();
             for chunk in unknown.chunks(ROWS_PER_STATEMENT) {
@@ -48,6 +48,52 @@ impl TestNumbers {
         }
         Ok(numbers)
     }
+
+    /// Gives the tests of the earlier format the identity that this run shows them to have, so that their history
+    /// goes on. One that stood for several of this run's tests cannot be divided, and stays as it is.
+    pub(crate) async fn settle_identities(&self, db: &mut AnyConnection, record: &RunRecord) -> Result<()> {
+        let project = &record.run.key.project;
+        let mut heirs: HashMap<i64, Option<&Test>> = HashMap::default();
+        let known = self.by_project.get(project);
+        let tests = || record.results.iter().map(|result| &*result.test);
+        if tests().all(|test| known.is_some_and(|known| known.contains_key(&test.fingerprint()))) {
+            return Ok(());
+        }
+        for test in tests() {
+            let former = test.former_id_in(project).unwrap_or_else(|| test.id_in(project));
+            let heir = heirs.entry(former.to_bits()).or_insert(Some(test));
+            *heir = heir.filter(|heir| heir.fingerprint() == test.fingerprint());
+        }
+        let mut has_changed = false;
+        for ids in Vec::from_iter(heirs.keys().copied()).chunks(ROWS_PER_STATEMENT) {
+            let listing = |statement| sql::listing(statement, ids.iter().copied());
+            let find = listing("SELECT DISTINCT unsettled_id FROM tests WHERE unsettled_id IN ({list})");
+            let unsettled: Vec<i64> = sqlx::query_scalar(find).persistent(false).fetch_all(&mut *db).await?;
+            for id in &unsettled {
+                let Some(heir) = heirs[id].filter(|heir| heir.former_id_in(project).is_some()) else { continue };
+                rewrite(db, *id, heir).await?;
+                has_changed = true;
+            }
+            if !unsettled.is_empty() {
+                let settle = listing("UPDATE tests SET unsettled_id = NULL WHERE unsettled_id IN ({list})");
+                sqlx::query(settle).persistent(false).execute(&mut *db).await?;
+            }
+        }
+        if has_changed { raise_epoch(db).await } else { Ok(()) }
+    }
+}
+
+/// Gives the rows with this `unsettled_id` another identity. Their ids stay, and lead to it.
+pub(crate) async fn rewrite(db: &mut AnyConnection, unsettled_id: i64, test: &Test) -> Result<()> {
+    let sql = "UPDATE tests SET former_name = coalesce(former_name, name), suite = $1, classname = $2, name = $3,
+               variant = $4, kind = $5 WHERE unsettled_id = $6";
+    let query = path(test).into_iter().fold(sqlx::query(sql), |query, text| query.bind(text));
+    query.bind(test.kind() as i64).bind(unsettled_id).execute(db).await?;
+    Ok(())
+}
+
+fn path(test: &Test) -> [String; 4] {
+    [test.suite(), test.classname(), test.name(), test.variant().unwrap_or_default()].map(sql::text)
 }
 
 /// Looks first: an insert that conflicts would use up a number on PostgreSQL.
@@ -63,16 +109,67 @@ async fn find_or_add(
         sqlx::query_as(find).persistent(false).fetch_all(&mut *db).await?.into_iter().collect();
     let new: Vec<_> = tests.iter().filter(|test| !numbers.contains_key(&id_of(test))).collect();
     if !new.is_empty() {
-        let add = "INSERT INTO tests (id, project, suite, classname, name) VALUES {values} RETURNING id, number";
-        let mut query = sqlx::query_as::<_, (i64, i64)>(engine.values(add, new.len(), 5));
+        let add = "INSERT INTO tests (id, kind, project, suite, classname, name, variant) VALUES {values} RETURNING id, number";
+        let mut query = sqlx::query_as::<_, (i64, i64)>(engine.values(add, new.len(), 7));
         for test in new {
-            query = query.bind(id_of(test));
-            for text in [project, test.suite(), test.classname(), test.name()] {
-                query = query.bind(sql::text(text));
-            }
+            query = query.bind(id_of(test)).bind(test.kind() as i64).bind(sql::text(project));
+            query = path(test).into_iter().fold(query, |query, text| query.bind(text));
         }
         numbers.extend(query.fetch_all(&mut *db).await?);
     }
     let number_of = |test: &Test| u32::try_from(*numbers.get(&id_of(test))?).ok();
     Ok(tests.iter().filter_map(|test| Some((test.fingerprint(), number_of(test)?))).collect())
+}
+
+/// Remembers the names that this run has for several tests, and takes a presumed retry of any such name for the two
+/// tests that it was. `numbers` are those of the results, and stay so.
+pub(crate) async fn settle_repetitions(
+    db: &mut AnyConnection,
+    record: &mut RunRecord,
+    numbers: &mut Vec<u32>,
+) -> Result<()> {
+    let (mut duplicates, mut presumed) = (Vec::new(), Vec::new());
+    for (at, detail) in record.results.iter_mut().enumerate().filter_map(|(at, r)| Some((at, r.detail.as_mut()?))) {
+        match detail.repetition.take_if(|repetition| *repetition != Repetition::UnjoinedRetry) {
+            Some(Repetition::DuplicateName) => duplicates.push(i64::from(numbers[at])),
+            Some(_) => presumed.push(at),
+            None => {}
+        }
+    }
+    mark_duplicates(db, &duplicates).await?;
+    for places in presumed.chunks(ROWS_PER_STATEMENT) {
+        let find = "SELECT number FROM tests WHERE is_duplicate = 1 AND number IN ({list})";
+        let find = sqlx::query_scalar(sql::listing(find, places.iter().map(|at| i64::from(numbers[*at]))));
+        let known: Vec<i64> = find.persistent(false).fetch_all(&mut *db).await?;
+        for &at in places {
+            if known.contains(&i64::from(numbers[at])) {
+                split(record, at);
+                numbers.push(numbers[at]);
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(crate) async fn mark_duplicates(db: &mut AnyConnection, numbers: &[i64]) -> Result<()> {
+    for numbers in numbers.chunks(ROWS_PER_STATEMENT) {
+        let mark = "UPDATE tests SET is_duplicate = 1 WHERE is_duplicate = 0 AND number IN ({list})";
+        sqlx::query(sql::listing(mark, numbers.iter().copied())).persistent(false).execute(&mut *db).await?;
+    }
+    Ok(())
+}
+
+/// No retry is presumed in a run that the CI system called green, so one that has passed did so by its results.
+fn split(record: &mut RunRecord, at: usize) {
+    let failed = &mut record.results[at];
+    failed.outcome = Outcome::Failed;
+    failed.detail.iter_mut().for_each(|detail| detail.attempts.clear());
+    let passed = TestResult { test: failed.test.clone(), outcome: Outcome::Passed, duration_s: None, detail: None };
+    record.results.push(passed);
+    let run = &mut record.run;
+    for outcome in run.parts.last_mut().map(|part| &mut part.outcome).into_iter().chain([&mut run.outcome]) {
+        if *outcome == RunOutcome::Passed {
+            *outcome = RunOutcome::Failed;
+        }
+    }
 }

@@ -27,6 +27,7 @@ fn record(build: i64, tests: &[(&str, Outcome)]) -> RunRecord {
                 region: Some(Dimension::new("eastus", "resource")),
                 steps: vec![Step { text: "wait".into(), duration_s: Some(60.0), limit_s: Some(60.0), failed: true }],
                 failure: Some(Failure { message: format!("{name}: '); DROP TABLE runs; --\0"), ..Failure::default() }),
+                ..Detail::default()
             })
         }),
     };
@@ -50,7 +51,7 @@ async fn a_run_comes_back_whole_and_is_stored_once() {
     for database in Database::both() {
         let store = open(&database).await;
         let inserted = store.insert(vec![record(1, MIXED), record(1, MIXED), record(2, &[])]).await.unwrap();
-        assert_eq!(inserted, Inserted { runs_added: 2, runs_known: 1, results_added: 4 });
+        assert_eq!(inserted, Inserted { runs_added: 2, runs_known: 1, results_added: 4, refused: Vec::new() });
         let revision = store.revision().await.unwrap();
         let again = open(&database).await.insert(vec![record(1, MIXED)]).await.unwrap();
         assert_eq!(again, Inserted { runs_known: 1, ..Inserted::default() });

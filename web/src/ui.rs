@@ -10,7 +10,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::{assets, link::Link, words::Moment};
 
 /// They follow the reader from page to page.
-const FILTERS: [&str; 8] = ["project", "job", "branch", "region", "dim", "days", "since", "until"];
+const FILTERS: [&str; 9] = ["project", "repository", "job", "branch", "region", "dim", "days", "since", "until"];
 /// The parameters of single pages.
 const OWN: [&str; 13] =
     ["q", "status", "suite", "sort", "by", "category", "outcome", "test", "cluster", "pr", "against", "at", "all"];
@@ -147,9 +147,10 @@ impl Ui {
     }
 
     pub(crate) fn choices(&self) -> Vec<Choice> {
-        let Facets { projects, branches, jobs, regions, dimensions } = &*self.facets;
+        let Facets { projects, repositories, branches, jobs, regions, dimensions } = &*self.facets;
         let mut choices = vec![
             self.choice("project", "Project", "", projects),
+            self.choice("repository", "Repository", "", repositories),
             self.choice("branch", "Branch", "", branches),
             self.choice("job", "Job", "", jobs),
             self.choice("region", "Region", "", regions),

@@ -54,7 +54,8 @@ fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segme
     let commits = last_good.and_then(|good| Commits::between(good, first));
     let newest = failures.last().and_then(|observation| analysis.failure(observation));
 
-    let what = if track.test().is_some() { "it" } else { "its setup" };
+    let is_setup = track.test().is_none() && newest.is_none_or(|failure| failure.phase == model::Phase::Setup);
+    let what = if is_setup { "its setup" } else { "it" };
     let since = match (&commits, last_good) {
         (Some(commits), _) => format!("It broke on {}, {}.", first.started.date_naive(), commits.blame()),
         (None, Some(good)) => {

@@ -89,11 +89,16 @@ impl<'a> Draft<'a> {
 
 impl Analysis {
     /// A test's name, or a job's.
-    pub(super) fn name_of(&self, track: &Track) -> &str {
+    fn name_of(&self, track: &Track) -> &str {
         match track.test() {
             Some(test) => self.history.test(test).test.name(),
             None => track.series.first().map_or("", |series| &self.lane(series).job),
         }
+    }
+
+    /// What a sentence calls it.
+    fn title_of(&self, track: &Track) -> String {
+        track.test().map_or_else(|| self.name_of(track).into(), |test| self.history.test(test).test.title())
     }
 
     pub(super) fn question<'a>(
@@ -106,7 +111,7 @@ impl Analysis {
         let failures: Vec<&Observation> = failures.into_iter().collect();
         OpenQuestion {
             failed_runs: failures.iter().map(|observation| self.run(observation).id()).collect(),
-            project: self.project(track).into(),
+            project: self.scope(track).0.into(),
             test_id: track.test().map(|test| self.history.test(test).id),
             subject: self.name_of(track).into(),
             summary,
@@ -118,9 +123,9 @@ impl Analysis {
 
 pub(super) fn merge(analysis: &Analysis, drafts: Vec<Draft<'_>>) -> Vec<Advice> {
     let groups = group_by(drafts, |d| {
-        let (project, limit) =
-            (d.tracks.first().map(|track| analysis.project(track)), d.current_s.map(|s| s.round() as u64));
-        (project, d.state, d.kind, d.reason, d.step, d.branch, limit, d.sku, d.regions.clone(), d.cause.clone())
+        let (scope, limit) =
+            (d.tracks.first().map(|track| analysis.scope(track)), d.current_s.map(|s| s.round() as u64));
+        (scope, d.state, d.kind, d.reason, d.step, d.branch, limit, d.sku, d.regions.clone(), d.cause.clone())
     });
     let mut advice: Vec<Advice> = groups.into_values().filter_map(|group| finish(analysis, group)).collect();
     // Ids leave out what drifts as runs arrive. Where that makes two alike, their tests and regions tell them apart.
@@ -165,9 +170,9 @@ fn finish(analysis: &Analysis, mut group: Vec<Draft<'_>>) -> Option<Advice> {
     failures.sort_by_key(|observation| std::cmp::Reverse((observation.run, observation.position)));
     failures.dedup_by_key(|observation| (observation.run, observation.position));
     let jobs: BTreeSet<&str> = failures.iter().map(|observation| analysis.run(observation).key.job.as_str()).collect();
-    let project = analysis.project(tracks.first()?);
+    let (project, namespace) = analysis.scope(tracks.first()?);
 
-    let first = format!("\"{}\"", text::elide(analysis.name_of(tracks[0]), NAME_LENGTH));
+    let first = format!("\"{}\"", text::elide(&analysis.title_of(tracks[0]), NAME_LENGTH));
     let who = match (tracks[0].test(), tracks.len() - 1) {
         (Some(_), 0) => first.clone(),
         (Some(_), more) => format!("{first} and {}", text::count(more, "more test")),
@@ -192,10 +197,12 @@ fn finish(analysis: &Analysis, mut group: Vec<Draft<'_>>) -> Option<Advice> {
         (lead.kind.to_string(), lead.reason.to_string(), format!("{:.0}", lead.current_s.unwrap_or(0.0)));
     // A raise keeps its id while it is carried from branch to branch.
     let branch = lead.branch.filter(|_| lead.kind != AdviceKind::RaiseTimeout);
-    let id = Id::of(
-        [Some(project), Some(&kind), Some(&reason), Some(&limit), lead.step, lead.sku, branch, anchor]
-            .map(Option::unwrap_or_default),
-    );
+    let id_with = |anchor| {
+        let parts = [Some(project), Some(&kind), Some(&reason), Some(&limit), lead.step, lead.sku, branch, anchor];
+        Id::of(parts.map(Option::unwrap_or_default))
+    };
+    let former_names = tests.iter().flat_map(|stored| &stored.former).map(|former| anchor.and(Some(&*former.name)));
+    let (id, former_ids) = (id_with(anchor).within(namespace), former_names.map(id_with).collect());
     let cost = analysis.cost(failures.iter().copied());
     let errors = (failures.iter().filter(|_| matches!(lead.reason, Reason::Broken | Reason::Regression)))
         .filter_map(|observation| analysis.failure(observation))
@@ -205,6 +212,7 @@ fn finish(analysis: &Analysis, mut group: Vec<Draft<'_>>) -> Option<Advice> {
     let passes_all = |region: &&&str| group.iter().all(|draft| draft.passing_regions.contains(region));
     Some(Advice {
         id,
+        former_ids,
         project: project.into(),
         kind: lead.kind,
         reason: lead.reason,

@@ -109,6 +109,9 @@ impl std::fmt::Display for Effect {
 pub struct Advice {
     /// Stable while the advice stands.
     pub id: Id,
+    /// The ids that it may have had before its tests' identity was read better.
+    #[serde(skip)]
+    pub former_ids: Vec<Id>,
     pub project: String,
     pub kind: AdviceKind,
     pub reason: Reason,

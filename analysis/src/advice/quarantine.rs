@@ -1,18 +1,13 @@
 //! The last resort, for a costly flake that nothing else explains.
 
 use foldhash::HashSet;
-use model::text;
+use model::{TestKind, text};
 
 use super::{
     AdviceKind, Effect, Findings, Reason,
     draft::{Draft, WHO, newest_says, on_branch},
 };
-use crate::{
-    Analysis, ChangeKind, Rate, Status, group_by,
-    judge::{Observation, Series, is_job_step, legs::round},
-    quarantine::passes_to_exit,
-    stats::MIN_SEGMENT,
-};
+use crate::{Analysis, ChangeKind, Rate, Status, judge::Observation, quarantine::passes_to_exit};
 
 /// It must surely fail this share of its runs, and turn this many runs red in a week.
 const MIN_RATE: f64 = 0.05;
@@ -48,12 +43,12 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
         {
             continue;
         }
-        let objection = match () {
-            () if is_job_step(analysis.name_of(track)) => Some("It is a step of the job, which cannot be skipped."),
-            () if track.series.iter().any(|series| fails_in_every_round(analysis, series)) => {
-                Some("One leg of the matrix fails each time, and may be broken: tell the legs apart with --dim.")
+        let objection = match track.test().map(|test| analysis.history.test(test).test.kind()) {
+            Some(TestKind::Test) => {
+                (rate.low() > MOSTLY).then_some("That is more likely a bug that it sometimes misses than a flake.")
             }
-            () => (rate.low() > MOSTLY).then_some("That is more likely a bug that it sometimes misses than a flake."),
+            Some(TestKind::Hook) => Some("It is the setup or cleanup of other tests, which cannot be skipped."),
+            _ => Some("It is a step of the job, which cannot be skipped."),
         };
         if let Some(objection) = objection {
             let summary = format!("Fails in {rate} runs. {objection}");
@@ -81,11 +76,4 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
             ..Draft::new(AdviceKind::Quarantine, Reason::Flaky, vec![track], failures)
         });
     }
-}
-
-/// Legs that cannot be told apart share a series, in which one that is broken looks like a flake.
-fn fails_in_every_round(analysis: &Analysis, series: &Series) -> bool {
-    let mut rounds = group_by(series.present(), |observation| round(analysis.run(observation)));
-    rounds.retain(|round, legs| round.is_some() && legs.len() > 1);
-    rounds.len() >= MIN_SEGMENT && rounds.values().all(|legs| legs.iter().any(|observation| observation.failed()))
 }

@@ -4,7 +4,10 @@ mod newest;
 mod ruling;
 
 use chrono::TimeDelta;
-use model::{Category, Failure, Id, Location, Outcome, Reports, Run, RunOutcome, StoredRun, StoredTest, Time, Window};
+use model::{
+    Category, Evidence, Failure, Id, Location, Origin, Outcome, Reports, Run, RunOutcome, StoredRun, StoredTest, Time,
+    Window,
+};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -12,7 +15,7 @@ pub use self::newest::newest_runs_of_pull;
 use self::ruling::{Accused, Ruling};
 use crate::{
     Analysis, FailureKind, RunLink, RunRow,
-    judge::{Subject, legs},
+    judge::{Subject, name_of_leg, reruns::pipeline},
 };
 
 /// How far from a run an outage or an error of the cloud still says something about it.
@@ -34,6 +37,11 @@ pub enum FailureVerdict {
 pub struct ExplainedFailure {
     /// The test's name; for a failure of the job itself, the job's.
     pub test: String,
+    /// What a sentence calls it.
+    #[serde(skip)]
+    pub title: String,
+    /// The browser or the framework that ran it, where the report names one.
+    pub variant: Option<String>,
     /// Null for a failure of the job itself.
     pub test_id: Option<Id>,
     pub verdict: FailureVerdict,
@@ -46,6 +54,8 @@ pub struct ExplainedFailure {
     pub message: String,
     pub step: Option<String>,
     pub location: Option<Location>,
+    /// What a fix needs beyond the message.
+    pub details: Option<Evidence>,
     /// The runs that the verdict rests on.
     pub evidence: Vec<RunLink>,
 }
@@ -66,7 +76,7 @@ impl Explanation {
 
     /// The workflow run that a run was one job of, where its build names one.
     pub fn workflow_run(run: &Run) -> Option<u64> {
-        legs::workflow_run(run)
+        pipeline(run).split('-').next().filter(|_| matches!(run.origin, Origin::GitHub | Origin::Files))?.parse().ok()
     }
 
     pub fn has_new(&self) -> bool {
@@ -79,9 +89,11 @@ impl Explanation {
         self.failures.iter().all(|failure| is_luck(failure.verdict))
     }
 
-    /// The runs that neither passed nor failed, and so clear nothing.
+    /// The runs that clear nothing: they neither passed nor failed, or some of their shards have not reported.
     pub fn unfinished(&self) -> impl Iterator<Item = &RunRow> {
-        self.runs.iter().filter(|run| matches!(run.outcome, RunOutcome::Unknown | RunOutcome::Aborted))
+        self.runs
+            .iter()
+            .filter(|run| run.missing_shards > 0 || matches!(run.outcome, RunOutcome::Unknown | RunOutcome::Aborted))
     }
 }
 
@@ -89,11 +101,15 @@ impl Analysis {
     /// Runs that are not in the history are left out.
     pub fn explain(&self, runs: &[Run]) -> Explanation {
         let mut explanation = Explanation::default();
-        for (index, stored) in
-            self.history.runs.iter().enumerate().filter(|(_, stored)| runs.iter().any(|run| run.key == stored.run.key))
-        {
+        let is_asked = |own: &Run| runs.iter().any(|run| (&run.key, run.qualifier) == (&own.key, own.qualifier));
+        for (index, stored) in self.history.runs.iter().enumerate().filter(|(_, stored)| is_asked(&stored.run)) {
             explanation.runs.push(self.run_row(index));
-            explanation.failures.extend(self.explain_run(index, stored));
+            let is_cause = |run: &Run| {
+                !run.secondary && run.outcome != RunOutcome::Passed && pipeline(run) == pipeline(&stored.run)
+            };
+            if !(stored.run.secondary && runs.iter().any(is_cause)) {
+                explanation.failures.extend(self.explain_run(index, stored));
+            }
         }
         explanation.failures.sort_by_key(|failure| failure.verdict);
         explanation
@@ -104,6 +120,9 @@ impl Analysis {
         let entry =
             |test: Option<&StoredTest>, failure: &Failure, (verdict, summary, evidence): Ruling<'_>| ExplainedFailure {
                 test: test.map_or(run.key.job.as_str(), |stored| stored.test.name()).into(),
+                title: test
+                    .map_or_else(|| name_of_leg(&run.key.job, run.leg().as_deref()), |stored| stored.test.title()),
+                variant: test.and_then(|stored| stored.test.variant()).map(Into::into),
                 test_id: test.map(|stored| stored.id),
                 verdict,
                 category: failure.category(),
@@ -113,6 +132,7 @@ impl Analysis {
                 message: failure.text().into(),
                 step: failure.step.clone(),
                 location: failure.location.clone(),
+                details: failure.evidence.as_deref().cloned(),
                 evidence: evidence.into_iter().rev().take(LINKED_RUNS).map(Into::into).collect(),
             };
         let mut entries = Vec::new();
@@ -142,8 +162,10 @@ impl Analysis {
         }
         let unexplained = match (run.outcome, run.reports) {
             (RunOutcome::Aborted, _) => None,
-            _ if run.provisional && run.outcome == RunOutcome::Unknown => None,
-            (_, Reports::Partial) => {
+            (RunOutcome::Unknown, _) if run.provisional || run.missing_shards() > 0 => None,
+            _ if run.secondary => Some("It only sums up other jobs, and one of those did not pass."),
+            // A job that was killed accounts for its own half-written report.
+            (_, Reports::Partial) if !stored.failures.iter().any(was_killed) => {
                 Some("A report could not be read whole, so there may be failures that are not shown.")
             }
             _ if entries.is_empty() => Some("The job did not pass, and left nothing that says why."),
@@ -153,4 +175,8 @@ impl Analysis {
             .extend(unexplained.map(|summary| entry(None, &blank, (FailureVerdict::New, summary.into(), Vec::new()))));
         entries
     }
+}
+
+fn was_killed(failure: &Failure) -> bool {
+    matches!(failure.symptom.category, Category::RunnerLost | Category::Timeout)
 }

@@ -7,7 +7,7 @@ use crate::{
     Analysis, FailureKind, Rate,
     advice::{on_branch, quote},
     group_by,
-    judge::{Observation, Role, Track, legs::is_other_leg},
+    judge::{Observation, Role, Track},
     stats::{MIN_SEGMENT, has_stopped},
 };
 
@@ -50,8 +50,9 @@ impl<'a> Accused<'a> {
     /// Whether the run is of the change that is on trial.
     fn is_own(&self, other: &Run) -> bool {
         let number = |run: &Run| run.pull.as_ref().map(|pull| pull.number);
-        (number(self.run).is_some() && number(other) == number(self.run))
-            || (other.key.build == self.run.key.build && other.key.job == self.run.key.job)
+        let is_of_pull = number(self.run).is_some() && number(other) == number(self.run);
+        let is_attempt = other.key.build == self.run.key.build && other.key.job == self.run.key.job;
+        other.scope() == self.run.scope() && (is_of_pull || is_attempt)
     }
 
     /// A size is not part of a signature, and a pull request may have asked for another one.
@@ -82,55 +83,44 @@ impl<'a> Accused<'a> {
         // A job's setup is shared with the other jobs of the branch, which go by other names.
         let tracks: Vec<&Track> = match self.track {
             Some(track) if track.test().is_some() => vec![track],
-            _ => {
-                self.analysis.jobs.iter().filter(|track| self.analysis.project(track) == self.run.key.project).collect()
-            }
+            _ => self.analysis.jobs.iter().filter(|track| self.analysis.scope(track) == self.run.scope()).collect(),
         };
         let mut observations: Vec<_> = tracks.into_iter().flat_map(Track::observations).filter(is_base).collect();
         observations.sort_by_key(|observation| observation.run);
         observations
     }
 
-    /// This job's runs of this very commit, under the same settings.
-    fn on_same_code(&self) -> Vec<&'a Observation> {
-        let code = |run: &'a Run| match &run.pull {
-            Some(pull) => pull.head.as_deref(),
-            None if run.speaks_for_branch() => run.commit.as_deref(),
-            None => Some(run.key.build.as_str()),
-        };
-        let settings = |run: &'a Run| run.dimensions.iter().map(|(name, found)| (name, &found.value));
-        let is_same = |observation: &&Observation| {
-            let run = self.analysis.run(observation);
-            let same_code = code(run).is_some() && code(run) == code(self.run) && run.trigger == self.run.trigger;
-            observation.run == self.index
-                || (same_code && run.key.job == self.run.key.job && settings(run).eq(settings(self.run)))
-        };
-        self.track.into_iter().flat_map(Track::observations).filter(is_same).collect()
+    fn observations(&self) -> impl Iterator<Item = (&'a Observation, &'a Run)> {
+        self.track
+            .into_iter()
+            .flat_map(Track::observations)
+            .map(|observation| (observation, self.analysis.run(observation)))
     }
 
-    /// Whether a pass on the same commit shows that what failed here can pass.
-    fn vouches(&self, pass: &Observation) -> bool {
+    /// How often it has failed on this commit. A pull request's commit is the same on any base.
+    fn failures_of_commit(&self) -> usize {
+        let lane = |run: usize| self.analysis.lanes.of_run[run];
+        let is_of_head = |run: &Run| run.pull_head().is_some() && run.pull_head() == self.run.pull_head();
+        let is_same = |(o, run): &(&Observation, &Run)| {
+            lane(o.run) == lane(self.index) && (is_of_head(run) || run.is_repeat_of(self.run))
+        };
+        self.observations().filter(is_same).filter(|(observation, _)| observation.failed()).count()
+    }
+
+    /// A job whose tests failed got through its setup, and perhaps no further.
+    fn got_as_far(&self, pass: &Observation) -> bool {
         let stored = &self.analysis.history.runs[pass.run];
-        let (ours, theirs) = (self.run, &stored.run);
-        // The change may conflict with what the base has gained since.
-        let on_older_base = pass.run < self.index && theirs.commit != ours.commit;
-        // A job whose tests failed got through its setup, and perhaps no further.
-        let got_as_far = pass.position.is_some()
-            || theirs.outcome == RunOutcome::Passed
-            || (self.failure.phase == Phase::Setup && stored.failures.is_empty());
-        got_as_far && !on_older_base && !is_other_leg(ours, theirs)
+        !pass.is_of_job()
+            || stored.run.outcome == RunOutcome::Passed
+            || (self.failure.phase == Phase::Setup && stored.failures.is_empty())
     }
 
     fn passed_on_same_code(&self) -> Option<Ruling<'a>> {
-        let same = self.on_same_code();
+        let same = || self.observations().filter(|(o, run)| o.run == self.index || run.is_repeat_of(self.run));
         // On a branch, a commit that passed and now always fails was broken from outside.
-        let in_breakage = same.iter().any(|o| o.run == self.index && o.kind == Some(FailureKind::Breakage));
-        // Where legs cannot be told apart, a pass may be that of another which failed beside this one.
-        let failed_legs = same.iter().filter(|o| o.failed() && is_other_leg(self.run, self.analysis.run(o))).count();
-        let is_pass = |o: &&Observation| !o.failed() && self.vouches(o);
-        let passes: Vec<_> =
-            same.into_iter().filter(is_pass).map(|observation| self.analysis.run(observation)).collect();
-        (passes.len() > failed_legs && !in_breakage)
+        let in_breakage = same().any(|(o, _)| o.run == self.index && o.kind == Some(FailureKind::Breakage));
+        let passes: Vec<_> = same().filter(|(o, _)| !o.failed() && self.got_as_far(o)).map(|(_, run)| run).collect();
+        (!passes.is_empty() && !in_breakage)
             .then(|| (self.excuse(), "It also passed on this very commit.".into(), passes))
     }
 
@@ -181,7 +171,7 @@ impl<'a> Accused<'a> {
             return None;
         }
         let rate: Rate = base.iter().map(|observation| self.failed_alike(observation)).collect();
-        let streak = self.on_same_code().len();
+        let streak = self.failures_of_commit();
         if streak >= MIN_SEGMENT && rate.high().powi(streak as i32) < TOO_UNLUCKY {
             let summary =
                 format!("It has failed in all {streak} runs of this commit, and in only {rate} without the change.");
@@ -213,9 +203,9 @@ impl<'a> Accused<'a> {
         let counts = |run: &Run, failure: &Failure| {
             self.is_alike(failure) || (self.is_own(run) && failure.signature() == self.failure.signature())
         };
-        let alike = analysis.occurrences().filter(|each| {
-            run_of(each.run).key.project == self.run.key.project && counts(run_of(each.run), each.failure)
-        });
+        let alike = analysis
+            .occurrences()
+            .filter(|each| run_of(each.run).scope() == self.run.scope() && counts(run_of(each.run), each.failure));
         let mut indexes: Vec<usize> = alike.map(|each| each.run).collect();
         indexes.dedup();
         let (own, others): (Vec<usize>, Vec<usize>) =

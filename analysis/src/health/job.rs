@@ -5,10 +5,10 @@ use model::{Outcome, Reports, RunOutcome, StoredRun, Time, text};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{BranchVerdict, NAMED_TESTS, Policy};
+use super::{BranchVerdict, Listed, NAMED_TESTS, Policy};
 use crate::{
     Analysis, Commits, Rate, RunLink,
-    judge::{Lane, Track, legs},
+    judge::{Track, name_of_leg},
     stats::{MIN_SEGMENT, median},
 };
 
@@ -22,6 +22,8 @@ const FULL_RUN: f64 = 0.7;
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct JobHealth {
     pub job: String,
+    /// Null unless the jobs of several repositories are judged together.
+    pub repository: Option<String>,
     /// Such as `os=linux`, where the legs of a matrix share the job's name.
     pub leg: Option<String>,
     pub verdict: BranchVerdict,
@@ -34,43 +36,38 @@ pub struct JobHealth {
     pub reasons: Vec<String>,
 }
 
-/// Whether a job that never has test results is in doubt for that.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reporting {
-    Required,
-    Optional,
-}
-
 /// What all of a branch's jobs are judged by.
 pub(super) struct Gate<'a> {
     pub(super) at: Time,
     pub(super) policy: &'a Policy,
-    pub(super) reporting: Reporting,
+    pub(super) names_repository: bool,
     /// The tests and jobs that may be broken.
     pub(super) suspects: Vec<&'a Track>,
 }
 
 impl Analysis {
-    /// Of the lane with this index.
-    pub(super) fn job_health(&self, index: usize, gate: &Gate<'_>) -> JobHealth {
-        let (lane, &Gate { at, policy, reporting, .. }) = (&self.lanes.all[index], gate);
+    pub(super) fn job_health(&self, job: &Listed<'_>, gate: &Gate<'_>) -> JobHealth {
+        let (lane, &Gate { at, policy, .. }) = (job.lane, gate);
         let is_green = |stored: &StoredRun| stored.run.outcome == RunOutcome::Passed;
-        let finished: Vec<_> = self
-            .runs_in(lane)
-            .rev()
-            .filter(|stored| is_green(stored) || stored.run.outcome == RunOutcome::Failed)
-            .collect();
+        let has_finished = |stored: &&StoredRun| is_green(stored) || stored.run.outcome == RunOutcome::Failed;
+        let finished: Vec<_> = job.runs.iter().copied().filter(has_finished).collect();
         let green: Rate = finished.iter().take(RECENT_RUNS).map(|stored| is_green(stored)).collect();
         let mut health = JobHealth {
             green,
             newest_run: finished.first().map(|stored| (&stored.run).into()),
+            repository: job
+                .runs
+                .first()
+                .and_then(|stored| stored.run.repository.clone())
+                .filter(|_| gate.names_repository),
             leg: lane.leg.clone(),
             ..JobHealth::new(&lane.job)
         };
         let Some(newest) = finished.first() else {
             return health.with(BranchVerdict::Unknown, "has no run that finished".into());
         };
-        if at - newest.run.started >= TimeDelta::from_std(policy.max_age).unwrap_or(TimeDelta::MAX) {
+        let is_old = at - newest.run.started >= TimeDelta::from_std(policy.max_age).unwrap_or(TimeDelta::MAX);
+        if is_old && !job.is_chore {
             let age = text::count((at - newest.run.started).num_days() as usize, "day");
             return health.with(
                 BranchVerdict::Stale,
@@ -83,10 +80,12 @@ impl Analysis {
             let broken = track
                 .series
                 .iter()
-                .filter(|series| series.lane == index && series.breakage().is_some() && self.is_still_run(series));
+                .filter(|series| series.lane == job.index && series.breakage().is_some() && self.is_still_run(series));
             for change in broken.filter_map(|series| self.outcome_changes(track.test(), series).pop()) {
-                let what =
-                    change.test.as_ref().map_or("its setup".into(), |name| format!("\"{}\"", text::elide(name, 120)));
+                let what = change
+                    .test
+                    .as_ref()
+                    .map_or("the job itself".into(), |name| format!("\"{}\"", text::elide(name, 120)));
                 let blame =
                     change.commits.as_ref().map_or(String::new(), |commits| format!("; it broke {}", commits.blame()));
                 if health.broken_tests.len() < NAMED_TESTS {
@@ -103,7 +102,7 @@ impl Analysis {
             health.reasons.push(format!("has {} broken tests in all", health.broken_tests.len()));
         }
 
-        if finished.len() < policy.min_runs {
+        if finished.len() < policy.min_runs && !(job.is_chore && (is_old || is_green(newest))) {
             health = health.with(
                 BranchVerdict::Unknown,
                 format!(
@@ -113,7 +112,7 @@ impl Analysis {
                 ),
             );
         }
-        if let Some(gap) = self.missing_results(lane, &finished, reporting) {
+        if let Some(gap) = missing_results(job, &finished) {
             health = health.with(BranchVerdict::Unknown, gap);
         }
         match health.verdict {
@@ -127,46 +126,53 @@ impl Analysis {
             _ => health.with(BranchVerdict::Healthy, format!("was green in {green} of its newest runs")),
         }
     }
+}
 
-    /// Why the job's green runs cannot be believed, if they cannot. `finished` is newest first.
-    fn missing_results(&self, lane: &Lane, finished: &[&StoredRun], reporting: Reporting) -> Option<String> {
-        let ran = |stored: &StoredRun| stored.outcomes.len() - stored.count(Outcome::Skipped);
-        let ended =
-            || self.runs_in(lane).rev().filter(|stored| !stored.run.provisional).map(|stored| stored.run.outcome);
-        if ended().find(|outcome| *outcome != RunOutcome::Aborted) == Some(RunOutcome::Unknown) {
-            return Some("has no outcome for its newest run".into());
+/// Why the job's green runs cannot be believed, if they cannot. `finished` is newest first.
+fn missing_results(job: &Listed<'_>, finished: &[&StoredRun]) -> Option<String> {
+    let ran = |stored: &StoredRun| stored.outcomes.len() - stored.count(Outcome::Skipped);
+    let ended = || job.runs.iter().map(|stored| &stored.run).filter(|run| !run.provisional);
+    if let Some(open) =
+        ended().find(|run| run.outcome != RunOutcome::Aborted).filter(|run| run.outcome == RunOutcome::Unknown)
+    {
+        return Some(match open.missing_shards() {
+            0 => "has no outcome for its newest run".into(),
+            count => format!("has not heard from {} of its newest run", text::count(count, "shard")),
+        });
+    }
+    // A newer push aborts a run now and then. Several in a row leave the newest code untested.
+    if ended().take_while(|run| run.outcome == RunOutcome::Aborted).count() >= MIN_SEGMENT {
+        return Some("was aborted in its newest runs".into());
+    }
+    // The CI system saw these pass, and no report was due or it has since expired.
+    let needs_no_results = |stored: &StoredRun| matches!(stored.run.reports, Reports::FailuresOnly | Reports::Lost);
+    if finished.iter().all(|stored| ran(stored) == 0 && !needs_no_results(stored)) {
+        if finished.iter().any(|stored| !stored.outcomes.is_empty()) {
+            return Some("has skipped every test".into());
         }
-        // A newer push aborts a run now and then. Several in a row leave the newest code untested.
-        if ended().take_while(|outcome| *outcome == RunOutcome::Aborted).count() >= MIN_SEGMENT {
-            return Some("was aborted in its newest runs".into());
+        return (!job.is_chore).then(|| "has no test reports".into());
+    }
+    // A red run may have stopped early, so only green ones are expected to be whole.
+    let mut green = finished.iter().filter(|stored| stored.run.outcome == RunOutcome::Passed);
+    let newest = green.next().filter(|newest| !needs_no_results(newest))?;
+    let usual = median(green.filter(|stored| !needs_no_results(stored)).map(|stored| ran(stored) as f64));
+    let repeats_some_shards =
+        newest.run.key.attempt > 1 && finished.iter().any(|other| other.run.parts.len() > newest.run.parts.len());
+    match ran(newest) {
+        0 => Some("passed with no test results".into()),
+        _ if newest.run.reports == Reports::Partial => Some("passed with a report that could not be read whole".into()),
+        count if (count as f64) < FULL_RUN * usual && !repeats_some_shards => {
+            Some(format!("ran {}, where it usually runs {usual:.0}", text::count(count, "test")))
         }
-        if finished.iter().all(|stored| ran(stored) == 0) {
-            if finished.iter().any(|stored| !stored.outcomes.is_empty()) {
-                return Some("has skipped every test".into());
-            }
-            return (reporting == Reporting::Required).then(|| "has no test reports".into());
-        }
-        // A red run may have stopped early, so only green ones are expected to be whole.
-        let mut green = finished.iter().filter(|stored| stored.run.outcome == RunOutcome::Passed);
-        let newest = green.next()?;
-        let usual = median(green.map(|stored| ran(stored) as f64));
-        match ran(newest) {
-            0 => Some("passed with no test results".into()),
-            _ if newest.run.reports == Reports::Partial => {
-                Some("passed with a report that could not be read whole".into())
-            }
-            count if (count as f64) < FULL_RUN * usual => {
-                Some(format!("ran {}, where it usually runs {usual:.0}", text::count(count, "test")))
-            }
-            _ => None,
-        }
+        _ => None,
     }
 }
 
 impl JobHealth {
-    /// The job, with its leg where it has one.
+    /// The job, with its leg and its repository where those tell it from another.
     pub fn name(&self) -> String {
-        legs::name(&self.job, self.leg.as_deref())
+        let name = name_of_leg(&self.job, self.leg.as_deref());
+        self.repository.as_ref().map(|repository| format!("{name} of {repository}")).unwrap_or(name)
     }
 
     /// A required job of which nothing is stored.
@@ -178,6 +184,7 @@ impl JobHealth {
         let verdict = BranchVerdict::Healthy;
         Self {
             job: job.into(),
+            repository: None,
             leg: None,
             verdict,
             green: Rate::default(),

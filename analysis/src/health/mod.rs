@@ -2,21 +2,19 @@
 
 mod job;
 mod policy;
+mod roll;
 
 use foldhash::{HashMap, HashSet};
-use model::{Outcome, Reports, RunOutcome, StoredRun, Time, text};
+use model::{Outcome, Reports, RunOutcome, Time, text};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::job::{Gate, Reporting};
+use self::{job::Gate, roll::Listed};
 pub use self::{
     job::JobHealth,
     policy::{BranchPolicy, Policy},
 };
-use crate::{
-    Analysis, Status, TestDifference,
-    judge::{Lane, Role, legs::round},
-};
+use crate::{Analysis, Status, TestDifference, judge::Role};
 
 const NAMED_TESTS: usize = 5;
 
@@ -69,19 +67,11 @@ impl Analysis {
 
     /// The history is of one project and ends at `at`. It holds the other branches too, to compare with.
     pub fn health(&self, branch: &str, at: Time, policy: &Policy) -> Health {
-        let required = policy.required_on(branch);
-        let is_named = |lane: &Lane, name: &String| *name == lane.job || *name == lane.name();
-        let is_judged = |lane: &Lane| {
-            lane.is_of_branch(branch) && (required.is_empty() || required.iter().any(|name| is_named(lane, name)))
-        };
-        let lanes: Vec<_> = self.lanes.all.iter().enumerate().filter(|(_, lane)| is_judged(lane)).collect();
-        // A build or lint job has no reports, and needs none unless it is named or stands alone.
-        let any_reports = lanes.iter().any(|(_, lane)| self.runs_in(lane).any(|stored| !stored.outcomes.is_empty()));
-        let reporting = if required.is_empty() && any_reports { Reporting::Optional } else { Reporting::Required };
-        let gate = Gate { at, policy, reporting, suspects: self.tracks_that_may_be_broken() };
-        let mut jobs: Vec<_> = lanes.iter().map(|(index, _)| self.job_health(*index, &gate)).collect();
-        let missing = required.iter().filter(|job| lanes.iter().all(|(_, lane)| !is_named(lane, job)));
-        jobs.extend(missing.map(|job| JobHealth::missing(job)));
+        let (listed, missing) = self.roll(branch, policy.required_on(branch));
+        let repositories = listed.iter().map(|job| job.lane.scope()).collect::<HashSet<_>>().len();
+        let gate = Gate { at, policy, names_repository: repositories > 1, suspects: self.tracks_that_may_be_broken() };
+        let mut jobs: Vec<_> = listed.iter().map(|job| self.job_health(job, &gate)).collect();
+        jobs.extend(missing.iter().map(|job| JobHealth::missing(job)));
         jobs.sort_by(|a, b| (a.verdict, &a.job, &a.leg).cmp(&(b.verdict, &b.job, &b.leg)));
 
         let verdict = jobs.first().map_or(BranchVerdict::Unknown, |worst| worst.verdict);
@@ -92,6 +82,9 @@ impl Analysis {
             let hint =
                 if known.is_empty() { String::new() } else { format!(" There are runs of {}.", text::list(known)) };
             reasons.push(format!("{branch} has no runs of its own in this window.{hint}"));
+        }
+        if repositories > 1 {
+            reasons.push(format!("{repositories} repositories have this branch, and the worst of them stands: ask for one with --repository."));
         }
         let too_red =
             |job: &&JobHealth| policy.max_flake_rate.is_some_and(|max| 1.0 - job.green.value().unwrap_or(1.0) > max);
@@ -125,7 +118,7 @@ impl Analysis {
                 .map(JobHealth::green_chance)
                 .product::<Option<f64>>()
                 .filter(|_| !jobs.is_empty()),
-            last_green_commit: self.last_green_commit(lanes.iter().map(|(_, lane)| *lane), jobs.len()),
+            last_green_commit: last_green_commit(&listed).filter(|_| missing.is_empty()),
             against: against.map(Into::into),
             regressions,
             jobs,
@@ -145,36 +138,34 @@ impl Analysis {
         tests.retain(|test| test.gap() > 0.0 && !test.region_mix && is_live(test.id));
         tests
     }
+}
 
-    fn runs_in<'a>(&'a self, lane: &'a Lane) -> impl DoubleEndedIterator<Item = &'a StoredRun> {
-        lane.runs.iter().map(|run| &*self.history.runs[*run])
-    }
-
-    fn last_green_commit<'a>(&'a self, lanes: impl Iterator<Item = &'a Lane>, required: usize) -> Option<String> {
-        let mut passed: HashMap<&str, (HashSet<usize>, Time)> = HashMap::default();
-        let believable = |lane: &'a Lane| {
-            let ran = |stored: &StoredRun| stored.outcomes.iter().any(|outcome| *outcome != Outcome::Skipped);
-            let has_tests = self.runs_in(lane).any(ran);
-            let red = self.runs_in(lane).filter(|stored| stored.run.outcome == RunOutcome::Failed);
-            let red_rounds: HashSet<_> = red.filter_map(|stored| round(&stored.run)).collect();
-            self.runs_in(lane).filter(move |stored| {
-                let has_red_leg = round(&stored.run).is_some_and(|round| red_rounds.contains(&round));
-                stored.run.reports != Reports::Partial && ran(stored) == has_tests && !has_red_leg
-            })
-        };
-        let runs = lanes.enumerate().flat_map(|(nth, lane)| believable(lane).map(move |stored| (nth, &stored.run)));
-        for (lane, run) in runs.filter(|(_, run)| run.outcome == RunOutcome::Passed) {
-            let Some(commit) = &run.commit else { continue };
-            let (jobs, first_seen) = passed.entry(commit).or_insert_with(|| (Default::default(), run.started));
-            jobs.insert(lane);
-            *first_seen = run.started.min(*first_seen);
+/// A chore need not have run on it, and must not have failed.
+fn last_green_commit(jobs: &[Listed<'_>]) -> Option<String> {
+    let (mut passed, mut failed) = (HashMap::<&str, (HashSet<usize>, Time)>::default(), HashSet::default());
+    for job in jobs {
+        let mut seen = HashSet::default();
+        for (commit, stored) in job.runs.iter().filter_map(|stored| Some((stored.run.commit.as_deref()?, stored))) {
+            let has_ran = || stored.outcomes.iter().any(|outcome| *outcome != Outcome::Skipped);
+            let is_believed = match stored.run.reports {
+                Reports::Whole => has_ran(),
+                Reports::FailuresOnly | Reports::Lost => true,
+                Reports::Partial => false,
+                Reports::None => job.runs.iter().all(|stored| stored.run.reports == Reports::None),
+            };
+            if job.is_chore {
+                failed.extend((seen.insert(commit) && stored.run.outcome == RunOutcome::Failed).then_some(commit));
+            } else if is_believed && stored.run.outcome == RunOutcome::Passed {
+                let (jobs, first_seen) =
+                    passed.entry(commit).or_insert_with(|| (Default::default(), stored.run.started));
+                jobs.insert(job.index);
+                *first_seen = stored.run.started.min(*first_seen);
+            }
         }
-        passed
-            .into_iter()
-            .filter(|(_, (jobs, _))| jobs.len() == required)
-            .max_by_key(|(_, (_, seen))| *seen)
-            .map(|(commit, _)| commit.into())
     }
+    let required = jobs.iter().filter(|job| !job.is_chore).count();
+    let green = passed.into_iter().filter(|(commit, (jobs, _))| jobs.len() == required && !failed.contains(commit));
+    green.max_by_key(|(_, (_, seen))| *seen).map(|(commit, _)| commit.into())
 }
 
 impl Health {

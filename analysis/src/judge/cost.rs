@@ -62,7 +62,7 @@ impl Analysis {
             if let Some(seconds) = stored.run.duration_s {
                 *hours.get_or_insert(0.0) += share * seconds / 3600.0;
             }
-            pulls.extend(stored.run.pull.as_ref().map(|pull| pull.number));
+            pulls.extend(stored.run.pull.as_ref().map(|pull| (stored.run.scope(), pull.number)));
         }
         let weeks = self.weeks();
         Cost {

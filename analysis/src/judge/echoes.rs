@@ -1,42 +1,25 @@
-//! Rows that fail because another did. OpenShift's ci-operator reports a job's steps beside its tests.
+//! Rows that fail because another did, as where a job's steps are reported beside its tests.
 
-use model::{History, Outcome, StoredRun, TestIndex};
+use model::{History, Outcome, StoredResult, StoredRun, TestIndex, TestKind};
 
-use super::repeats::{has_pass_beside, is_doubled};
-
-/// What a row of a report stands for. Of the rows that fail in one run, those of the first kind here are to blame.
+/// Of the rows that fail in one run, those of the first kind here are to blame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Row {
-    /// The step that installs the cluster. No test runs after it fails: the other rows only describe the wreck.
+    /// No test runs after it fails: the other rows only describe the wreck.
     Install,
     Test,
-    /// The step that ran the tests, which fails whenever one of them does. It also fails by itself.
+    /// It fails whenever a test does, and also by itself.
     Wrapper,
 }
 
 impl Row {
     pub(super) fn of(history: &History, test: TestIndex) -> Self {
-        let name = history.test(test).test.name();
-        if let Some(step) = name.strip_prefix("Run template ") {
-            return match step.rsplit_once(" container ") {
-                Some((_, "setup")) => Self::Install,
-                Some((_, "test")) => Self::Wrapper,
-                _ => Self::Test,
-            };
-        }
-        let Some(step) = name.strip_prefix("Run multi-stage test ") else { return Self::Test };
-        let is_one_step = step.contains(" - ") || step.ends_with("pre phase") || step.ends_with("post phase");
-        match () {
-            () if step.ends_with("-test container test") || !is_one_step => Self::Wrapper,
-            () if step.contains("-ipi-install-install") || step.contains("-upi-install-") => Self::Install,
-            () => Self::Test,
+        match history.test(test).test.kind() {
+            TestKind::InstallStep => Self::Install,
+            TestKind::Test | TestKind::Hook | TestKind::Step => Self::Test,
+            TestKind::TestStep => Self::Wrapper,
         }
     }
-}
-
-/// Any step of a job that is reported like a test.
-pub(crate) fn is_job_step(name: &str) -> bool {
-    name.starts_with("Run template ") || name.starts_with("Run multi-stage test ")
 }
 
 /// The rows that are to blame for a run.
@@ -50,14 +33,13 @@ pub(super) struct Blame {
 impl Blame {
     pub(super) fn of(history: &History, stored: &StoredRun) -> Self {
         // Every failed result has a detail, and there are far fewer of those than results.
-        let failed =
-            stored.details.iter().map(|(at, _)| *at as usize).filter(|at| stored.outcomes[*at] == Outcome::Failed);
-        let (retried, mut blamed): (Vec<_>, Vec<_>) = failed.partition(|at| has_pass_beside(stored, *at));
-        // An attempt that was made good does not account for a run in which something else failed.
-        if !retried.is_empty() && ((blamed.is_empty() && stored.failures.is_empty()) || is_doubled(stored)) {
-            blamed.extend(retried);
-        }
-        let rows: Vec<Row> = blamed.into_iter().map(|at| Row::of(history, stored.tests[at])).collect();
+        let detailed = stored.details.iter().map(|(at, _)| stored.result(*at as usize));
+        let failed = detailed.filter(|result| result.outcome() == Outcome::Failed);
+        let (blamed, retried): (Vec<StoredResult<'_>>, _) =
+            failed.partition(|result| result.final_outcome() == Outcome::Failed);
+        // An attempt that was made good accounts only for a run in which nothing else failed.
+        let blamed = if blamed.is_empty() && stored.failures.is_empty() { retried } else { blamed };
+        let rows: Vec<Row> = blamed.into_iter().map(|result| Row::of(history, result.test())).collect();
         let row = rows.iter().copied().min();
         Self { row, count: rows.iter().filter(|each| Some(**each) == row).count() }
     }

@@ -1,8 +1,6 @@
 use foldhash::HashMap;
 use model::{History, PullRequest, Run, Trigger, Verification};
 
-use super::legs;
-
 /// What a lane's runs are evidence for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::EnumCount)]
 pub(crate) enum Role {
@@ -51,6 +49,8 @@ impl Role {
 #[derive(Clone, Debug)]
 pub(crate) struct Lane {
     pub(crate) project: String,
+    /// See [`Run::namespace`].
+    pub(crate) namespace: Option<String>,
     pub(crate) job: String,
     pub(crate) branch: Option<String>,
     pub(crate) role: Role,
@@ -58,6 +58,8 @@ pub(crate) struct Lane {
     pub(crate) leg: Option<String>,
     /// The same for all lanes of one job.
     pub(crate) job_index: usize,
+    /// The same for a branch's lane and that of the pull requests into it. None where settings were chosen.
+    pub(crate) family: Option<usize>,
     /// Indexes into the history, ascending.
     pub(crate) runs: Vec<usize>,
 }
@@ -65,7 +67,12 @@ pub(crate) struct Lane {
 impl Lane {
     /// Its job, with its leg where it has one.
     pub(crate) fn name(&self) -> String {
-        legs::name(&self.job, self.leg.as_deref())
+        name_of_leg(&self.job, self.leg.as_deref())
+    }
+
+    /// See [`Run::scope`].
+    pub(crate) fn scope(&self) -> (&str, Option<&str>) {
+        (&self.project, self.namespace.as_deref())
     }
 
     /// Whether its runs are that branch's own.
@@ -74,29 +81,42 @@ impl Lane {
     }
 }
 
+/// As people read it, and as `required_jobs` names one leg.
+pub(crate) fn name_of_leg(job: &str, leg: Option<&str>) -> String {
+    leg.map_or_else(|| job.into(), |leg| format!("{job} ({leg})"))
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Lanes {
     pub(crate) all: Vec<Lane>,
     /// By run index.
     pub(crate) of_run: Vec<usize>,
     pub(crate) job_count: usize,
+    pub(crate) family_count: usize,
     lowest_rank: Option<Role>,
 }
 
 impl Lanes {
     pub(crate) fn of(history: &History) -> Self {
-        let (mut lanes, mut lane_by_key, mut job_by_key) = (Self::default(), HashMap::default(), HashMap::default());
-        let matrices = legs::matrices(history);
-        for (index, stored) in history.runs.iter().enumerate() {
-            let (Run { key, branch, dimensions, .. }, role) = (&stored.run, Role::of(&stored.run));
-            let names = matrices.get(&(key.project.as_str(), key.job.as_str())).into_iter().flatten();
-            let settings = names.filter_map(|name| Some(format!("{name}={}", dimensions.get(*name)?.value)));
-            let leg = settings.reduce(|all, next| format!("{all}, {next}"));
-            let lane = *lane_by_key.entry((&key.project, &key.job, branch, role, leg.clone())).or_insert_with(|| {
-                let job_index = *job_by_key.entry((&key.project, &key.job)).or_insert(lanes.job_count);
-                lanes.job_count = job_by_key.len();
-                let (project, job, branch) = (key.project.clone(), key.job.clone(), branch.clone());
-                lanes.all.push(Lane { project, job, branch, role, leg, job_index, runs: Vec::new() });
+        let (mut lanes, mut lane_by_key) = (Self::default(), HashMap::default());
+        let (mut jobs, mut families) = (HashMap::default(), HashMap::default());
+        for (index, run) in history.runs.iter().map(|stored| &stored.run).enumerate() {
+            let (job, branch, leg, role) = ((run.scope(), &run.key.job), &run.branch, run.leg(), Role::of(run));
+            let lane = *lane_by_key.entry((job, branch, leg.clone(), role)).or_insert_with(|| {
+                let mut family = || *families.entry((job, branch, leg.clone())).or_insert(lanes.family_count);
+                let family = (!role.has_chosen_settings()).then(&mut family);
+                lanes.all.push(Lane {
+                    project: run.key.project.clone(),
+                    namespace: run.namespace.clone(),
+                    job: run.key.job.clone(),
+                    branch: branch.clone(),
+                    role,
+                    leg,
+                    job_index: *jobs.entry(job).or_insert(lanes.job_count),
+                    family,
+                    runs: Vec::new(),
+                });
+                (lanes.job_count, lanes.family_count) = (jobs.len(), families.len());
                 lanes.all.len() - 1
             });
             lanes.all[lane].runs.push(index);

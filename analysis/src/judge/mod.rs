@@ -4,11 +4,11 @@
 mod cost;
 mod echoes;
 mod lanes;
-pub(crate) mod legs;
 mod outages;
 mod places;
-mod repeats;
+pub(crate) mod reruns;
 mod series;
+mod silence;
 mod tally;
 mod track;
 
@@ -20,12 +20,13 @@ use rayon::prelude::*;
 
 pub use cost::Cost;
 pub(crate) use cost::Share;
-pub(crate) use echoes::is_job_step;
 use echoes::{Blame, Row};
-pub(crate) use lanes::{Lane, Lanes, Role};
+pub(crate) use lanes::{Lane, Lanes, Role, name_of_leg};
 pub(crate) use places::Places;
+use reruns::Reruns;
 pub use series::FailureKind;
 pub(crate) use series::{Observation, Segment, Series};
+use silence::Silence;
 pub(crate) use tally::Tally;
 pub use track::Status;
 pub(crate) use track::{MIN_RUNS, Subject, Track, flake_rate};
@@ -37,6 +38,8 @@ pub(crate) use track::{MIN_RUNS, Subject, Track, flake_rate};
 pub struct Analysis {
     pub(crate) history: History,
     pub(crate) lanes: Lanes,
+    pub(crate) reruns: Reruns,
+    pub(crate) silence: Silence,
     /// Counted on first use: it is the only pass that must look at each result.
     tallies: OnceLock<Vec<Tally>>,
     /// The tests that failed or were retried at least once, ascending. `places` and `tracks` are in this order.
@@ -54,22 +57,35 @@ pub struct Analysis {
 impl Analysis {
     pub fn new(history: History) -> Self {
         let lanes = Lanes::of(&history);
+        let (reruns, silence) = (Reruns::of(&history, &lanes), Silence::of(&history, &lanes));
         let blames: Vec<Blame> = history.runs.iter().map(|stored| Blame::of(&history, stored)).collect();
         let runs = history.runs.iter().zip(&blames);
         let mut outages: Vec<bool> =
             runs.map(|(stored, blame)| blame.row != Some(Row::Install) && outages::is_outage(stored)).collect();
-        let mut jobs = job_tracks(&history, &lanes, &outages, &blames);
+        let mut jobs = job_tracks(&history, &lanes, &reruns, &outages, &blames);
         if outages::withdraw_lasting(&jobs, &mut outages) {
-            jobs = job_tracks(&history, &lanes, &outages, &blames);
+            jobs = job_tracks(&history, &lanes, &reruns, &outages, &blames);
         }
         let troubled = troubled_tests(&history);
         let (places, tracks) = (Places::of(&history, &troubled), vec![OnceLock::new(); troubled.len()]);
-        Self { history, lanes, tallies: OnceLock::new(), troubled, places, tracks, jobs, outages, blames }
+        Self {
+            history,
+            lanes,
+            reruns,
+            silence,
+            tallies: OnceLock::new(),
+            troubled,
+            places,
+            tracks,
+            jobs,
+            outages,
+            blames,
+        }
     }
 
     /// By test index.
     pub(crate) fn tallies(&self) -> &[Tally] {
-        self.tallies.get_or_init(|| tally::of(&self.history, &self.lanes))
+        self.tallies.get_or_init(|| tally::of(&self.history, &self.lanes, &self.silence))
     }
 
     pub fn history(&self) -> &History {
@@ -90,8 +106,46 @@ impl Analysis {
                 true => Some(FailureKind::Outage),
                 false => self.blames[run].is_echoed_by(row).then_some(FailureKind::Echo),
             };
-            Track::judge(Subject::Test(test), self.places.observe(nth, history, lanes), history, lanes, set_aside)
+            Track::judge(Subject::Test(test), self.observe(test, self.places.results(nth)), history, lanes, set_aside)
         })
+    }
+
+    /// What a test did in each run that ran it, as series that are still to be judged. `results` are from [`Places`].
+    pub(crate) fn observe(&self, test: TestIndex, results: Vec<(usize, u32)>) -> Vec<Series> {
+        let runs = &self.history.runs;
+        // In a loop of its own, so that the processor waits for many runs' columns at once.
+        let named: Vec<_> = results.iter().map(|&(run, at)| (run, runs[run].outcomes[at as usize])).collect();
+        let mut all = Vec::new();
+        for (&(run, position), &(_, outcome)) in
+            results.iter().zip(&named).filter(|(_, named)| named.1 != Outcome::Skipped)
+        {
+            let mut observation = Observation { position: Some(position), ..Observation::new(run, outcome) };
+            if outcome == Outcome::Failed {
+                let result = runs[run].result(position as usize);
+                observation.outcome = result.final_outcome();
+                observation.also_passed = result.detail().is_some_and(|own| own.attempts.contains(&Outcome::Passed));
+            }
+            Series::in_lane(&mut all, self.lanes.of_run[run]).observe(observation);
+        }
+        for run in self.silence.passes(test, &named, &self.history) {
+            let pass = Observation { is_silent: true, ..Observation::new(run, Outcome::Passed) };
+            Series::in_lane(&mut all, self.lanes.of_run[run]).observations.push(pass);
+        }
+        for series in &mut all {
+            series.observations.sort_by_key(|observation| observation.run);
+            self.reruns.sift(series, &self.history);
+        }
+        let tells_nothing = |o: &Observation| self.silence.is_blind(o.run) && o.outcome == Outcome::Passed;
+        all.retain(|series| !series.observations.iter().all(tells_nothing));
+        all
+    }
+
+    /// Whether the run does not name the test because it passed.
+    pub(crate) fn has_passed_silently(&self, test: TestIndex, run: usize) -> bool {
+        match self.track(test) {
+            Some(_) => self.observation(test, run).is_some_and(|observation| observation.is_silent),
+            None => self.silence.presumed_in(run, &self.history).binary_search(&test).is_ok(),
+        }
     }
 
     pub(crate) fn test_tracks(&self) -> Vec<&Track> {
@@ -113,15 +167,16 @@ impl Analysis {
         &self.lanes.all[series.lane]
     }
 
-    pub(crate) fn project(&self, track: &Track) -> &str {
-        track.series.first().map_or("", |series| &self.lane(series).project)
+    /// See [`Run::scope`].
+    pub(crate) fn scope(&self, track: &Track) -> (&str, Option<&str>) {
+        track.series.first().map_or(("", None), |series| self.lane(series).scope())
     }
 
     pub(crate) fn run(&self, observation: &Observation) -> &Run {
         &self.history.runs[observation.run].run
     }
 
-    /// Absent for an observation of a job.
+    /// Absent for an observation of a job, and for a silent pass.
     pub(crate) fn result(&self, observation: &Observation) -> Option<StoredResult<'_>> {
         Some(self.history.runs[observation.run].result(observation.position? as usize))
     }
@@ -175,19 +230,20 @@ fn troubled_tests(history: &History) -> Vec<TestIndex> {
     troubled
 }
 
-fn job_tracks(history: &History, lanes: &Lanes, outages: &[bool], blames: &[Blame]) -> Vec<Track> {
+fn job_tracks(history: &History, lanes: &Lanes, reruns: &Reruns, outages: &[bool], blames: &[Blame]) -> Vec<Track> {
     let mut observed: Vec<Vec<Series>> = vec![Vec::new(); lanes.job_count];
     for (run, stored) in history.runs.iter().enumerate() {
         let failed = match stored.run.outcome {
             RunOutcome::Aborted | RunOutcome::Unknown => continue,
+            _ if stored.run.secondary => continue,
             RunOutcome::Passed => false,
             RunOutcome::Failed => outages[run] || blames[run].row.is_none(),
         };
         let outcome = if failed { Outcome::Failed } else { Outcome::Passed };
         let lane = lanes.of_run[run];
-        let observation = Observation { run, position: None, outcome, kind: None };
-        Series::in_lane(&mut observed[lanes.all[lane].job_index], lane).observe(observation);
+        Series::in_lane(&mut observed[lanes.all[lane].job_index], lane).observe(Observation::new(run, outcome));
     }
+    observed.iter_mut().flatten().for_each(|series| reruns.sift(series, history));
     // An outage is a failure of the job, so here it is not set aside.
     let judge = |(job, series)| Track::judge(Subject::Job(job), series, history, lanes, |_| None);
     observed.into_iter().enumerate().filter(|(_, series)| !series.is_empty()).map(judge).collect()

@@ -1,11 +1,9 @@
 //! Finds one test's results without walking the runs' columns.
 
-use std::sync::OnceLock;
-
 use foldhash::HashMap;
 use model::{History, Outcome, TestIndex};
 
-use super::{Lanes, Observation, Series, repeats};
+use super::Lanes;
 use crate::stats::MIN_SEGMENT;
 
 /// Runs share their lists of tests, so each list is searched once.
@@ -15,8 +13,6 @@ pub(crate) struct Places {
     runs: Vec<Vec<usize>>,
     /// In the order of the tests that it was made for: each list that has the test, and its position there.
     of_tests: Vec<Vec<(u32, u32)>>,
-    /// By run: [`repeats::is_doubled`], once it is asked.
-    doubled: Vec<OnceLock<bool>>,
 }
 
 impl Places {
@@ -25,8 +21,7 @@ impl Places {
         for (test, slot) in tests.iter().zip(0u32..) {
             slots[*test as usize] = Some(slot);
         }
-        let doubled = vec![OnceLock::new(); history.runs.len()];
-        let mut places = Self { runs: Vec::new(), of_tests: vec![Vec::new(); tests.len()], doubled };
+        let mut places = Self { runs: Vec::new(), of_tests: vec![Vec::new(); tests.len()] };
         let mut lists = HashMap::default();
         for (run, stored) in history.runs.iter().enumerate() {
             let list = *lists.entry(stored.tests.as_ptr()).or_insert(places.runs.len());
@@ -41,36 +36,13 @@ impl Places {
     }
 
     /// The run and the position of each result of the n-th test, oldest first.
-    fn results(&self, nth: usize) -> Vec<(usize, u32)> {
+    pub(crate) fn results(&self, nth: usize) -> Vec<(usize, u32)> {
         let mut results = Vec::new();
         for &(list, position) in &self.of_tests[nth] {
             results.extend(self.runs[list as usize].iter().map(|run| (*run, position)));
         }
         results.sort();
         results
-    }
-
-    /// What the n-th test did in each run that ran it, as series that are still to be judged.
-    pub(crate) fn observe(&self, nth: usize, history: &History, lanes: &Lanes) -> Vec<Series> {
-        let results = self.results(nth);
-        // In a loop of its own, so that the processor waits for many runs' columns at once.
-        let outcomes: Vec<_> = results.iter().map(|(run, at)| history.runs[*run].outcomes[*at as usize]).collect();
-        let (mut all, mut mixed, mut has_twin) = (Vec::new(), Vec::new(), false);
-        for ((run, position), outcome) in results.into_iter().zip(outcomes).filter(|(_, o)| *o != Outcome::Skipped) {
-            let observation = Observation { run, position: Some(position), outcome, kind: None };
-            match (Series::in_lane(&mut all, lanes.of_run[run]).observe(observation), outcome) {
-                (None, _) | (Some(Outcome::Failed), Outcome::Failed) => {}
-                (Some(Outcome::Failed), _) | (_, Outcome::Failed) => mixed.push(run),
-                _ => has_twin = true,
-            }
-        }
-        // A pass beside a failure is a retry, unless the name is also there twice when all is well, or most names
-        // are: then it is two tests, and one of them failed.
-        let is_doubled = |run: &usize| *self.doubled[*run].get_or_init(|| repeats::is_doubled(&history.runs[*run]));
-        for run in mixed.into_iter().filter(|run| !has_twin && !is_doubled(run)) {
-            Series::in_lane(&mut all, lanes.of_run[run]).mark_retried(run);
-        }
-        all
     }
 
     /// Whether the n-th test has yet to pass [`MIN_SEGMENT`] runs in a row since it failed in some lane. So many

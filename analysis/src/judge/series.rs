@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use model::{History, Id, Outcome, Run};
 use serde::Serialize;
 
-use super::{Role, legs::is_other_leg, track::MIN_RUNS};
+use super::{Role, track::MIN_RUNS};
 use crate::stats::{MIN_SEGMENT, Rate, change_points};
 
 /// A segment that fails at least this often is broken: a stray pass does not make it a flake.
@@ -40,15 +40,31 @@ impl FailureKind {
 pub(crate) struct Observation {
     /// Index into the history.
     pub(crate) run: usize,
-    /// The place of the test's result in the run; absent for a job.
+    /// The place of the test's result in the run; absent for a job, and for a silent pass.
     pub(crate) position: Option<u32>,
     /// Never skipped.
     pub(crate) outcome: Outcome,
     /// Absent for a pass.
     pub(crate) kind: Option<FailureKind>,
+    /// A pass that the run does not name, since it names only failures.
+    pub(crate) is_silent: bool,
+    /// It was repeated, as with `go test -count`, and passed some of the times.
+    pub(crate) also_passed: bool,
 }
 
 impl Observation {
+    pub(super) fn new(run: usize, outcome: Outcome) -> Self {
+        Self { run, position: None, outcome, kind: None, is_silent: false, also_passed: false }
+    }
+
+    pub(crate) fn is_of_job(&self) -> bool {
+        self.position.is_none() && !self.is_silent
+    }
+
+    fn only_failed(&self) -> bool {
+        self.failed() && !self.also_passed
+    }
+
     pub(crate) fn is_flake(&self) -> bool {
         self.kind == Some(FailureKind::Flake)
     }
@@ -93,24 +109,12 @@ impl Series {
         &mut all[at]
     }
 
-    /// A test that ran twice in one run is one observation, with the worse outcome. Returns the outcome that it had
-    /// in this run already.
-    pub(super) fn observe(&mut self, next: Observation) -> Option<Outcome> {
-        let Some(last) = self.observations.last_mut().filter(|last| last.run == next.run) else {
-            self.observations.push(next);
-            return None;
-        };
-        let earlier = last.outcome;
-        if earlier == Outcome::Passed || (next.failed() && !last.failed()) {
-            *last = next;
-        }
-        Some(earlier)
-    }
-
-    /// Its failure in this run was followed or preceded by a pass.
-    pub(super) fn mark_retried(&mut self, run: usize) {
-        if let Ok(at) = self.observations.binary_search_by_key(&run, |observation| observation.run) {
-            self.observations[at].outcome = Outcome::Retried;
+    /// A name that a run has twice is one observation, with the worse outcome.
+    pub(super) fn observe(&mut self, next: Observation) {
+        match self.observations.last_mut().filter(|last| last.run == next.run) {
+            Some(last) if last.outcome == Outcome::Passed || (next.failed() && !last.failed()) => *last = next,
+            Some(_) => {}
+            None => self.observations.push(next),
         }
     }
 
@@ -147,7 +151,7 @@ impl Series {
         self.segments = self.split(history);
         for segment in self.segments.iter().filter(|segment| segment.is_breakage) {
             let during = self.observations[segment.observations.clone()].iter_mut();
-            during.filter(|o| o.failed() && o.is_flake()).for_each(|o| o.kind = Some(FailureKind::Breakage));
+            during.filter(|o| o.only_failed() && o.is_flake()).for_each(|o| o.kind = Some(FailureKind::Breakage));
         }
         // Failures at the very end, of a sort that it has not recovered from before, may be a new breakage.
         let streak = self.streak_start();
@@ -161,11 +165,11 @@ impl Series {
         let run = |observation: &Observation| &history.runs[observation.run].run;
         let mut passes: HashMap<_, Vec<&Run>> = HashMap::default();
         for pass in self.observations.iter().filter(|o| !o.failed()).map(run) {
-            passes.entry(code_of(pass)).or_default().push(pass);
+            passes.entry(pass.code()).or_default().push(pass);
         }
         for observation in self.observations[start..].iter_mut().filter(|o| o.failed() && o.is_flake()) {
             let failed = run(observation);
-            if !passes.get(&code_of(failed)).into_iter().flatten().any(|pass| clears(pass, failed)) {
+            if !passes.get(&failed.code()).into_iter().flatten().any(|pass| pass.is_repeat_of(failed)) {
                 observation.kind = Some(kind);
             }
         }
@@ -173,7 +177,7 @@ impl Series {
 
     /// Where the failures that it ends with begin.
     fn streak_start(&self) -> usize {
-        self.observations.iter().rposition(|observation| !observation.failed()).map_or(0, |at| at + 1)
+        self.observations.iter().rposition(|observation| !observation.only_failed()).map_or(0, |at| at + 1)
     }
 
     /// Whether the failures from `start` on differ from every earlier flake, so far as that can be told.
@@ -198,7 +202,7 @@ impl Series {
         let flags = |is: fn(&Observation) -> bool| -> Vec<bool> {
             places.iter().map(|at| is(&self.observations[*at])).collect()
         };
-        let (failed, troubled) = (flags(Observation::failed), flags(Observation::is_flake));
+        let (failed, troubled) = (flags(Observation::only_failed), flags(Observation::is_flake));
         let mut starts = vec![0];
         starts.extend(change_points(&failed));
         // A flaky test that starts to fail every time, and in a new way, need not fail for long to be broken.
@@ -237,7 +241,7 @@ impl Series {
         let flakes: Vec<_> = self.present().iter().filter(|observation| observation.is_flake()).collect();
         let run = |observation: &Observation| &history.runs[observation.run].run;
         let passed_on_same_code = |flake: &Observation| {
-            !flake.failed() || self.observations.iter().any(|o| !o.failed() && clears(run(o), run(flake)))
+            !flake.only_failed() || self.observations.iter().any(|o| !o.failed() && run(o).is_repeat_of(run(flake)))
         };
         match flakes[..] {
             [] => false,
@@ -255,25 +259,6 @@ fn breakage_within(failed: &[bool]) -> Option<Range<usize>> {
     let is_fixed = rate.rest() == 0 || failed.len() - last > MIN_SEGMENT;
     (rate.count >= MIN_SEGMENT && rate.or_zero() >= BROKEN_RATE)
         .then_some(first..if is_fixed { last + 1 } else { failed.len() })
-}
-
-/// Whether a pass in one run shows that the code which failed in the other can pass.
-fn clears(pass: &Run, failed: &Run) -> bool {
-    code_of(failed).is_some() && code_of(pass) == code_of(failed) && !is_other_leg(failed, pass)
-}
-
-/// Equal for runs that tested the same code.
-fn code_of(run: &Run) -> Option<(Option<&str>, Option<&str>)> {
-    let (commit, head) = (run.commit.as_deref(), run.pull.as_ref().map(|pull| pull.head.as_deref()));
-    match head {
-        Some(head) => head.map(|head| (commit, Some(head))),
-        // Without a pull request, the commit of such a run may not be what it checked out: only its own attempts
-        // are known to be alike.
-        None if !run.speaks_for_branch() && run.trigger != model::Trigger::Experiment => {
-            Some((None, Some(&run.key.build)))
-        }
-        None => commit.map(|commit| (Some(commit), None)),
-    }
 }
 
 fn cluster_of(observation: &Observation, history: &History) -> Option<Id> {

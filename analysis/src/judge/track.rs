@@ -2,7 +2,7 @@ use chrono::TimeDelta;
 use model::{History, RunOutcome, StoredRun, TestIndex};
 use serde::{Deserialize, Serialize};
 
-use super::{Analysis, FailureKind, Lanes, Observation, Role, Series};
+use super::{Analysis, FailureKind, Lanes, Observation, Role, Series, silence::got_through};
 use crate::stats::{MIN_SEGMENT, Rate};
 
 /// With fewer passes than this, a test is unknown and not healthy.
@@ -118,16 +118,12 @@ impl Analysis {
             return false;
         }
         let later = lane.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &self.history.runs[*run]);
-        // A red run may have ended before reaching it, unless it ran about as many tests as it used to.
-        let size = self.history.runs[last.run].outcomes.len();
+        let size = last.position.map(|_| self.history.runs[last.run].outcomes.len());
         let is_whole = |stored: &StoredRun| {
-            stored.run.outcome == RunOutcome::Passed
-                || (last.position.is_some()
-                    && 10 * stored.outcomes.len() >= 9 * size
-                    && stored.run.outcome == RunOutcome::Failed)
+            size.map_or(stored.run.outcome == RunOutcome::Passed, |size| got_through(stored, size))
         };
         let gone = later.filter(|stored| is_whole(stored)).count() >= MIN_SEGMENT;
-        let of_project = self.lanes.all.iter().filter(|other| other.project == lane.project && other.role == lane.role);
+        let of_project = self.lanes.all.iter().filter(|other| other.scope() == lane.scope() && other.role == lane.role);
         let newest = of_project.filter_map(|other| other.runs.last()).max().map_or(last.run, |run| *run);
         !gone && self.history.runs[newest].run.started - self.run(last).started <= RETIRED_AFTER * 2
     }

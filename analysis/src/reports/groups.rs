@@ -4,7 +4,7 @@
 //! not independent of each other, so pooling their results would claim too much.
 
 use foldhash::HashMap;
-use model::{Dimension, Outcome, RunOutcome, StoredRun};
+use model::{Dimension, Outcome, Reports, RunOutcome, StoredRun};
 use polars::prelude::*;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -175,7 +175,7 @@ impl Analysis {
         let (mut keys, mut counts) = (KEYS.map(|_| Vec::new()), COUNTS.map(|_| Vec::new()));
         let suite_numbers = self.suite_numbers(grouping);
         for (index, stored) in self.history.runs.iter().enumerate() {
-            if !self.lanes.is_heard(index) {
+            if !self.lanes.is_heard(index) || stored.run.secondary {
                 continue;
             }
             let is_late = 2 * index >= self.history.runs.len();
@@ -253,12 +253,22 @@ impl Analysis {
                     matches!(kind, Some(FailureKind::Outage | FailureKind::PullRequest | FailureKind::Undecided));
             }
         }
-        if !by_suite && run.outcome == RunOutcome::Failed && !trials.values().any(|trial| trial.failed) {
-            let (value, count_only) = value_of(run.region.as_ref());
-            trials.insert(
-                (value, None),
-                Trial { failed: true, clouded: true, setup_failed: true, count_only, ..Trial::default() },
-            );
+        let (value, count_only) = value_of(run.region.as_ref());
+        let (presumed, clean) =
+            (self.silence.presumed_in(index, &self.history), Trial { count_only, ..Trial::default() });
+        for test in presumed.chunk_by(|a, b| suite_numbers[*a as usize] == suite_numbers[*b as usize]) {
+            trials.entry((value, by_suite.then(|| self.history.test(test[0]).test.suite()))).or_insert(clean);
+        }
+        match run.outcome {
+            _ if by_suite => {}
+            RunOutcome::Failed if !trials.values().any(|trial| trial.failed) => {
+                trials.insert((value, None), Trial { failed: true, clouded: true, setup_failed: true, ..clean });
+            }
+            // Without its results it is still a green run, but none in which a flake could have been seen.
+            RunOutcome::Passed if trials.is_empty() => {
+                trials.insert((value, None), Trial { clouded: run.reports != Reports::FailuresOnly, ..clean });
+            }
+            _ => {}
         }
         trials
     }

@@ -10,7 +10,10 @@ use crate::{Analysis, links};
 pub struct RunRow {
     pub id: Id,
     pub project: String,
+    pub repository: Option<String>,
     pub job: String,
+    /// Such as `os=linux`, where the legs of a matrix share the job's name.
+    pub leg: Option<String>,
     pub build: String,
     pub attempt: u32,
     pub branch: Option<String>,
@@ -32,6 +35,12 @@ pub struct RunRow {
     /// Most of its tests failed together.
     pub outage: bool,
     pub reports: Reports,
+    /// How many shards or uploads it came in.
+    pub parts: usize,
+    /// How many of its shards have not reported.
+    pub missing_shards: usize,
+    /// It only sums other jobs up, and is red because one of them did not pass.
+    pub secondary: bool,
     pub origin: Origin,
     pub trigger: Trigger,
     pub url: Option<String>,
@@ -53,7 +62,9 @@ impl Analysis {
         RunRow {
             id: run.id(),
             project: run.key.project.clone(),
+            repository: run.repository.clone(),
             job: run.key.job.clone(),
+            leg: run.leg(),
             build: run.key.build.clone(),
             attempt: run.key.attempt,
             branch: run.branch.clone(),
@@ -76,6 +87,9 @@ impl Analysis {
             category: crate::most_common(failures.map(model::Failure::category)),
             outage: self.outages[index],
             reports: run.reports,
+            parts: run.parts.len().max(1),
+            missing_shards: run.missing_shards(),
+            secondary: run.secondary,
             origin: run.origin,
             trigger: run.trigger,
             url: links::page_of(run),

@@ -49,7 +49,14 @@ pub enum Trend {
 pub struct TestRow {
     pub id: Id,
     pub project: String,
+    /// That of the newest run that ran it.
+    pub repository: Option<String>,
     pub name: String,
+    /// The browser or the framework that runs it, where the report names one.
+    pub variant: Option<String>,
+    /// The ids that it had before its identity was read better. They still lead to it.
+    #[serde(skip)]
+    pub former_ids: Vec<Id>,
     pub classname: String,
     pub suite: String,
     pub status: Status,
@@ -58,6 +65,8 @@ pub struct TestRow {
     pub failed: usize,
     pub skipped: usize,
     pub retried: usize,
+    /// Runs that name only their failures, and do not name it. The rates count them as passes.
+    pub silent_passes: usize,
     #[serde(flatten)]
     pub flakiness: FlakeRate,
     /// Failures of every kind, among the results that were not skipped.
@@ -74,6 +83,13 @@ pub struct TestRow {
     pub cost: Cost,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub last_run: Option<Time>,
+}
+
+impl TestRow {
+    /// Its name, with its variant where it has one.
+    pub fn title(&self) -> String {
+        self.variant.as_ref().map_or_else(|| self.name.clone(), |variant| format!("{} ({variant})", self.name))
+    }
 }
 
 impl Analysis {
@@ -102,10 +118,16 @@ impl Analysis {
         let count = |kind| track.map_or(0, |track| track.count(kind));
         let unblemished = if flakes.total >= MIN_RUNS { Status::Healthy } else { Status::Unknown };
         let status = track.map_or(unblemished, |track| self.status(track));
+        let silent_passes =
+            track.map_or(tally.silent_passes(), |track| track.observations().filter(|o| o.is_silent).count());
+        let newest = tally.newest_run().map(|run| &self.history.runs[run].run);
         TestRow {
             id: stored.id,
             project: stored.project.to_string(),
+            repository: newest.and_then(|run| run.repository.clone()),
             name: stored.test.name().into(),
+            variant: stored.test.variant().map(Into::into),
+            former_ids: stored.former.iter().map(|former| former.id).collect(),
             classname: stored.test.classname().into(),
             suite: stored.test.suite().into(),
             status,
@@ -113,8 +135,9 @@ impl Analysis {
             failed,
             skipped: tally.count(Outcome::Skipped),
             retried,
+            silent_passes,
             flakiness: flakes.into(),
-            failure_rate: Rate::new(failed, passed + failed).value(),
+            failure_rate: Rate::new(failed, passed + silent_passes + failed).value(),
             breakage_failures: count(FailureKind::Breakage),
             outage_failures: count(FailureKind::Outage),
             echo_failures: count(FailureKind::Echo),
@@ -122,7 +145,7 @@ impl Analysis {
             trend: track.map_or(Trend::Steady, |track| trend(track, status)),
             category: track.and_then(|track| self.main_category(track)),
             cost: self.cost(track.into_iter().flat_map(Track::observations).filter(|o| !o.is_set_aside())),
-            last_run: tally.newest_run().map(|run| self.history.runs[run].run.started),
+            last_run: newest.map(|run| run.started),
         }
     }
 

@@ -35,7 +35,7 @@ impl TestCatalog {
     pub fn new(rows: Arc<Vec<TestRow>>) -> Self {
         let mut by_status = [0; 4];
         rows.iter().for_each(|row| by_status[row.status as usize] += 1);
-        let words = |row: &TestRow| format!("{}\n{}\n{}", row.name, row.classname, row.suite).to_lowercase();
+        let words = |row: &TestRow| format!("{}\n{}\n{}", row.title(), row.classname, row.suite).to_lowercase();
         Self { lowercase: rows.iter().map(words).collect(), rows, orders: Default::default(), by_status }
     }
 

@@ -46,7 +46,7 @@ struct Samples {
 /// The steps that time out come first, then the slowest, then the whole test. `results` is oldest first.
 pub(super) fn of(test: Id, results: &[Seen<'_>], advice: &[Advice]) -> Vec<Durations> {
     let mut by_step: BTreeMap<Option<&str>, Samples> = BTreeMap::new();
-    for result in results.iter().map(|seen| seen.result) {
+    for result in results.iter().filter_map(|seen| seen.result) {
         let timeout = result.failure().filter(|failure| is_timeout(failure));
         let stated = timeout.and_then(|failure| failure.symptom.timeout_s);
         for step in result.steps() {

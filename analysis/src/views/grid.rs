@@ -66,7 +66,7 @@ impl Analysis {
         let known: Vec<_> = tests.iter().filter_map(|row| Some((*row, index.test(row.id)?))).collect();
         let mut runs_them = vec![false; self.lanes.all.len()];
         for (_, test) in &known {
-            self.results_of(index, *test).take(columns).for_each(|seen| runs_them[self.lanes.of_run[seen.run]] = true);
+            self.results_of(index, *test).take(columns).for_each(|seen| runs_them[self.lanes.of_run[seen.at]] = true);
         }
         let newest_first = (0..self.history.runs.len()).rev();
         let runs: Vec<usize> = newest_first.filter(|run| runs_them[self.lanes.of_run[*run]]).take(columns).collect();
@@ -75,7 +75,7 @@ impl Analysis {
                 let mark = self.result_in(index, *run, *test).map(|seen| self.mark(index, seen));
                 GridCell { outcome: mark.map(|mark| mark.outcome), kind: mark.and_then(|mark| mark.kind) }
             };
-            GridRow { id: row.id, name: row.name.clone(), status: row.status, cells: runs.iter().map(cell).collect() }
+            GridRow { id: row.id, name: row.title(), status: row.status, cells: runs.iter().map(cell).collect() }
         };
         let columns = || runs.iter().map(|run| &self.history.runs[*run].run);
         Grid {

@@ -1,5 +1,5 @@
 use foldhash::{HashMap, HashSet};
-use model::{Id, Outcome, StoredResult, TestIndex, Time};
+use model::{Dimension, Id, Outcome, Run, StoredResult, TestIndex, Time};
 use rayon::prelude::*;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -34,13 +34,24 @@ pub struct Mark {
     pub kind: Option<FailureKind>,
 }
 
-/// A result that stands for its test in one run.
+/// What stands for a test in one run.
 #[derive(Clone, Copy)]
 pub(crate) struct Seen<'a> {
-    pub(crate) run: usize,
-    pub(crate) result: StoredResult<'a>,
-    /// As it was judged, where the run has the test twice.
-    pub(crate) outcome: Outcome,
+    /// The run's index.
+    pub(crate) at: usize,
+    pub(crate) run: &'a Run,
+    /// The worst, where the run has the test twice. None for a silent pass.
+    pub(crate) result: Option<StoredResult<'a>>,
+}
+
+impl<'a> Seen<'a> {
+    pub(crate) fn outcome(&self) -> Outcome {
+        self.result.map_or(Outcome::Passed, StoredResult::final_outcome)
+    }
+
+    pub(super) fn region(&self) -> Option<&'a Dimension> {
+        self.result.map_or(self.run.region.as_ref(), StoredResult::region)
+    }
 }
 
 impl Analysis {
@@ -62,8 +73,9 @@ impl Analysis {
         };
         let run_ids: Vec<Id> = self.history.runs.iter().map(|stored| stored.run.id()).collect();
         let present = self.history.tests.iter().zip(0..).filter(|(_, at)| !self.tallies()[*at as usize].is_empty());
+        let former = present.clone().flat_map(|(test, at)| test.former.iter().map(move |former| (former.id, at)));
         Index {
-            tests: present.map(|(test, at)| (test.id, at)).collect(),
+            tests: former.chain(present.map(|(test, at)| (test.id, at))).collect(),
             runs: run_ids.iter().copied().zip(0..).collect(),
             run_ids,
             list_of_run,
@@ -74,7 +86,7 @@ impl Analysis {
     /// The test's newest results that were not skipped, oldest first.
     pub fn recent(&self, index: &Index, test: Id, count: usize) -> Vec<Mark> {
         let Some(test) = index.test(test) else { return Vec::new() };
-        let ran = self.results_of(index, test).filter(|seen| seen.outcome != Outcome::Skipped);
+        let ran = self.results_of(index, test).filter(|seen| seen.outcome() != Outcome::Skipped);
         let mut marks: Vec<Mark> = ran.take(count).map(|seen| self.mark(index, seen)).collect();
         marks.reverse();
         marks
@@ -85,12 +97,12 @@ impl Analysis {
         let mut searched: Vec<Option<&[u32]>> = vec![None; index.lists.len()];
         (0..self.history.runs.len()).rev().filter_map(move |run| {
             let positions = searched[index.list_of_run[run]].get_or_insert_with(|| self.positions(index, run, test));
-            self.seen_at(run, positions)
+            self.seen_at(run, test, positions)
         })
     }
 
     pub(super) fn result_in(&self, index: &Index, run: usize, test: TestIndex) -> Option<Seen<'_>> {
-        self.seen_at(run, self.positions(index, run, test))
+        self.seen_at(run, test, self.positions(index, run, test))
     }
 
     pub(super) fn has_suite(&self, index: &Index, run: usize, suite: &str) -> bool {
@@ -98,12 +110,12 @@ impl Analysis {
     }
 
     pub(super) fn mark(&self, index: &Index, seen: Seen<'_>) -> Mark {
-        let is_trouble = matches!(seen.outcome, Outcome::Failed | Outcome::Retried);
+        let troubled = seen.result.filter(|_| matches!(seen.outcome(), Outcome::Failed | Outcome::Retried));
         Mark {
-            run_id: index.run_ids[seen.run],
-            started: seen.result.run().started,
-            outcome: seen.outcome,
-            kind: is_trouble.then(|| self.kind(seen.result.test(), seen.run)).flatten(),
+            run_id: index.run_ids[seen.at],
+            started: seen.run.started,
+            outcome: seen.outcome(),
+            kind: troubled.and_then(|result| self.kind(result.test(), seen.at)),
         }
     }
 
@@ -113,14 +125,12 @@ impl Analysis {
         &from[..from.iter().take_while(|at| tests[**at as usize] == test).count()]
     }
 
-    fn seen_at(&self, run: usize, positions: &[u32]) -> Option<Seen<'_>> {
-        let results = || positions.iter().map(|at| self.history.runs[run].result(*at as usize));
-        let with = |outcome| results().find(|result| result.outcome() == outcome);
-        let result =
-            [Outcome::Failed, Outcome::Retried, Outcome::Passed, Outcome::Skipped].into_iter().find_map(with)?;
-        let judged = || self.observation(result.test(), run).map(|observation| observation.outcome);
-        let outcome = (positions.len() > 1).then(judged).flatten().unwrap_or(result.outcome());
-        Some(Seen { run, result, outcome })
+    fn seen_at(&self, at: usize, test: TestIndex, positions: &[u32]) -> Option<Seen<'_>> {
+        let stored = &self.history.runs[at];
+        let results = || positions.iter().map(|position| stored.result(*position as usize));
+        let with = |outcome| results().find(|result| result.final_outcome() == outcome);
+        let result = [Outcome::Failed, Outcome::Retried, Outcome::Passed, Outcome::Skipped].into_iter().find_map(with);
+        (result.is_some() || self.has_passed_silently(test, at)).then_some(Seen { at, run: &stored.run, result })
     }
 }
 

@@ -17,7 +17,7 @@ pub use clusters::{ClusterDetail, ClusterFailure, Clusters, Tallied};
 pub use durations::{Bin, Durations};
 pub use grid::{Grid, GridCell, GridResult, GridRow};
 pub use index::{Index, Mark};
-pub use run::{RunDetail, RunFailure, RunQuery, SlowTest};
+pub use run::{RunDetail, RunFailure, RunQuery, Shard, SlowTest};
 pub use skus::SkuRow;
 pub use summary::{Day, Facets};
 pub use test::{Cause, DimensionRate, LaneHistory, TestDetail};

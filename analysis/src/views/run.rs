@@ -1,4 +1,4 @@
-use model::{Failure, Id, Outcome, Problem, RunOutcome, Step, StoredResult};
+use model::{Failure, Id, Outcome, Part, Problem, Reports, RunOutcome, Step, StoredResult};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -16,6 +16,8 @@ pub struct RunDetail {
     /// The job's own steps.
     pub steps: Vec<Step>,
     pub slowest: Vec<SlowTest>,
+    /// Empty where it came in one piece.
+    pub shards: Vec<Shard>,
     /// What could not be read.
     pub problems: Vec<Problem>,
     pub retry_command: Option<String>,
@@ -26,12 +28,25 @@ pub struct RunFailure {
     /// Both null for a failure of the job itself.
     pub test_id: Option<Id>,
     pub test: Option<String>,
+    pub variant: Option<String>,
     pub outcome: Outcome,
+    /// Each time that it ran, in order. Empty where the report shows one attempt.
+    pub attempts: Vec<Outcome>,
     pub kind: Option<FailureKind>,
     pub region: Option<String>,
     pub duration_s: Option<f64>,
     pub failure: Failure,
     pub steps: Vec<Step>,
+}
+
+/// One shard or upload of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Shard {
+    /// Null where it has no index.
+    pub name: Option<String>,
+    pub outcome: RunOutcome,
+    pub reports: Reports,
+    pub duration_s: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -59,7 +74,9 @@ impl Analysis {
         let of_job = stored.failures.iter().map(|failure| RunFailure {
             test_id: None,
             test: None,
+            variant: None,
             outcome: Outcome::Failed,
+            attempts: Vec::new(),
             kind: None,
             region: stored.run.region.as_ref().map(|region| region.value.clone()),
             duration_s: None,
@@ -70,7 +87,9 @@ impl Analysis {
         let of_tests = troubled.map(|result| RunFailure {
             test_id: Some(self.history.test(result.test()).id),
             test: Some(self.history.test(result.test()).test.name().into()),
+            variant: self.history.test(result.test()).test.variant().map(Into::into),
             outcome: result.outcome(),
+            attempts: result.detail().map(|detail| detail.attempts.clone()).unwrap_or_default(),
             kind: self.kind(result.test(), at),
             region: result.region().map(|region| region.value.clone()),
             duration_s: result.duration_s(),
@@ -90,9 +109,20 @@ impl Analysis {
         timed.sort_by(slower);
         let slow = |result: StoredResult<'_>| {
             let test = self.history.test(result.test());
-            Some(SlowTest { id: test.id, name: test.test.name().into(), duration_s: result.duration_s()? })
+            Some(SlowTest { id: test.id, name: test.test.title(), duration_s: result.duration_s()? })
         };
+        let shard = |&Part { ref shard, outcome, reports, duration_s, .. }| Shard {
+            name: shard.clone(),
+            outcome,
+            reports,
+            duration_s,
+        };
+        let parts = &stored.run.parts;
+        let mut shards: Vec<_> =
+            parts.iter().filter(|part| parts.len() > 1 || part.shard.is_some()).map(shard).collect();
+        shards.sort_by_key(|shard| shard.name.clone().map(|name| (name.len(), name)));
         Some(RunDetail {
+            shards,
             run: self.run_row(at),
             failures,
             steps: stored.run.steps.clone(),
@@ -106,7 +136,7 @@ impl Analysis {
     pub fn select_runs<'a>(&self, index: &Index, rows: &'a [RunRow], query: &RunQuery) -> Vec<&'a RunRow> {
         let outcome_of = |at: usize, row: &RunRow| {
             let failed = match (query.test, &query.suite) {
-                (Some(test), _) => match self.result_in(index, at, index.test(test)?)?.outcome {
+                (Some(test), _) => match self.result_in(index, at, index.test(test)?)?.outcome() {
                     Outcome::Skipped => return None,
                     outcome => outcome != Outcome::Passed,
                 },

@@ -11,6 +11,7 @@ use crate::{Analysis, judge::Role};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Facets {
     pub projects: Vec<String>,
+    pub repositories: Vec<String>,
     pub branches: Vec<String>,
     pub jobs: Vec<String>,
     pub regions: Vec<String>,
@@ -36,6 +37,7 @@ impl Analysis {
         }
         Facets {
             projects: distinct(runs().map(|run| &run.key.project)),
+            repositories: distinct(runs().filter_map(|run| run.repository.as_ref())),
             branches: distinct(runs().filter_map(|run| run.branch.as_ref())),
             jobs: distinct(runs().map(|run| &run.key.job)),
             regions: distinct(runs().map(|run| &run.region).chain(own_regions).flatten().map(|found| &found.value)),
@@ -57,7 +59,7 @@ impl Analysis {
         let mut days: Vec<Day> = self.dates().map(|date| Day { date, passed: 0, failed: 0 }).collect();
         let only_branches = self.lanes.all.iter().any(|lane| lane.role == Role::Branch);
         for (at, stored) in self.history.runs.iter().enumerate() {
-            let counts = !only_branches || self.lanes.role_of_run(at) == Role::Branch;
+            let counts = (!only_branches || self.lanes.role_of_run(at) == Role::Branch) && !stored.run.secondary;
             let Some(day) = self.day_of(at).filter(|_| counts).and_then(|day| days.get_mut(day)) else { continue };
             day.passed += usize::from(stored.run.outcome == RunOutcome::Passed);
             day.failed += usize::from(stored.run.outcome == RunOutcome::Failed);

@@ -63,8 +63,9 @@ impl Analysis {
     /// `changes` and `advice` are those of the whole history.
     pub fn test_detail(&self, index: &Index, id: Id, changes: &[Change], advice: &[Advice]) -> Option<TestDetail> {
         let test = index.test(id)?;
+        let id = self.history.test(test).id;
         let mut results: Vec<_> =
-            self.results_of(index, test).filter(|seen| seen.outcome != Outcome::Skipped).collect();
+            self.results_of(index, test).filter(|seen| seen.outcome() != Outcome::Skipped).collect();
         results.reverse();
         Some(TestDetail {
             test: self.test_row(test),
@@ -85,11 +86,11 @@ impl Analysis {
                 leg: lane.leg.clone(),
                 branch: lane.branch.clone(),
                 speaks_for_branch: lane.role == Role::Branch,
-                failed: results.iter().map(|seen| seen.outcome == Outcome::Failed).collect(),
+                failed: results.iter().map(|seen| seen.outcome() == Outcome::Failed).collect(),
                 results: newest.iter().map(|seen| self.mark(index, **seen)).collect(),
             }
         };
-        let mut all: Vec<_> = group_by(results, |seen| self.lanes.of_run[seen.run]).into_iter().map(history).collect();
+        let mut all: Vec<_> = group_by(results, |seen| self.lanes.of_run[seen.at]).into_iter().map(history).collect();
         all.sort_by_key(|lane| (!lane.speaks_for_branch, Reverse(lane.failed.count)));
         all
     }
@@ -101,13 +102,13 @@ impl Analysis {
             {
                 continue;
             }
-            let run = seen.result.run();
-            let found = seen.result.region().map(|region| ("region", region)).into_iter();
+            let run = seen.run;
+            let found = seen.region().map(|region| ("region", region)).into_iter();
             let found = found.chain(run.dimensions.iter().map(|(name, found)| (name.as_str(), found)));
             let values = found.filter(|(_, found)| !found.is_from_failure()).map(|(name, found)| (name, &found.value));
             for (name, value) in values.chain(run.branch.iter().map(|branch| ("branch", branch))) {
                 let rate = counted.entry((name != "region", name)).or_default().entry(value).or_default();
-                *rate = *rate + Rate::new((seen.outcome != Outcome::Passed).into(), 1);
+                *rate = *rate + Rate::new((seen.outcome() != Outcome::Passed).into(), 1);
             }
         }
         let mut rates = Vec::new();
@@ -123,7 +124,7 @@ impl Analysis {
 }
 
 fn causes(results: &[Seen<'_>]) -> Vec<Cause> {
-    let failures = results.iter().filter_map(|seen| Some((seen.result.failure()?, seen.result.run())));
+    let failures = results.iter().filter_map(|seen| Some((seen.result?.failure()?, seen.run)));
     let mut groups: Vec<_> = group_by(failures, |(failure, _)| failure.cluster_id()).into_iter().collect();
     groups.sort_by_key(|(_, group)| Reverse(group.len()));
     let causes = groups.into_iter().take(MAX_CAUSES).filter_map(|(cluster, group)| {

@@ -188,7 +188,7 @@ fn a_region_that_only_failures_name_gives_a_count_and_no_rate() {
                 "test",
                 Outcome::Failed,
                 1.0,
-                Detail { region, failure: Some(failure(Category::Network, "reset")), steps: Vec::new() },
+                Detail { region, failure: Some(failure(Category::Network, "reset")), ..Detail::default() },
             ),
             _ => run.fails_if("test", false),
         }

@@ -134,7 +134,12 @@ impl Scene<'_> {
         let steps =
             vec![Step { text: STEP.into(), duration_s: Some(waited), limit_s: failed.then_some(limit_s), failed }];
         let outcome = if failed { Outcome::Failed } else { Outcome::Passed };
-        self.result(test, outcome, waited + 30.0, Detail { steps, failure: failed.then_some(timeout), region: None });
+        self.result(
+            test,
+            outcome,
+            waited + 30.0,
+            Detail { steps, failure: failed.then_some(timeout), ..Detail::default() },
+        );
     }
 
     pub(crate) fn waits_about(&mut self, test: &str, median: f64, limit_s: f64) {

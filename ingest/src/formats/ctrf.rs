@@ -1,5 +1,7 @@
 //! The Common Test Report Format.
 
+use std::sync::Arc;
+
 use model::{Location, Outcome, Time, text::elide};
 use serde::{
     Deserialize,
@@ -14,16 +16,20 @@ use super::{
     limits,
     text::{self, Clip, outcome_named},
 };
-use crate::{Case, CaseDetail};
+use crate::{Case, CaseDetail, Suite};
 
 struct Report<'s> {
     sink: &'s mut dyn Sink,
     reading: Reading,
     is_ctrf: bool,
+    tool: String,
+    /// The suite and the file of the last case.
+    last: Option<(Arc<str>, String)>,
 }
 
 pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
-    let mut report = Report { sink, reading: Reading::new(Format::Ctrf), is_ctrf: false };
+    let mut report =
+        Report { sink, reading: Reading::new(Format::Ctrf), is_ctrf: false, tool: String::new(), last: None };
     let error = json::walk(input, &mut report);
     json::conclude(report.reading, error, report.is_ctrf)
 }
@@ -40,16 +46,37 @@ impl Fields for Report<'_> {
                     if stated.is_none() {
                         self.reading.cut(1, format!("the status {:?} is not one of CTRF's", elide(&test.status, 40)));
                     }
-                    self.sink.case(test.into_case(stated.unwrap_or(Outcome::Skipped)));
+                    let file = text::name(test.rest["filePath"].as_str().unwrap_or_default().into());
+                    let case = test.into_case(stated.unwrap_or(Outcome::Skipped));
+                    if self.last.as_ref().is_none_or(|last| (&last.0, &last.1) != (&case.suite, &file)) {
+                        self.sink.suite(&Suite {
+                            tool: &self.tool,
+                            name: &case.suite,
+                            file: &file,
+                            ..Suite::default()
+                        });
+                        self.last = Some((case.suite.clone(), file));
+                    }
+                    self.sink.case(case);
                 };
                 map.next_value_seed(Each::new(take))?;
                 // An empty list is CTRF's too, but one of which no element can be read is another tool's.
                 self.is_ctrf |= self.reading.status == Status::Ok;
             }
-            "tool" | "reportFormat" => self.is_ctrf = map.next_value::<IgnoredAny>().map(|_| true)?,
+            "reportFormat" => self.is_ctrf = map.next_value::<IgnoredAny>().map(|_| true)?,
+            // Where keys are sorted, the tool follows the tests, and the reporter's name is all that comes before them.
+            "tool" | "generatedBy" => {
+                let tool: Value = map.next_value()?;
+                self.tool = text::name(tool["name"].as_str().or(tool.as_str()).unwrap_or_default().into());
+                self.is_ctrf |= key == "tool";
+            }
             "summary" => {
-                let start = map.next_value::<Value>()?["start"].as_i64().filter(|&start| start > 100_000_000_000);
-                self.reading.saw_time(start.and_then(Time::from_timestamp_millis));
+                let summary: Value = map.next_value()?;
+                let [start, stop] =
+                    ["start", "stop"].map(|key| summary[key].as_i64().filter(|&ms| ms > 100_000_000_000));
+                let seconds =
+                    start.zip(stop).filter(|(start, stop)| start <= stop).map(|(a, b)| (b - a) as f64 / 1000.0);
+                self.reading.saw_span(start.and_then(Time::from_timestamp_millis), seconds);
             }
             "environment" => {
                 let environment: Value = map.next_value()?;
@@ -99,6 +126,7 @@ impl Test {
                 &[joined(&rest["stdout"], "\n"), joined(&rest["stderr"], "\n")].join("\n"),
                 limits::OUTPUT_BYTES,
             ),
+            other_attempts: rest["retries"].as_u64().unwrap_or(0) as usize,
             location: file.clone().filter(|_| outcome != Outcome::Passed).map(|file| Location { file, line }),
             ..CaseDetail::default()
         };

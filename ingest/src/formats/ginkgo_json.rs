@@ -32,6 +32,8 @@ struct Report<'s> {
 #[derive(Default)]
 struct Suite {
     description: Arc<str>,
+    started: Option<Time>,
+    duration_s: Option<f64>,
     /// Why it failed apart from its specs, as when it did not compile.
     reasons: Vec<String>,
     has_specs: bool,
@@ -53,15 +55,23 @@ impl Fields for Report<'_> {
                 self.reading.recover(|| 1, "a suite is named only after its specs, so they are read without its name");
             }
             "SuiteDescription" => self.suite.description = text::name(map.next_value::<String>()?.into()).into(),
-            "StartTime" => self.reading.saw_time(parse_time(&map.next_value::<String>()?)),
+            "StartTime" => self.suite.started = parse_time(&map.next_value::<String>()?),
+            "RunTime" => {
+                self.suite.duration_s = map.next_value::<serde_json::Value>()?.as_f64().map(|ns| ns / NANOSECONDS)
+            }
             "SpecialSuiteFailureReasons" => self.suite.reasons = map.next_value::<Option<_>>()?.unwrap_or_default(),
             "SuiteConfig" => {
-                if let Some(timeout) = map.next_value::<serde_json::Value>()?["Timeout"].as_f64() {
+                let config = map.next_value::<serde_json::Value>()?;
+                if let Some(timeout) = config["Timeout"].as_f64() {
                     self.sink.property("SuiteTimeout", &format!("{}s", timeout / NANOSECONDS));
                 }
+                config["RandomSeed"].as_i64().inspect(|seed| self.sink.property("RandomSeed", &seed.to_string()));
             }
             "SpecReports" => {
                 (self.has_specs, self.suite.has_specs) = (true, true);
+                self.sink.suite(&crate::Suite { tool: "ginkgo", ..Default::default() });
+                // Here and not at the suite's end, which a file that is cut off does not reach.
+                self.reading.saw_span(self.suite.started, self.suite.duration_s);
                 map.next_value_seed(Each::new(|spec: Result<Spec, String>| {
                     let Ok(spec) = spec.map_err(|why| self.reading.cut(1, why)) else { return };
                     let case = spec.into_case(&self.suite.description);
@@ -222,6 +232,11 @@ impl Spec {
             trace: printed.as_deref().and_then(text::message).unwrap_or_default(),
             output: self.timeline(outcome),
             interrupted: self.state == "interrupted",
+            other_attempts: if self.max_must_pass_repeatedly > 1 {
+                0
+            } else {
+                self.num_attempts.saturating_sub(1) as usize
+            },
             location: location.map(|place| Location { file: place.file_name.clone(), line: Some(place.line_number) }),
             ..CaseDetail::default()
         };

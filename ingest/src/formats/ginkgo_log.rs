@@ -48,7 +48,7 @@ pub(super) struct Suite {
 #[derive(Default)]
 pub(super) struct End {
     pub(super) has_failure: bool,
-    pub(super) has_lone_failures: bool,
+    pub(super) omits_passes: bool,
 }
 
 struct Block {
@@ -124,9 +124,8 @@ impl Suite {
         }
     }
 
-    fn lone(&mut self, case: Case, sink: &mut dyn Sink) {
+    fn lone(&self, case: Case, sink: &mut dyn Sink) {
         if case.outcome == Outcome::Failed {
-            self.end.has_lone_failures = true;
             sink.lone_failure(case);
         }
     }
@@ -139,7 +138,7 @@ impl Suite {
         }
         self.end_block(sink);
         std::mem::take(&mut self.held).into_iter().for_each(|case| self.lone(case, sink));
-        self.end
+        End { omits_passes: !self.names_passes, ..self.end }
     }
 }
 

@@ -11,7 +11,12 @@ use super::{
     limits,
     text::{self, Clip},
 };
-use crate::{Case, CaseDetail, time::parse_time};
+use crate::{
+    Case, CaseDetail, Suite,
+    time::{parse_time, seconds_between},
+};
+
+const GO: Suite<'_> = Suite { tool: "go test", is_numbered: false, outer: "", name: "", host: "", file: "" };
 
 /// A package whose tests are running.
 struct Package {
@@ -99,9 +104,10 @@ pub(super) fn read_json(input: &mut Input<'_>, sink: &mut dyn Sink) -> Reading {
     let mut packages: BTreeMap<String, Package> = BTreeMap::new();
     // The compiler's errors are plain lines before Go 1.24, and events of their own since.
     let mut build_output = Clip::new(limits::MESSAGE_BYTES);
-    let mut ends_in_damage = false;
+    let (mut ends_in_damage, mut started, mut last_time) = (false, None, None);
+    sink.suite(&GO);
     while let Some(line) = input.next_line() {
-        let event = match serde_json::from_str::<Event>(line) {
+        let mut event = match serde_json::from_str::<Event>(line) {
             Ok(event) => event,
             Err(_) if line.starts_with('{') => {
                 ends_in_damage = true;
@@ -119,9 +125,8 @@ pub(super) fn read_json(input: &mut Input<'_>, sink: &mut dyn Sink) -> Reading {
             }
         };
         ends_in_damage = false;
-        if reading.started.is_none() {
-            reading.saw_time(event.time.as_deref().and_then(parse_time));
-        }
+        last_time = event.time.take().or(last_time);
+        started = started.or_else(|| parse_time(last_time.as_deref()?));
         if event.action.starts_with("build-") {
             build_output.push(&event.output);
             continue;
@@ -152,6 +157,8 @@ pub(super) fn read_json(input: &mut Input<'_>, sink: &mut dyn Sink) -> Reading {
             _ => {}
         }
     }
+    let ended = last_time.as_deref().and_then(parse_time);
+    reading.saw_span(started, started.zip(ended).and_then(|(start, end)| seconds_between(start, end)));
     if ends_in_damage || !packages.is_empty() {
         reading.cut(input.line(), "cut off before the last package ends");
     }
@@ -174,7 +181,7 @@ pub(super) struct Text {
     /// The compiler's errors come before the output of every package, so they are kept for the one that fails.
     compiler_errors: String,
     pub(super) has_results: bool,
-    pub(super) has_lone_failures: bool,
+    pub(super) omits_passes: bool,
 }
 
 impl Text {
@@ -198,6 +205,10 @@ impl Text {
             if line.ends_with(" failed]") {
                 self.package.output = Clip::new(limits::MESSAGE_BYTES);
                 self.package.output.push(&self.compiler_errors);
+            }
+            // Without `-v`, this line is all that a package which passed prints.
+            if !has_failed && self.ended.is_empty() && self.wrappers.is_empty() && !line.ends_with("to run]") {
+                (self.has_results, self.omits_passes) = (true, true);
             }
             self.package.output.push_line(line);
             self.end_package(name, has_failed, sink);
@@ -239,6 +250,7 @@ impl Text {
             self.has_results = true;
         }
         let name = Arc::from(text::name(name.into()));
+        sink.suite(&GO);
         for (case, was_announced) in ended {
             let is_wrapper = wrappers.contains(&case.name) || has_failed_spec && !was_announced;
             match (is_wrapper, case.outcome) {
@@ -247,7 +259,7 @@ impl Text {
                 }
                 (true, _) => {}
                 (false, Outcome::Failed) if !was_announced => {
-                    self.has_lone_failures = true;
+                    self.omits_passes = true;
                     sink.lone_failure(in_package(case, &name));
                 }
                 (false, _) => sink.case(in_package(case, &name)),

@@ -1,11 +1,15 @@
-//! Test results in a job's log: the console output of `go test` and of the Ginkgo suites that it runs.
+//! Test results in a job's log: the console output of pytest, of `go test` and of the Ginkgo suites that it runs.
+
+use model::Reports;
 
 use super::{
     Format, ReadError, Reading, Sink, ginkgo_log,
     go_test::{self, package_result_in},
     input::Input,
+    pytest_log,
 };
 use crate::{
+    Suite,
     console::{printable, split_stamp},
     time::parse_time,
 };
@@ -15,8 +19,13 @@ struct Log {
     go: go_test::Text,
     /// The Ginkgo suite that is running.
     suite: Option<ginkgo_log::Suite>,
+    pytest: pytest_log::Session,
     has_suites: bool,
-    has_lone_failures: bool,
+    /// Some tests passed without being named.
+    omits_passes: bool,
+    /// Some tests did not run, without being named.
+    has_stopped_early: bool,
+    hides_failures: bool,
     is_cut: bool,
 }
 
@@ -26,8 +35,8 @@ pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading
         // Cleaning makes a line ending of each lone carriage return.
         for whole in printable(line).split('\n').map(str::trim_end) {
             let (stamp, line) = split_stamp(whole);
-            if reading.started.is_none() {
-                reading.saw_time(stamp.and_then(parse_time));
+            if reading.spans.is_empty() && stamp.is_some() {
+                reading.saw_span(stamp.and_then(parse_time), None);
             }
             log.line(whole, line, sink);
         }
@@ -37,11 +46,16 @@ pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading
     if !log.has_suites && !log.go.has_results {
         return Err(ReadError::OtherDocument("a log with no test results in it".into()));
     }
-    if log.has_lone_failures || log.go.has_lone_failures {
-        reading.recover(|| 1, "the tests that passed are not named, so no rate can be had: run the tests with -v");
+    if log.has_stopped_early {
+        reading.reports = Reports::Lost;
+    } else if log.omits_passes || log.go.omits_passes {
+        reading.reports = Reports::FailuresOnly;
     }
     if log.is_cut {
         reading.cut(input.line(), "the log has tests that never ended");
+    }
+    if log.hides_failures {
+        reading.cut(input.line(), "pytest's summary does not name every failure: run it with -rfE");
     }
     Ok(reading)
 }
@@ -55,10 +69,18 @@ impl Log {
         match (next, &mut self.suite) {
             (Some(next), _) => {
                 self.go.hand_over();
+                sink.suite(&Suite { tool: "ginkgo", ..Suite::default() });
                 (self.suite, self.has_suites) = (Some(next), true);
             }
             (None, Some(suite)) => suite.line(whole, line, sink),
-            (None, None) => self.go.line(line, sink),
+            (None, None) => {
+                self.go.line(line, sink);
+                if let Some(end) = self.pytest.line(line, sink) {
+                    (self.has_suites, self.omits_passes) = (true, true);
+                    self.has_stopped_early |= end.has_stopped_early;
+                    self.hides_failures |= end.hides_failures;
+                }
+            }
         }
     }
 
@@ -66,7 +88,7 @@ impl Log {
         let Some(suite) = self.suite.take() else { return };
         let end = suite.finish(sink, is_cut);
         self.is_cut |= is_cut;
-        self.has_lone_failures |= end.has_lone_failures;
+        self.omits_passes |= end.omits_passes;
         self.go.take_back(end.has_failure);
     }
 }

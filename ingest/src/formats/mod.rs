@@ -11,22 +11,26 @@ mod json;
 mod junit;
 pub(crate) mod limits;
 mod log;
+mod pytest_log;
 mod text;
 mod trx;
 mod xml;
 
 use std::io::{self, Read};
 
-use model::{Id, Time};
+use model::{Id, Reports, Span, Time};
 use serde::Serialize;
 
 use self::input::Input;
-pub(crate) use self::{input::unpacked, json::read_whole_json};
-use crate::Case;
+pub(crate) use self::{input::unpacked, json::read_whole_json, pytest_log::address as pytest_address};
+use crate::{Case, Suite};
 
 /// Receives what a report holds.
 pub trait Sink {
     fn case(&mut self, case: Case);
+
+    /// The cases that follow are of this suite.
+    fn suite(&mut self, _suite: &Suite<'_>) {}
 
     /// The last case had this spelling: another that has it too differs at most in its duration.
     fn remember(&mut self, _spelling: Id) {}
@@ -36,7 +40,7 @@ pub trait Sink {
         false
     }
 
-    /// A failed case from output that does not name the cases that passed, so that it gives no rate.
+    /// A failed case from output that does not name the cases that passed.
     fn lone_failure(&mut self, case: Case) {
         self.case(case);
     }
@@ -67,7 +71,7 @@ pub enum Format {
     GoTestJson,
     #[strum(to_string = "CTRF")]
     Ctrf,
-    #[strum(to_string = "Ginkgo or go test output")]
+    #[strum(to_string = "pytest, Ginkgo or go test output")]
     Log,
 }
 
@@ -97,15 +101,21 @@ pub struct Reading {
     pub status: Status,
     /// The first few, and always the cut.
     pub flaws: Vec<Flaw>,
-    /// The earliest time that the report gives for itself.
+    /// What it means that a test is not named, if the report is not cut off.
+    pub reports: Reports,
+    /// Of its newest suites: see [`Span::of_newest`].
     pub started: Option<Time>,
+    pub duration_s: Option<f64>,
+    spans: Vec<Span>,
 }
 
 impl Reading {
     const MAX_FLAWS: usize = 3;
+    const MAX_SPANS: usize = 10_000;
 
     fn new(format: Format) -> Self {
-        Self { format, status: Status::Ok, flaws: Vec::new(), started: None }
+        let (flaws, started, duration_s, spans) = Default::default();
+        Self { format, status: Status::Ok, flaws, reports: Reports::Whole, started, duration_s, spans }
     }
 
     /// Finding the line takes a scan, so it is asked for only when the flaw is kept.
@@ -123,8 +133,16 @@ impl Reading {
         }
     }
 
-    fn saw_time(&mut self, time: Option<Time>) {
-        self.started = self.started.into_iter().chain(time).min();
+    fn saw_span(&mut self, started: Option<Time>, duration_s: Option<f64>) {
+        if self.spans.len() == Self::MAX_SPANS {
+            self.spans = vec![Span::of_newest(self.spans.drain(..))];
+        }
+        self.spans.push(Span { started, duration_s });
+    }
+
+    fn dated(mut self) -> Self {
+        let Span { started, duration_s } = Span::of_newest(std::mem::take(&mut self.spans));
+        Self { started, duration_s, ..self }
     }
 }
 
@@ -155,7 +173,7 @@ pub fn read(bytes: impl Read, sink: &mut dyn Sink) -> Result<Reading, ReadError>
     conclude(input, reading)
 }
 
-/// Reads the output of Ginkgo or `go test` from a job's log, wherever in the log it is.
+/// Reads the output of pytest, Ginkgo or `go test` from a job's log, wherever in the log it is.
 pub fn read_log(bytes: impl Read, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
     let mut input = Input::open(bytes)?;
     let reading = log::read(&mut input, sink);
@@ -164,7 +182,7 @@ pub fn read_log(bytes: impl Read, sink: &mut dyn Sink) -> Result<Reading, ReadEr
 
 /// A failure of the stream below explains a cut better than the reader, which only saw its input end.
 fn conclude(mut input: Input<'_>, reading: Result<Reading, ReadError>) -> Result<Reading, ReadError> {
-    match (reading, input.take_error()) {
+    match (reading.map(Reading::dated), input.take_error()) {
         (Ok(mut reading), Some(error)) => {
             reading.status = Status::Truncated;
             reading.flaws.push(Flaw { line: input.line(), what: error.to_string() });
@@ -201,7 +219,15 @@ fn detect(head: &str) -> Result<Format, ReadError> {
         Ok(Format::Junit)
     } else if is_json {
         Err(ReadError::OtherDocument("JSON, but not from Ginkgo, `go test -json` or a CTRF reporter".into()))
-    } else if has(&["=== RUN ", "--- FAIL: ", "--- PASS: ", "Running Suite: "]) {
+    } else if has(&[
+        "=== RUN ",
+        "--- FAIL: ",
+        "--- PASS: ",
+        "Running Suite: ",
+        "ok  \t",
+        "= test session starts =",
+        "= FAILURES =",
+    ]) {
         Ok(Format::Log)
     } else if head.contains('\0') {
         Err(ReadError::NotAReport("binary data"))

@@ -14,7 +14,10 @@ use super::{
     text::{self, Clip},
     xml::{Scanner, Tag, Token, unescape},
 };
-use crate::{Case, CaseDetail, time::parse_time};
+use crate::{
+    Case, CaseDetail, Suite,
+    time::{parse_time, seconds_between},
+};
 
 /// Past this much text in all, each further result keeps only a short message.
 const HELD_TEXT_BYTES: usize = 64 << 20;
@@ -28,7 +31,8 @@ struct Parser {
     text: Option<Clip>,
     held_bytes: usize,
     defining: String,
-    classes: HashMap<String, Arc<str>>,
+    /// By definition: its class, and the framework that it was built for.
+    classes: HashMap<String, (Arc<str>, Arc<str>)>,
     /// A message about the whole run is open, and says that it is an error.
     in_run_error: bool,
     run_errors: Vec<String>,
@@ -42,7 +46,8 @@ pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading
         match (scanner.next(parser.text.is_some()), &mut parser.text) {
             (Token::Start(tag), _) => {
                 if tag.name == "Times" {
-                    reading.saw_time(tag.attribute("start").and_then(|time| parse_time(&time)));
+                    let [start, end] = ["start", "finish"].map(|key| parse_time(&tag.attribute(key)?));
+                    reading.saw_span(start, start.zip(end).and_then(|(start, end)| seconds_between(start, end)));
                 }
                 parser.start(&tag);
                 if tag.is_empty {
@@ -67,9 +72,14 @@ pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading
     if parser.results.iter().all(|(_, case)| case.outcome != Outcome::Failed) {
         parser.run_errors.iter().for_each(|message| sink.suite_failure(message));
     }
+    let mut last_framework = None;
     for (id, mut case) in parser.results {
-        case.classname = parser.classes.get(&id).cloned().unwrap_or_default();
-        case.suite = Arc::clone(&case.classname);
+        let (class, framework) = parser.classes.get(&id).cloned().unwrap_or_default();
+        if last_framework.as_ref() != Some(&framework) {
+            sink.suite(&Suite { tool: "trx", host: &framework, ..Suite::default() });
+            last_framework = Some(framework);
+        }
+        (case.suite, case.classname) = (Arc::clone(&class), class);
         sink.case(case);
     }
     Ok(reading)
@@ -105,7 +115,8 @@ impl Parser {
             "TestMethod" => {
                 // The class may be followed by its assembly and version.
                 let class = text::name(attribute("className").split(',').next().unwrap_or_default().into());
-                self.classes.insert(std::mem::take(&mut self.defining), class.into());
+                let framework = framework_in(&attribute("codeBase")).into();
+                self.classes.insert(std::mem::take(&mut self.defining), (class.into(), framework));
             }
             "RunInfo" => self.in_run_error = attribute("outcome") == "Error",
             _ => {}
@@ -134,6 +145,15 @@ impl Parser {
             }
         }
     }
+}
+
+/// `net8.0` of `bin/Debug/net8.0/Shop.Tests.dll`.
+fn framework_in(path: &str) -> &str {
+    let is_framework = |folder: &&str| {
+        let version = ["netcoreapp", "net"].iter().find_map(|start| folder.strip_prefix(start));
+        folder.len() < 40 && version.is_some_and(|version| version.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    path.rsplit(['/', '\\']).skip(1).find(is_framework).unwrap_or_default()
 }
 
 /// .NET's `[D.]HH:MM:SS.FFFFFFF`.

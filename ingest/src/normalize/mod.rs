@@ -1,6 +1,7 @@
 //! Makes a run's record from its cases and artifacts: identity, steps, regions, causes and redaction.
 
 mod diagnosis;
+mod identity;
 mod names;
 mod pattern;
 mod redact;
@@ -15,12 +16,14 @@ use serde::Deserialize;
 
 use self::{
     diagnosis::{CheckedRule, Classifier, Context},
+    identity::Rosters,
     pattern::Pattern,
     redact::Redactor,
-    run::{DimensionRule, Rosters},
+    run::DimensionRule,
 };
 pub use self::{
     diagnosis::{Clusters, Explanation, Member, RuleMatch},
+    identity::reread_test,
     regions::known as known_region,
     run::{Artifact, RunBuilder, Want},
 };
@@ -92,6 +95,7 @@ impl Normalizer {
     pub fn reclassify(&self, failure: &mut Failure) {
         let (signature, limit) = (failure.signature(), failure.symptom.timeout_s);
         failure.message = self.redact(&failure.message);
+        failure.evidence.iter_mut().for_each(|evidence| self.redact_evidence(evidence));
         self.diagnose(failure);
         // Some limits came from the timeline, which is not stored.
         failure.symptom.timeout_s = failure.symptom.timeout_s.or(limit);

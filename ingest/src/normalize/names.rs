@@ -170,10 +170,20 @@ pub(super) fn step_text(text: &str, own_names: &[String]) -> String {
     model::text::one_line(&replaced(text, changes))
 }
 
+/// The name of a suite or a class without the time, the shard and the worker that one run had it on.
+pub(super) fn without_run_labels(name: &str) -> Cow<'_, str> {
+    static LABEL: Pattern = Pattern::built_in(concat!(
+        r"(?i)[ _-]*[(\[]?(?:\d{4}-\d\d-\d\d[T _]\d\d[:_-]\d\d(?:[:_-]\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?",
+        r"|\b20\d{6}[T_-]?\d{6}\b|\b(?:shard|worker)[ #-]?\d+(?: ?(?:/|of) ?\d+)?\b)[)\]]?",
+    ));
+    if has_digit(name) { replaced(name, LABEL.matches(name).map(|range| (range, ""))) } else { name.into() }
+}
+
 /// A test's name without the parts that are beyond doubt made up for one run. A parameter must stay.
 pub(super) fn without_random_parts(name: &str) -> Cow<'_, str> {
-    static ADDRESS: Pattern =
-        Pattern::built_in(r"\b0x(?:c0|7f|14)[0-9a-f]{8,10}\b|[\w;]@([0-9a-f]{7,8})\b|/tmp/([\w.-]*\d[\w.-]*)");
+    static ADDRESS: Pattern = Pattern::built_in(
+        r"\b0x(?:c0|7f|14)[0-9a-f]{8,10}\b|(?:\w:| at )(0x[0-9a-f]{9,16})\b|[\w;]@([0-9a-f]{7,8})\b|/tmp/([\w.-]*\d[\w.-]*)",
+    );
     let mut changes = Vec::new();
     if name.contains("0x") || name.contains('@') || name.contains("/tmp/") {
         changes.extend(ADDRESS.groups(name));

@@ -1,16 +1,17 @@
-//! A run while its parts are read. It keeps account of what could not be read, so that no gap looks green.
+//! A run while its reports are read. It keeps account of what could not be read, so that no gap looks green.
 
 use std::{io::Read, sync::Arc};
 
-use model::{Id, Outcome, Phase, Problem, Reports, Run, RunOutcome, RunRecord, Time};
+use model::{Id, Outcome, Part, Phase, Problem, Receipt, Reports, Run, RunOutcome, RunRecord, Span};
 
 use super::{
+    digest::Digesting,
     problem_of,
     tree::{self, Excerpt, Tree},
 };
 use crate::{
-    Case,
-    formats::{self, ReadError, Reading, Sink, Status, limits},
+    Case, Suite,
+    formats::{self, Format, ReadError, Reading, Sink, Status, limits},
     normalize::{Artifact, Normalizer, RunBuilder},
 };
 
@@ -29,25 +30,30 @@ pub(super) enum Expect {
 pub(super) struct Draft {
     pub(super) builder: RunBuilder,
     cases: usize,
-    reports: usize,
-    has_gap: bool,
-    has_failure: bool,
+    /// One for each report, copies apart.
+    receipts: Vec<Receipt>,
+    digests: foldhash::HashSet<Id>,
+    spans: Vec<Span>,
+    gaps: u32,
+    /// What it means that a test is not named, where a report or the source has said more than that it did not run.
+    pub(super) silence: Option<Reports>,
     was_interrupted: bool,
-    /// The earliest time that a report gave.
-    pub(super) earliest: Option<Time>,
+    /// No CI service gave an outcome, so the results decide it.
+    is_judged_by_results: bool,
 }
 
 impl Sink for Draft {
     #[inline]
     fn case(&mut self, case: Case) {
         self.cases += 1;
-        if self.cases > limits::RUN_CASES {
-            return;
+        if self.cases <= limits::RUN_CASES {
+            self.was_interrupted |= case.detail.as_ref().is_some_and(|detail| detail.interrupted);
+            self.builder.case(case);
         }
-        let interrupted = case.detail.as_ref().is_some_and(|detail| detail.interrupted);
-        self.was_interrupted |= interrupted;
-        self.has_failure |= case.outcome == Outcome::Failed && !interrupted;
-        self.builder.case(case);
+    }
+
+    fn suite(&mut self, suite: &Suite<'_>) {
+        self.builder.suite(suite);
     }
 
     fn remember(&mut self, spelling: Id) {
@@ -63,17 +69,12 @@ impl Sink for Draft {
         is_taken
     }
 
-    fn lone_failure(&mut self, case: Case) {
-        let detail = case.detail.unwrap_or_default();
-        self.job_failure(Phase::Body, Some(&case.name), Some(detail.message.as_deref().unwrap_or(&detail.trace)));
-    }
-
     fn property(&mut self, key: &str, value: &str) {
-        self.builder.fact("report property", key, value);
+        self.builder.property(key, value);
     }
 
     fn suite_failure(&mut self, message: &str) {
-        self.job_failure(Phase::Setup, None, Some(message).filter(|message| !message.is_empty()));
+        self.builder.job_failure(Phase::Setup, None, Some(message).filter(|message| !message.is_empty()));
     }
 }
 
@@ -82,11 +83,13 @@ impl Draft {
         Self {
             builder: normalizer.begin(run),
             cases: 0,
-            reports: 0,
-            has_gap: false,
-            has_failure: false,
+            receipts: Vec::new(),
+            digests: Default::default(),
+            spans: Vec::new(),
+            gaps: 0,
+            silence: None,
             was_interrupted: false,
-            earliest: None,
+            is_judged_by_results: false,
         }
     }
 
@@ -99,17 +102,12 @@ impl Draft {
     }
 
     pub(super) fn report_count(&self) -> usize {
-        self.reports
+        self.receipts.len()
     }
 
-    /// Whether a case or the job has failed so far.
-    pub(super) fn has_failure(&self) -> bool {
-        self.has_failure
-    }
-
-    pub(super) fn job_failure(&mut self, phase: Phase, step: Option<&str>, message: Option<&str>) {
-        self.has_failure = true;
-        self.builder.job_failure(phase, step, message);
+    /// When the newest reports say that they started, and how long they took.
+    pub(super) fn span(&self) -> Span {
+        Span::of_newest(self.spans.iter().copied())
     }
 
     pub(super) fn problem(&mut self, problem: Problem) {
@@ -121,44 +119,72 @@ impl Draft {
 
     /// Results are missing because of this problem.
     pub(super) fn gap(&mut self, problem: Problem) {
-        self.has_gap = true;
+        self.gaps += 1;
         self.problem(problem);
     }
 
     /// A fetch failed. Unless it failed for good, the run is read again later.
     pub(super) fn out_of_reach(&mut self, error: &remote::Error, held_results: bool) {
         self.run().provisional |= !error.is_final();
-        self.has_gap |= held_results;
+        self.gaps += u32::from(held_results);
         self.problem(problem_of(error));
     }
 
     /// True if it was a report.
     pub(super) fn report(&mut self, place: &str, bytes: impl Read, expect: Expect) -> bool {
-        let reading = formats::read(bytes, self);
-        self.account_for(place, reading, expect)
+        self.read(place, expect, bytes, |bytes, draft| formats::read(bytes, draft))
     }
 
-    pub(super) fn account_for(&mut self, place: &str, reading: Result<Reading, ReadError>, expect: Expect) -> bool {
-        let reading = match (reading, expect) {
-            (Ok(reading), _) => reading,
-            (Err(_), Expect::Anything) | (Err(ReadError::OtherDocument(_)), Expect::Document) => return false,
-            (Err(error), _) => {
-                self.gap(Problem::new(place, error));
-                return false;
-            }
+    /// Reads the results in a job's log. True if it had any.
+    pub(super) fn log(&mut self, place: &str, bytes: impl Read) -> bool {
+        self.read(place, Expect::Anything, bytes, |bytes, draft| formats::read_log(bytes, draft))
+    }
+
+    fn read(
+        &mut self,
+        place: &str,
+        expect: Expect,
+        bytes: impl Read,
+        reader: impl FnOnce(&mut dyn Read, &mut Self) -> Result<Reading, ReadError>,
+    ) -> bool {
+        let mut bytes = match formats::unpacked(bytes) {
+            Ok(bytes) => Digesting::new(bytes),
+            Err(error) => return self.unreadable(place, error.into(), expect),
         };
-        self.reports += 1;
-        self.has_gap |= reading.status == Status::Truncated;
-        self.earliest = self.earliest.into_iter().chain(reading.started).min();
-        for flaw in reading.flaws {
-            self.problem(Problem::new(format!("{place}:{}", flaw.line), flaw.what));
+        self.builder.begin_report(place);
+        let reading = reader(&mut bytes, self);
+        let receipt = bytes.receipt();
+        let is_new = reading.is_ok() && self.digests.insert(receipt.digest);
+        self.builder.end_report(reading.as_ref().ok().filter(|_| is_new).map(|reading| reading.format));
+        match reading {
+            Ok(reading) if is_new => self.account_for(place, reading, receipt),
+            Ok(_) => {}
+            Err(error) => return self.unreadable(place, error, expect),
         }
         true
     }
 
-    /// For a source whose results come from no file.
-    pub(super) fn count_as_report(&mut self) {
-        self.reports += 1;
+    fn unreadable(&mut self, place: &str, error: ReadError, expect: Expect) -> bool {
+        if !matches!((&error, expect), (_, Expect::Anything) | (ReadError::OtherDocument(_), Expect::Document)) {
+            self.gap(Problem::new(place, error));
+        }
+        false
+    }
+
+    fn account_for(&mut self, place: &str, reading: Reading, receipt: Receipt) {
+        let is_cut = reading.status == Status::Truncated;
+        self.gaps += u32::from(is_cut);
+        if is_cut && reading.format == Format::Log {
+            self.builder.drop_passes_without_suite();
+        }
+        self.receipts.push(Receipt { cut: is_cut.then(|| self.builder.place(place)), ..receipt });
+        self.spans.push(Span { started: reading.started, duration_s: reading.duration_s });
+        if reading.reports != Reports::Whole && self.silence != Some(Reports::Lost) {
+            self.silence = Some(reading.reports);
+        }
+        for flaw in reading.flaws {
+            self.problem(Problem::new(format!("{place}:{}", flaw.line), flaw.what));
+        }
     }
 
     /// Reads the reports among a folder's or an archive's files.
@@ -180,8 +206,15 @@ impl Draft {
         let place = tree.place(path);
         match tree.open(path) {
             Ok(bytes) => self.report(&place, bytes, expect),
-            Err(error) => self.account_for(&place, Err(error.into()), expect),
+            Err(error) => self.unreadable(&place, error.into(), expect),
         }
+    }
+
+    /// Whether a test or the job has failed. Call it once all cases are in, since it joins each test's attempts.
+    pub(super) fn has_failure(&mut self, verdict: Option<RunOutcome>) -> bool {
+        self.run().outcome = verdict.unwrap_or_default();
+        self.builder.settle_results();
+        self.builder.has_failure()
     }
 
     /// Call it once all cases are in, and before any evidence. `verdict` is the CI service's, if there is one.
@@ -191,20 +224,22 @@ impl Draft {
             let build = self.run().key.build.clone();
             self.gap(Problem::new(build, what));
         }
-        self.builder.is_judged_by_results = verdict.is_none();
+        self.is_judged_by_results = verdict.is_none();
+        let has_failure = self.has_failure(verdict);
         let outcome = match verdict {
-            Some(RunOutcome::Passed) if self.has_gap => RunOutcome::Unknown,
+            Some(RunOutcome::Passed) if self.gaps > 0 => RunOutcome::Unknown,
             Some(verdict) => verdict,
-            None if self.has_failure => RunOutcome::Failed,
+            None if has_failure => RunOutcome::Failed,
             None => RunOutcome::Unknown,
         };
-        if outcome == RunOutcome::Failed && !self.has_failure && !self.has_cases() {
-            self.job_failure(Phase::Setup, None, None);
+        if outcome == RunOutcome::Failed && !has_failure && !self.has_cases() {
+            self.builder.job_failure(Phase::Setup, None, None);
         }
-        let reports = match (self.has_gap, self.has_cases()) {
-            (true, _) => Reports::Partial,
-            (false, true) => Reports::Whole,
-            (false, false) => Reports::None,
+        let reports = match (self.gaps, self.silence) {
+            (1.., _) => Reports::Partial,
+            (0, Some(silence)) => silence,
+            (0, None) if self.has_cases() => Reports::Whole,
+            (0, None) => Reports::None,
         };
         let run = self.run();
         (run.outcome, run.reports) = (outcome, reports);
@@ -226,20 +261,40 @@ impl Draft {
     }
 
     pub(super) fn finish(self) -> RunRecord {
-        let is_judged_by_results = self.builder.is_judged_by_results;
         let mut record = self.builder.finish();
-        if is_judged_by_results {
-            let has = |outcomes: &[Outcome]| record.results.iter().any(|result| outcomes.contains(&result.outcome));
-            record.run.outcome = if has(&[Outcome::Failed]) || !record.failures.is_empty() {
-                RunOutcome::Failed
-            } else if self.was_interrupted {
-                RunOutcome::Aborted
-            } else if !self.has_gap && has(&[Outcome::Passed, Outcome::Retried]) {
-                RunOutcome::Passed
-            } else {
-                RunOutcome::Unknown
+        let has = |outcomes: &[Outcome]| record.results.iter().any(|result| outcomes.contains(&result.outcome));
+        let run = &mut record.run;
+        if self.is_judged_by_results && run.outcome != RunOutcome::Failed {
+            let has_passed = has(&[Outcome::Passed, Outcome::Retried]) || run.reports == Reports::FailuresOnly;
+            run.outcome = match () {
+                () if self.was_interrupted => RunOutcome::Aborted,
+                () if self.gaps == 0 && has_passed => RunOutcome::Passed,
+                () => RunOutcome::Unknown,
             };
         }
+        // A job that was stopped, or that failed outside its tests, may not have got through them.
+        let has_ended = matches!(run.outcome, RunOutcome::Passed | RunOutcome::Failed) && record.failures.is_empty();
+        if run.reports == Reports::FailuresOnly && !has_ended {
+            run.reports = Reports::Lost;
+        }
+        record
+    }
+
+    /// As one part of a run, to which others may be joined. `shard` says which.
+    pub(super) fn finish_as_part(mut self, shard: Part) -> RunRecord {
+        let (mut receipts, gaps) = (std::mem::take(&mut self.receipts), self.gaps);
+        receipts.iter_mut().zip(self.builder.results_by_report()).for_each(|(receipt, all)| receipt.results = all);
+        let mut record = self.finish();
+        let Run { outcome, reports, started, ref mut duration_s, .. } = record.run;
+        let of_tests = || Some(record.results.iter().filter_map(|result| result.duration_s).sum()).filter(|s| *s > 0.0);
+        *duration_s = duration_s.or_else(of_tests);
+        if receipts.is_empty() {
+            // What it says of its outcome is all that tells it from the same upload, sent again.
+            let said = [outcome.to_string(), shard.shard.clone().unwrap_or_default()];
+            receipts.push(Receipt { digest: Id::of(said), ..Receipt::default() });
+        }
+        record.run.parts = vec![Part { outcome, reports, gaps, started, duration_s: *duration_s, receipts, ..shard }];
+        record.run.sum_up_parts();
         record
     }
 }

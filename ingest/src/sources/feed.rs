@@ -45,6 +45,8 @@ pub enum Message {
     Problem(Problem),
     /// Runs that a cursor passed over, as they are stored already.
     Known(usize),
+    /// Runs that are the newest of their jobs, and could be listed but not read.
+    Unread(usize),
     /// True once every run that was sent before it is stored.
     Cursor(Cursor),
 }

@@ -7,7 +7,8 @@ use std::{
     sync::Arc,
 };
 
-use model::{Id, Origin, Problem, PullRequest, Run, RunOutcome, RunRecord, Time, Trigger};
+use chrono::TimeDelta;
+use model::{Id, Origin, Part, Problem, PullRequest, Reports, Run, RunKey, RunOutcome, RunRecord, Time, Trigger};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -20,6 +21,8 @@ use crate::normalize::Normalizer;
 
 /// The job of runs whose description names none.
 pub const DEFAULT_JOB: &str = "local";
+/// No CI system lets a job run longer, so a job's report that is older than this was not written by it.
+const LONGEST_JOB: TimeDelta = TimeDelta::days(5);
 
 /// What is known about a run besides its files.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,8 +36,17 @@ pub struct Description {
     pub branch: Option<String>,
     pub commit: Option<String>,
     pub pull: Option<PullRequest>,
-    /// Without one, the time in the reports, or else that of their files.
+    pub repository_url: Option<String>,
+    /// Without one, the time in the newest reports, or else that of their files.
     pub started: Option<Time>,
+    /// Without one, as long as those reports say.
+    pub duration_s: Option<f64>,
+    /// It is sent by the CI job that it describes, while that runs.
+    pub is_live: bool,
+    /// Which part of its run it is. Only the fields that name a shard are read.
+    pub shard: Part,
+    /// A test that no report names has passed.
+    pub names_only_failures: bool,
     /// Without one, the results decide.
     pub outcome: Option<RunOutcome>,
     pub url: Option<String>,
@@ -72,16 +84,19 @@ fn canonical(path: &Path) -> PathBuf {
 pub fn read_run(normalizer: &Arc<Normalizer>, run: Run, sources: &[Source], verdict: Option<RunOutcome>) -> RunRecord {
     let mut draft = Draft::new(normalizer, run);
     let trees = read_reports(&mut draft, sources);
-    finish(draft, trees, verdict)
+    conclude(&mut draft, trees, verdict);
+    draft.finish()
 }
 
-/// Ingests all of `sources` as one run.
+/// Ingests all of `sources` as one run, or as one more part of the run that has its id.
 pub async fn ingest(feed: &Feed, sources: Vec<Source>, description: Description) -> Result<(), Error> {
     let (build, hashed) = (description.build.clone(), sources.clone());
     let salt =
         description.started.map(|time| time.to_rfc3339()).into_iter().chain(description.commit.clone()).collect();
     let build = blocking(move || build.unwrap_or_else(|| fingerprint(&hashed, salt))).await?;
-    ingest_runs(feed, vec![(build, sources)], description).await
+    let (key, feed) = (description.key(feed, &build), feed.clone());
+    blocking(move || read_upload(&feed, Run { key, pipeline: Some(build), ..Run::default() }, &sources, description))
+        .await?
 }
 
 /// Ingests each of `sources` as a run of its own.
@@ -93,31 +108,44 @@ pub async fn ingest_each(feed: &Feed, sources: Vec<Source>, description: Descrip
         let sources = vec![source];
         (format!("{prefix}{}", fingerprint(&sources, salt)), sources)
     };
-    let runs = blocking(move || sources.into_par_iter().map(name).collect()).await?;
-    ingest_runs(feed, runs, description).await
-}
-
-async fn ingest_runs(feed: &Feed, runs: Vec<(String, Vec<Source>)>, description: Description) -> Result<(), Error> {
-    let (job, attempt) = (description.job.as_deref().unwrap_or(DEFAULT_JOB), description.attempt.unwrap_or(1));
-    let runs = runs.into_iter().map(|(build, sources)| (feed.key(job, &build, attempt), sources)).collect();
-    let runs = feed.sift(Origin::Files, runs, |(key, _)| key.id()).await?;
-    let feed = feed.clone();
-    let read = move |(key, sources): (_, Vec<Source>)| {
-        let Description { trigger, repository, branch, commit, pull, started, outcome, url, .. } = description.clone();
-        let mut draft = feed.begin(Run { key, trigger, repository, branch, commit, pull, url, ..Run::default() });
-        let trees = read_reports(&mut draft, &sources);
-        if draft.report_count() == 0 && outcome.is_none() {
-            let mut problems = std::mem::take(&mut draft.run().problems);
-            if problems.is_empty() {
-                problems.extend(sources.iter().map(|source| Problem::new(&source.name, "holds no test report")));
-            }
-            return problems.into_iter().try_for_each(|problem| feed.blocking_send(Message::Problem(problem)));
-        }
-        let written = || sources.iter().filter_map(|source| source.path.metadata().ok()?.modified().ok()).min();
-        draft.run().started = started.or(draft.earliest).or_else(|| written().map(Time::from)).unwrap_or(feed.now);
-        feed.blocking_send(finish(draft, trees, outcome).into())
+    let runs: Vec<_> = blocking(move || sources.into_par_iter().map(name).collect()).await?;
+    let runs = runs.into_iter().map(|(build, sources)| (description.key(feed, &build), sources)).collect();
+    let (runs, feed) = (feed.sift(Origin::Files, runs, |(key, _)| key.id()).await?, feed.clone());
+    // The job that sends an archive did not run it.
+    let description = Description { is_live: false, shard: Part::default(), ..description };
+    let read = move |(key, sources): (_, Vec<_>)| {
+        read_upload(&feed, Run { key, ..Run::default() }, &sources, description.clone())
     };
     blocking(move || super::read_each(runs.into_iter(), read)).await?
+}
+
+impl Description {
+    fn key(&self, feed: &Feed, build: &str) -> RunKey {
+        feed.key(self.job.as_deref().unwrap_or(DEFAULT_JOB), build, self.attempt.unwrap_or(1))
+    }
+}
+
+fn read_upload(feed: &Feed, run: Run, sources: &[Source], description: Description) -> Result<(), Error> {
+    let Description { trigger, repository, repository_url, branch, commit, pull, outcome, url, .. } = description;
+    let mut draft = feed.begin(Run { trigger, repository, repository_url, branch, commit, pull, url, ..run });
+    draft.silence = description.names_only_failures.then_some(Reports::FailuresOnly);
+    let trees = read_reports(&mut draft, sources);
+    if draft.report_count() == 0 && outcome.is_none() {
+        let mut problems = std::mem::take(&mut draft.run().problems);
+        if problems.is_empty() {
+            problems.extend(sources.iter().map(|source| Problem::new(&source.name, "holds no test report")));
+        }
+        return problems.into_iter().try_for_each(|problem| feed.blocking_send(Message::Problem(problem)));
+    }
+    let span = draft.span();
+    let written = || sources.iter().filter_map(|source| source.path.metadata().ok()?.modified().ok()).max();
+    let reported = span.started.or_else(|| written().map(Time::from));
+    let reported = reported.filter(|time| !description.is_live || feed.now - *time < LONGEST_JOB);
+    // A local time with no zone is read as UTC, which east of Greenwich puts it in the future.
+    draft.run().started = description.started.unwrap_or(reported.unwrap_or(feed.now).min(feed.now));
+    draft.run().duration_s = description.duration_s.or(span.duration_s);
+    conclude(&mut draft, trees, outcome);
+    feed.blocking_send(draft.finish_as_part(description.shard).into())
 }
 
 /// A glob such as `out/**/*` matches a folder, and again all that is in it.
@@ -168,12 +196,11 @@ fn read_file(draft: &mut Draft, source: &Source) -> Option<Tree> {
     None
 }
 
-fn finish(mut draft: Draft, trees: Vec<Tree>, verdict: Option<RunOutcome>) -> RunRecord {
+fn conclude(draft: &mut Draft, trees: Vec<Tree>, verdict: Option<RunOutcome>) {
     draft.conclude(verdict);
     for mut tree in trees {
         draft.evidence_in(&mut tree);
     }
-    draft.finish()
 }
 
 /// The same for the same reports, in whatever order and under whatever names they come.

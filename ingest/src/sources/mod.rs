@@ -2,12 +2,14 @@
 //!
 //! A source finds runs, asks its [`Feed`] which are stored already, reads the others and hands them over one by one.
 
+mod digest;
 mod draft;
 mod feed;
 pub mod files;
 pub mod github;
 mod pack;
 pub mod prow;
+mod shard;
 pub mod testgrid;
 mod tree;
 
@@ -16,6 +18,7 @@ use rayon::prelude::*;
 
 pub use feed::{Cursor, Feed, Labels, Message};
 pub use pack::pack;
+pub use shard::{is_shard_setting, split_shard};
 
 /// Why a source could not be read at all. What goes wrong with one run is a [`Problem`] instead.
 #[derive(Debug, thiserror::Error)]

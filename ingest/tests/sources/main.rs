@@ -39,6 +39,7 @@ struct Kept {
     /// Of the last pass.
     problems: Vec<Problem>,
     read: usize,
+    unread: usize,
     /// How far the clock is ahead.
     later: TimeDelta,
 }
@@ -51,7 +52,7 @@ impl Kept {
         let (feed, mut messages) =
             Feed::new(NORMALIZER.clone(), Labels::default(), hours_ago(30 * 24), Utc::now() + self.later);
         let source = source(feed, self.cursor.clone());
-        (self.problems, self.read) = (Vec::new(), 0);
+        (self.problems, self.read, self.unread) = (Vec::new(), 0, 0);
         let keep = async {
             while let Some(message) = messages.recv().await {
                 self.take(message);
@@ -76,6 +77,7 @@ impl Kept {
             }
             Message::Problem(problem) => self.problems.push(problem),
             Message::Known(_) => {}
+            Message::Unread(count) => self.unread += count,
             Message::Cursor(cursor) => {
                 self.cursor = serde_json::from_str(&serde_json::to_string(&cursor).unwrap()).unwrap()
             }

@@ -46,12 +46,16 @@ impl App {
     pub(crate) async fn standing_advice(&self, snapshot: &Arc<Snapshot>) -> Result<Recommendations> {
         let snapshot = snapshot.clone();
         let mut found = compute(move || Recommendations::clone(&snapshot.recommendations())).await?;
-        for decision in self.store().await?.all::<Decision>(None).await? {
-            let Some(advice) = found.advice.iter_mut().find(|advice| advice.id == decision.id) else { continue };
-            if let Some(reason) = decision.dismissed_because {
+        let decisions = self.store().await?.all::<Decision>(None).await?;
+        let current: BTreeSet<Id> = found.advice.iter().map(|advice| advice.id).collect();
+        for advice in &mut found.advice {
+            let decided = |id: &Id| decisions.iter().find(|decision| decision.id == *id);
+            let formerly = || advice.former_ids.iter().filter(|id| !current.contains(id)).find_map(decided);
+            let Some(decision) = decided(&advice.id).or_else(formerly) else { continue };
+            if let Some(reason) = decision.dismissed_because.clone() {
                 advice.dismiss(reason, decision.dismissed_as_of, &decision.dismissed_errors);
             }
-            advice.verification = decision.verification;
+            advice.verification.clone_from(&decision.verification);
         }
         found.advice.sort_by_key(|advice| advice.state);
         Ok(found)
@@ -63,7 +67,12 @@ impl App {
                 "there is no advice {id} in this window: `flakescope recommend --all` lists the ids"
             ))
         };
-        Ok(self.advice(snapshot).await?.advice.into_iter().find(|advice| advice.id == id).ok_or_else(missing)?)
+        let all = self.advice(snapshot).await?.advice;
+        let found = all
+            .iter()
+            .find(|advice| advice.id == id)
+            .or_else(|| all.iter().find(|advice| advice.former_ids.contains(&id)));
+        Ok(found.cloned().ok_or_else(missing)?)
     }
 
     /// With no reason, it is opened again.

@@ -45,6 +45,9 @@ impl App {
     pub(super) async fn add_to_quarantine(&self, test: &TestRow, reason: String, days: u32) -> Result<()> {
         let refusal = |objection| Refusal::Invalid(format!("\"{}\" {objection}", text::one_line(&test.name)));
         let entry = Entry::new(test, reason, Utc::now(), days).map_err(refusal)?;
+        for former in &test.former_ids {
+            self.store().await?.remove::<Stored>(&test.project, &former.to_string()).await?;
+        }
         Ok(self.store().await?.put(&test.project, &test.id.to_string(), &Stored(entry)).await?)
     }
 

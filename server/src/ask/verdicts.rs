@@ -80,27 +80,25 @@ impl App {
         Ok(self.store().await?.run(id).await?.ok_or_else(missing)?)
     }
 
-    /// The newest run of each job, on the given commit of a pull request or else on its newest.
+    /// The newest run of each job, on the newest commit of a pull request.
     pub(crate) async fn newest_runs_of_pull(
         &self,
         project: Option<&str>,
+        repository: Option<&str>,
         number: u64,
-        head: Option<&str>,
     ) -> Result<Vec<Run>> {
-        let runs = self.store().await?.runs_of_pull(project, number).await?;
+        let mut runs = self.store().await?.runs_of_pull(project, number).await?;
+        runs.retain(|run| repository.is_none_or(|name| run.is_of_repository(name)));
         if runs.iter().any(|run| run.key.project != runs[0].key.project) {
             return Err(
                 Refusal::Invalid(format!("several projects have a pull request {number}: name the project")).into()
             );
         }
-        let mut repositories = runs.iter().filter_map(|run| run.repository.as_deref());
-        if repositories.next().is_some_and(|first| repositories.any(|other| !other.eq_ignore_ascii_case(first))) {
-            let why = format!(
-                "several repositories have a pull request {number}: name a run, or keep them in projects of their own"
-            );
+        if runs.iter().any(|run| run.namespace != runs[0].namespace) {
+            let why = format!("several repositories have a pull request {number}: name the repository");
             return Err(Refusal::Invalid(why).into());
         }
-        Ok(analysis::newest_runs_of_pull(&runs, head))
+        Ok(analysis::newest_runs_of_pull(&runs, None))
     }
 
     /// The runs are of one project.

@@ -141,7 +141,7 @@ async fn find_pull(app: &Arc<App>, args: &Args) -> Result<Option<Pull>> {
         .or_else(of_prow)
     {
         Some(name) => Some(name),
-        None => app.newest_runs_of_pull(Some(&project), number, None).await?.into_iter().find_map(|run| run.repository),
+        None => app.newest_runs_of_pull(Some(&project), None, number).await?.into_iter().find_map(|run| run.repository),
     };
     let name = name.with_context(|| {
         format!("no stored run of pull request {number} names its repository: ingest its jobs, or pass --repository")

@@ -152,7 +152,11 @@ impl Asked {
     pub(super) async fn explain_pull(&self) -> Result<Explanation> {
         self.params.required("number")?;
         let number = self.params.pull_request("number")?.unwrap_or_default();
-        match &self.app().newest_runs_of_pull(self.filter.project.as_deref(), number, None).await?[..] {
+        match &self
+            .app()
+            .newest_runs_of_pull(self.filter.project.as_deref(), self.filter.repository.as_deref(), number)
+            .await?[..]
+        {
             [] => Err(Refusal::NotFound(format!("No run of pull request {number} is stored.")).into()),
             runs => self.explain(runs).await,
         }

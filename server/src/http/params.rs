@@ -121,6 +121,7 @@ impl Params {
         }
         Ok(Filter {
             project: owned("project"),
+            repository: owned("repository"),
             job: owned("job"),
             branch: owned("branch"),
             region: self.get("region").map(stored_region),

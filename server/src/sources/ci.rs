@@ -1,6 +1,10 @@
 //! The run that this process is part of, from the variables that CI systems set.
 
-use super::run_args::{RunArgs, TriggerArg};
+use chrono::{DateTime, Utc};
+use ingest::sources::split_shard;
+use url::Url;
+
+use super::run_args::{RunArgs, Shard, TriggerArg};
 
 /// The first of `names` that is set.
 type Lookup<'a> = &'a dyn Fn(&[&str]) -> Option<String>;
@@ -25,6 +29,30 @@ pub(super) fn describe(variable: impl Fn(&str) -> Option<String>) -> RunArgs {
 
 fn number<T: std::str::FromStr>(text: Option<String>) -> Option<T> {
     text?.parse().ok()
+}
+
+/// None where the job is not split. `first` is what the system counts from.
+fn shard(get: Lookup<'_>, index: &str, total: &str, first: u32) -> Option<Shard> {
+    let total = number(get(&[total])).filter(|total| *total > 1)?;
+    Some(Shard { index: number::<u32>(get(&[index]))?.checked_add(1 - first)?, total: Some(total) })
+}
+
+/// From an address to clone, which may hold a token.
+pub(super) fn page_of_repository(address: &str) -> Option<String> {
+    let address =
+        if address.contains("://") { address.into() } else { format!("ssh://{}", address.replacen(':', "/", 1)) };
+    let url = Url::parse(&address).ok()?;
+    let origin = match url.scheme() {
+        "http" | "https" => url.origin().ascii_serialization(),
+        _ => format!("https://{}", url.host_str()?),
+    };
+    Some(format!("{origin}{}", url.path().trim_end_matches('/').trim_end_matches(".git")))
+}
+
+fn with_repository(address: Option<String>, run: RunArgs) -> RunArgs {
+    let repository_url = address.as_deref().and_then(page_of_repository);
+    let of_url = || Some(repository_url.as_ref()?.splitn(4, '/').nth(3)?.to_owned());
+    RunArgs { repository: run.repository.clone().or_else(of_url), repository_url, ..run }
 }
 
 /// `PIPELINE / JOB`, since a job's own name is unique only there.
@@ -86,21 +114,48 @@ fn with_commit(commit: Option<String>, run: RunArgs) -> RunArgs {
 }
 
 fn gitlab(get: Lookup<'_>) -> RunArgs {
+    // The legs of a matrix have an index too, but only a shard has it in its name.
+    let (name, shard) = (get(&["CI_JOB_NAME"]), shard(get, "CI_NODE_INDEX", "CI_NODE_TOTAL", 1));
+    let stem =
+        name.as_deref().zip(shard).and_then(|(name, shard)| name.strip_suffix(&format!(" {}", String::from(shard))));
+    let job = match stem.zip(get(&["CI_PIPELINE_ID"])) {
+        Some((stem, pipeline)) => RunArgs {
+            job: Some(stem.into()),
+            run_id: Some(pipeline),
+            shard,
+            shard_job: name.clone(),
+            shard_run: get(&["CI_JOB_ID"]),
+            ..RunArgs::default()
+        },
+        None => RunArgs { job: name, run_id: get(&["CI_JOB_ID"]), ..RunArgs::default() },
+    };
+    let started = get(&["CI_JOB_STARTED_AT"]).and_then(|time| time.parse::<DateTime<Utc>>().ok());
     let run = RunArgs {
-        job: get(&["CI_JOB_NAME"]),
-        run_id: get(&["CI_JOB_ID"]),
+        started,
+        duration_s: started.and_then(|started| (Utc::now() - started).num_seconds().try_into().ok()),
         branch: get(&["CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CI_COMMIT_BRANCH", "CI_COMMIT_REF_NAME"]),
         pr: number(get(&["CI_MERGE_REQUEST_IID"])),
         repository: get(&["CI_PROJECT_PATH"]),
         run_url: get(&["CI_JOB_URL"]),
-        ..RunArgs::default()
+        ..job
     };
-    with_commit(get(&["CI_COMMIT_SHA"]), run)
+    with_commit(get(&["CI_COMMIT_SHA"]), with_repository(get(&["CI_PROJECT_URL"]), run))
 }
 
 fn buildkite(get: Lookup<'_>) -> RunArgs {
+    let name = job_within(get, "BUILDKITE_PIPELINE_SLUG", "BUILDKITE_LABEL");
+    let shard = shard(get, "BUILDKITE_PARALLEL_JOB", "BUILDKITE_PARALLEL_JOB_COUNT", 0);
+    // A label may show its index. Where that cannot be taken out, each shard stays a job of its own.
+    let stem = shard.and(name.as_deref()).and_then(split_shard).map(|(stem, _)| stem);
+    let may_show_index = stem.is_none()
+        && name
+            .iter()
+            .flat_map(|name| name.split(|c: char| !c.is_alphanumeric()))
+            .any(|word| word.parse::<u32>().is_ok());
     let run = RunArgs {
-        job: job_within(get, "BUILDKITE_PIPELINE_SLUG", "BUILDKITE_LABEL"),
+        shard: shard.map(|shard| Shard { total: shard.total.filter(|_| !may_show_index), ..shard }),
+        shard_job: stem.as_ref().and(name.clone()),
+        job: stem.or(name),
         run_id: get(&["BUILDKITE_BUILD_NUMBER"]),
         attempt: number::<u32>(get(&["BUILDKITE_RETRY_COUNT"])).map(|retries| retries.saturating_add(1)),
         branch: get(&["BUILDKITE_PULL_REQUEST_BASE_BRANCH", "BUILDKITE_BRANCH"]),
@@ -108,7 +163,7 @@ fn buildkite(get: Lookup<'_>) -> RunArgs {
         run_url: get(&["BUILDKITE_BUILD_URL"]),
         ..RunArgs::default()
     };
-    with_commit(get(&["BUILDKITE_COMMIT"]), run)
+    with_commit(get(&["BUILDKITE_COMMIT"]), with_repository(get(&["BUILDKITE_REPO"]), run))
 }
 
 fn circle(get: Lookup<'_>) -> RunArgs {
@@ -116,19 +171,26 @@ fn circle(get: Lookup<'_>) -> RunArgs {
     let run = RunArgs {
         job: get(&["CIRCLE_JOB"]),
         run_id: get(&["CIRCLE_BUILD_NUM"]),
+        shard: shard(get, "CIRCLE_NODE_INDEX", "CIRCLE_NODE_TOTAL", 0),
         // CircleCI does not say which branch a pull request would merge into.
         branch: get(&["CIRCLE_BRANCH"]).filter(|_| pr.is_none()),
         pr,
         run_url: get(&["CIRCLE_BUILD_URL"]),
         ..RunArgs::default()
     };
-    with_commit(get(&["CIRCLE_SHA1"]), run)
+    with_commit(get(&["CIRCLE_SHA1"]), with_repository(get(&["CIRCLE_REPOSITORY_URL"]), run))
 }
 
 fn azure(get: Lookup<'_>) -> RunArgs {
     let branch = get(&["SYSTEM_PULLREQUEST_TARGETBRANCH", "BUILD_SOURCEBRANCH"]);
+    let name = job_within(get, "BUILD_DEFINITIONNAME", "AGENT_JOBNAME");
+    // The legs of a matrix have a position too.
+    let is_sliced = get(&["SYSTEM_PARALLELEXECUTIONTYPE"]).is_some_and(|kind| kind == "MultiMachine");
+    let shard = shard(get, "SYSTEM_JOBPOSITIONINPHASE", "SYSTEM_TOTALJOBSINPHASE", 1).filter(|_| is_sliced);
     let run = RunArgs {
-        job: job_within(get, "BUILD_DEFINITIONNAME", "AGENT_JOBNAME"),
+        shard,
+        shard_job: shard.and(name.clone()),
+        job: shard.and(job_within(get, "BUILD_DEFINITIONNAME", "SYSTEM_PHASEDISPLAYNAME")).or(name),
         run_id: get(&["BUILD_BUILDID"]),
         attempt: number(get(&["SYSTEM_JOBATTEMPT"])),
         branch: branch.map(|branch| branch.trim_start_matches("refs/heads/").into()),
@@ -136,7 +198,10 @@ fn azure(get: Lookup<'_>) -> RunArgs {
         repository: get(&["BUILD_REPOSITORY_NAME"]),
         ..RunArgs::default()
     };
-    with_commit(get(&["SYSTEM_PULLREQUEST_SOURCECOMMITID", "BUILD_SOURCEVERSION"]), run)
+    with_commit(
+        get(&["SYSTEM_PULLREQUEST_SOURCECOMMITID", "BUILD_SOURCEVERSION"]),
+        with_repository(get(&["BUILD_REPOSITORY_URI"]), run),
+    )
 }
 
 fn jenkins(get: Lookup<'_>) -> RunArgs {
@@ -149,5 +214,5 @@ fn jenkins(get: Lookup<'_>) -> RunArgs {
         run_url: get(&["BUILD_URL"]),
         ..RunArgs::default()
     };
-    with_commit(get(&["GIT_COMMIT"]), run)
+    with_commit(get(&["GIT_COMMIT"]), with_repository(get(&["GIT_URL"]), run))
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use chrono::{TimeDelta, Utc};
 use ingest::sources::{Cursor, Error, Feed, files, github, prow, testgrid};
-use model::Time;
+use model::{Dimension, Id, Time};
 use remote::{Http, Policy, github::Repository};
 use url::Url;
 
@@ -13,11 +13,11 @@ use super::{
     Intake,
     config::GitHubAccess,
     run_args::{DimensionArgs, RunArgs},
+    writer::Bookmark,
 };
 use crate::{app::App, cli::Exit, filter::parse_time};
 
 pub(super) const DEFAULT_DAYS: u32 = 30;
-const FLAGS: &str = "command line";
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -121,7 +121,7 @@ pub(super) fn days_ago(days: u32) -> Time {
 
 impl ScopeArgs {
     fn into_intake(self, app: &App) -> Intake<'_> {
-        let labels = self.dimensions.into_labels(app.target_project(), self.branch, FLAGS);
+        let labels = self.dimensions.into_labels(app.target_project(), self.branch, Dimension::COMMAND_LINE);
         Intake { since: self.since.unwrap_or_else(|| days_ago(self.days)), progress: true, ..Intake::new(app, labels) }
     }
 }
@@ -132,12 +132,10 @@ type Failures = Vec<(Error, bool)>;
 impl Command {
     pub(super) async fn run(self, app: &App) -> Result<Exit> {
         let (mut summary, failures) = match self {
-            Self::Junit(JunitArgs { paths, each, dimensions, run }) => {
-                let (sources, mut run) = (files::expand(&paths), run.or_from_environment());
-                if !each {
-                    run.claim_id(app, app.target_project(), &sources).await?;
-                }
-                let labels = dimensions.into_labels(app.target_project(), None, FLAGS);
+            Self::Junit(JunitArgs { paths, each, mut dimensions, run }) => {
+                let run = if each { run.of_archive() } else { run.or_from_environment(&dimensions) };
+                let (sources, run) = (run.reports_at(&paths), run.with_shard_of(&mut dimensions));
+                let labels = dimensions.into_labels(app.target_project(), None, Dimension::COMMAND_LINE);
                 let read = |feed: Feed| async move {
                     let result = match each {
                         true => files::ingest_each(&feed, sources, run.into_description()).await,
@@ -157,13 +155,22 @@ impl Command {
                 scope.into_intake(app).run(|feed| read_testgrid(feed, http, locations, options)).await?
             }
             Self::Github(GitHubArgs { repository, workflows, jobs, artifacts, matrix, scope }) => {
+                let name = format!("ingest {}", repository.as_str());
                 let client = GitHubAccess::default().client(repository)?;
                 let options = github::Options { workflows, jobs, artifacts, matrix, branch_events: Vec::new() };
+                // A run that was deleted or pruned since is read again, as it is from any other source.
+                let removals = match app.store_if_any().await? {
+                    Some(store) => store.removals(app.target_project()).await?,
+                    None => Default::default(),
+                };
+                let settings = Id::of([format!("{options:?}"), serde_json::to_string(&removals)?]);
+                let intake = Intake { bookmark: Some(Bookmark { name, settings }), ..scope.into_intake(app) };
+                let mut cursor = intake.cursor().await?;
                 let read = |feed: Feed| async move {
-                    let result = github::ingest(&feed, &client, &options, &mut Cursor::default()).await;
+                    let result = github::ingest(&feed, &client, &options, &mut cursor).await;
                     Failures::from_iter(result.err().map(|error| (error, false)))
                 };
-                scope.into_intake(app).run(read).await?
+                intake.run(read).await?
             }
         };
         // A bad file costs only itself, but a service that cannot be reached leaves a hole that a script must see.

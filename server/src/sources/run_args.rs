@@ -1,20 +1,18 @@
 //! How a user describes a run of plain reports: as flags, or as the query of an upload.
 
-use anyhow::Result;
-use chrono::{TimeDelta, Utc};
+use std::{path::PathBuf, str::FromStr};
+
 use clap::ValueEnum;
 use ingest::sources::{
     Labels,
     files::{self, Description, Source},
+    is_shard_setting,
 };
-use model::{Dimension, PullRequest, RunKey, RunOutcome, Time, Trigger};
+use model::{Dimension, Part, PullRequest, RunOutcome, Time, Trigger};
 use serde::{Deserialize, Serialize};
 
 use super::ci;
-use crate::{
-    app::App,
-    filter::{parse_pair, parse_time},
-};
+use crate::filter::{parse_pair, parse_time};
 
 #[derive(clap::Args, Clone, Debug, Default, Serialize, Deserialize, utoipa::IntoParams)]
 #[command(next_help_heading = "The run (by default from the CI system's variables)")]
@@ -31,6 +29,16 @@ pub(super) struct RunArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     #[param(minimum = 1)]
     pub(super) attempt: Option<u32>,
+    /// Which shard of the run this is, and of how many. The run passes only once all have reported
+    #[arg(long, value_name = "INDEX[/TOTAL]")]
+    #[param(value_type = Option<String>, pattern = "^[0-9]+(/[0-9]+)?$")]
+    pub(super) shard: Option<Shard>,
+    /// Where each shard is a job of the CI system: that job's name
+    #[arg(skip)]
+    pub(super) shard_job: Option<String>,
+    /// Where a shard gets a new id each time that it runs: that id
+    #[arg(skip)]
+    pub(super) shard_run: Option<String>,
     /// The branch that was tested, or that the pull request would merge into
     #[arg(long)]
     pub(super) branch: Option<String>,
@@ -51,19 +59,62 @@ pub(super) struct RunArgs {
     #[arg(long, value_enum)]
     #[param(inline)]
     pub(super) outcome: Option<OutcomeArg>,
-    /// When it started [default: the time in the reports, or of their files]
+    /// When it started [default: the time in the newest reports, or of their files]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     #[param(value_type = Option<String>, format = DateTime)]
     pub(super) started: Option<Time>,
+    /// How long it took [default: as long as the reports say]
+    #[arg(long = "duration", value_name = "SECONDS")]
+    pub(super) duration_s: Option<u32>,
+    /// The reports name only what failed, or are written only then: a test that they do not name passed
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) failures_only: bool,
     /// The repository that was tested
     #[arg(long, value_name = "OWNER/NAME")]
     pub(super) repository: Option<String>,
+    /// The repository's page, for links to its commits
+    #[arg(long, value_name = "URL")]
+    pub(super) repository_url: Option<String>,
     /// The run's page on the CI system
     #[arg(long, value_name = "URL")]
     pub(super) run_url: Option<String>,
-    /// Other jobs may report under the same `run_id`, as those of one matrix do: different reports are then different runs
+    /// `run_id` is the CI system's own, and the job sends this while it runs: a report that is days old is a leftover
     #[arg(skip)]
     pub(super) shared_id: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(super) struct Shard {
+    pub(super) index: u32,
+    pub(super) total: Option<u32>,
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number =
+            |text: &str| text.parse::<u32>().map_err(|_| "write it as 2/4, or as 2 where the total is not known");
+        let Some((index, total)) = text.split_once('/') else { return Ok(Self { index: number(text)?, total: None }) };
+        let (index, total) = (number(index)?, number(total)?);
+        if index.max(1) > total { Err("the index is beyond the total") } else { Ok(Self { index, total: Some(total) }) }
+    }
+}
+
+impl TryFrom<String> for Shard {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<Shard> for String {
+    fn from(Shard { index, total }: Shard) -> Self {
+        total.map_or(index.to_string(), |total| format!("{index}/{total}"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum, Serialize, Deserialize, utoipa::ToSchema)]
@@ -91,12 +142,21 @@ pub(super) enum OutcomeArg {
 }
 
 impl RunArgs {
-    pub(super) fn or_from_environment(self) -> Self {
+    pub(super) fn or_from_environment(self, dimensions: &DimensionArgs) -> Self {
         // A run that is named in full is not the one that this process happens to be part of.
         let is_another = self.job.is_some() && self.run_id.is_some() && self.branch.is_some();
         let ci = if is_another { Self::default() } else { ci::describe(remote::variable) };
+        let is_live = self.run_id.is_none() && ci.run_id.is_some();
+        // Shards that are given names or settings may each be given their own, and then no run has them all.
+        let may_differ = self.job.is_some() || self.run_id.is_some() || !dimensions.is_empty();
         Self {
-            shared_id: self.run_id.is_none() && ci.run_id.is_some(),
+            shared_id: is_live,
+            shard: self.shard.or(ci.shard.map(|shard| Shard { total: shard.total.filter(|_| !may_differ), ..shard })),
+            shard_job: ci.shard_job.filter(|_| self.job.is_none()),
+            shard_run: ci.shard_run,
+            duration_s: self.duration_s.or(ci.duration_s.filter(|_| is_live && self.started.is_none())),
+            started: self.started.or(ci.started.filter(|_| is_live)),
+            repository_url: self.repository_url.or(ci.repository_url.filter(|_| self.repository.is_none())),
             trigger: self.trigger.or(ci.trigger.filter(|_| self.pr.is_none())),
             job: self.job.or(ci.job),
             run_id: self.run_id.or(ci.run_id),
@@ -111,18 +171,29 @@ impl RunArgs {
         }
     }
 
-    /// The first reports to arrive under a shared id keep it. Other reports get it with a suffix.
-    pub(super) async fn claim_id(&mut self, app: &App, project: &str, sources: &[Source]) -> Result<()> {
-        let Some(build) = self.run_id.clone().filter(|_| self.shared_id) else { return Ok(()) };
-        let job = self.job.clone().unwrap_or(files::DEFAULT_JOB.into());
-        let key = RunKey { project: project.into(), job, build, attempt: self.attempt.unwrap_or(1) };
-        let sources = sources.to_vec();
-        let content = tokio::task::spawn_blocking(move || files::fingerprint(&sources, String::new())).await?;
-        let (store, now) = (app.store_or_create().await?, Utc::now());
-        if !store.lease(&format!("run/{}", key.id()), &content, now, now + TimeDelta::days(400)).await? {
-            self.run_id = Some(format!("{}-{}", key.build, &content[..8]));
+    /// For reports that the job which sends them did not write.
+    pub(super) fn of_archive(self) -> Self {
+        let Self { started, duration_s, .. } = self;
+        Self { started, duration_s, ..self.or_from_environment(&DimensionArgs::default()) }
+    }
+
+    /// A shard is no dimension, since tests move from one to another.
+    pub(super) fn with_shard_of(mut self, dimensions: &mut DimensionArgs) -> Self {
+        let given: Vec<_> = dimensions.dimensions.extract_if(.., |(key, value)| is_shard_setting(key, value)).collect();
+        let is_total =
+            |key: &str| ["total", "count"].iter().any(|word| key.to_lowercase().contains(word)) || key.ends_with('s');
+        let index = given.iter().filter(|(key, _)| !is_total(key)).find_map(|(_, value)| value.parse().ok());
+        self.shard = self.shard.or(index);
+        self
+    }
+
+    /// A report that is written only on failure is not missed where the job passed.
+    pub(super) fn reports_at(&self, paths: &[PathBuf]) -> Vec<Source> {
+        let mut sources = files::expand(paths);
+        if self.failures_only && matches!(self.outcome, Some(OutcomeArg::Passed)) {
+            sources.retain(|source| source.path.exists());
         }
-        Ok(())
+        sources
     }
 
     pub(super) fn into_description(self) -> Description {
@@ -145,7 +216,18 @@ impl RunArgs {
             repository: self.repository,
             branch: self.branch,
             commit: self.commit,
+            repository_url: self.repository_url.as_deref().and_then(ci::page_of_repository),
             started: self.started,
+            duration_s: self.duration_s.map(f64::from),
+            is_live: self.shared_id,
+            names_only_failures: self.failures_only,
+            shard: Part {
+                shard: self.shard.map(|shard| shard.index.to_string()),
+                shards: self.shard.and_then(|shard| shard.total),
+                job: self.shard_job,
+                execution: self.shard_run,
+                ..Part::default()
+            },
         }
     }
 }
@@ -161,6 +243,10 @@ pub(super) struct DimensionArgs {
 }
 
 impl DimensionArgs {
+    fn is_empty(&self) -> bool {
+        self.region.is_none() && self.dimensions.is_empty()
+    }
+
     /// `source` says where the values were given.
     pub(super) fn into_labels(self, project: &str, branch: Option<String>, source: &str) -> Labels {
         let pairs = self.dimensions.into_iter().chain(self.region.map(|region| ("region".into(), region)));

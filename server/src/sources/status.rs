@@ -30,7 +30,7 @@ pub(crate) enum State {
     Degraded,
     /// It can be read, but has had no run for longer than its `stale_after`.
     Quiet,
-    /// No sync has succeeded lately.
+    /// No sync has succeeded lately, or its newest runs could not be read.
     Behind,
     /// The last sync failed.
     Failing,
@@ -87,7 +87,7 @@ fn status_of(app: &App, source: &SourceConfig, health: Health, now: Time) -> Sou
     let state = match health.last_success {
         _ if health.error.is_some() => State::Failing,
         None => State::NeverSynced,
-        Some(success) if age(success) > patience => State::Behind,
+        Some(success) if age(success) > patience || health.unread_runs > 0 => State::Behind,
         Some(_) if health.newest_run.is_none_or(|newest| age(newest) > source.stale_after) => State::Quiet,
         Some(_) if health.problem_count > 0 => State::Degraded,
         Some(_) => State::Ok,

@@ -8,13 +8,13 @@ use futures_util::{StreamExt, stream};
 use ingest::sources::{Cursor, Error, Feed, github, prow, testgrid};
 use model::{Problem, text};
 use remote::{Http, Policy};
-use store::sources::{Health, SavedCursor};
-use tokio::sync::watch;
+use store::sources::Health;
 
 use super::{
     Intake, SourceConfig, Summary,
     config::{Kind, configured},
     ingest::days_ago,
+    writer::Bookmark,
 };
 use crate::{app::App, cli::Exit};
 
@@ -65,27 +65,13 @@ pub(super) async fn run(app: &App, args: &Args) -> Result<Exit> {
 async fn sync(app: &App, source: &SourceConfig, occasion: Occasion) -> Result<(Summary, Option<String>)> {
     let (full, progress) = (occasion == Occasion::FullCommand, occasion != Occasion::Schedule);
     let (store, project, began) = (app.store_or_create().await?, source.project(app), Utc::now());
-    // A cursor that a later version wrote in another form is only a saving that is lost.
-    let saved = store.get::<SavedCursor<Cursor>>(project, &source.name).await.ok().flatten();
-    let cursor = saved.filter(|saved| saved.settings == source.fingerprint && !full).map(|saved| saved.cursor);
-    let cursor = cursor.unwrap_or_default();
-
     let removals = if full { Default::default() } else { store.removals(project).await? };
     let since = days_ago(source.days).max(removals.before.unwrap_or_default());
 
-    let (cursors, mut reached) = watch::channel(cursor.clone());
-    let reading = async move {
-        let intake = Intake { app, labels: source.labels(app), since, progress, cursors: Some(&cursors), removals };
-        intake.run(|feed| read(app, source, feed, cursor)).await
-    };
-    let saving = async {
-        while reached.changed().await.is_ok() {
-            let cursor = reached.borrow_and_update().clone();
-            store.put(project, &source.name, &SavedCursor { settings: source.fingerprint, cursor }).await?;
-        }
-        anyhow::Ok(())
-    };
-    let ((mut summary, Pass { failures, requests_left }), ()) = tokio::try_join!(reading, saving)?;
+    let bookmark = Some(Bookmark { name: source.name.clone(), settings: source.fingerprint });
+    let intake = Intake { app, labels: source.labels(app), since, progress, bookmark, removals };
+    let cursor = if full { Cursor::default() } else { intake.cursor().await? };
+    let (mut summary, Pass { failures, requests_left }) = intake.run(|feed| read(app, source, feed, cursor)).await?;
 
     let normalizer = app.normalizer();
     let clean = |problem: &Problem| Problem::new(normalizer.redact(&problem.place), normalizer.redact(&problem.what));
@@ -100,6 +86,7 @@ async fn sync(app: &App, source: &SourceConfig, occasion: Occasion) -> Result<(S
         problem_count: summary.problems.len(),
         problems: summary.problems.iter().take(PROBLEMS_KEPT).map(clean).collect(),
         partial_runs: summary.partial_runs,
+        unread_runs: summary.unread_runs,
         rate_limit_remaining: requests_left,
     };
     store.put(project, &source.name, &health).await?;

@@ -49,8 +49,10 @@ pub(crate) struct Args {
 
 pub(super) async fn run(app: &App, Args { paths, mut url, dimensions, run }: Args) -> Result<Exit> {
     let token = secret(TOKEN).with_context(|| format!("{TOKEN} is not set: give it the server's write token"))?;
+    let run = run.or_from_environment(&dimensions);
+    let sources = run.reports_at(&paths);
     let (archive, problems) =
-        tokio::task::spawn_blocking(move || pack(&files::expand(&paths))).await?.context("cannot pack the reports")?;
+        tokio::task::spawn_blocking(move || pack(&sources)).await?.context("cannot pack the reports")?;
     for problem in problems {
         eprintln!("warning: {}", model::text::one_line(&format!("{}: {}", problem.place, problem.what)));
     }
@@ -58,7 +60,7 @@ pub(super) async fn run(app: &App, Args { paths, mut url, dimensions, run }: Arg
         bail!("the files pack to more than the limit of 1 GiB for an upload: name only the reports");
     }
     url.set_path(&format!("{}/api/v1/uploads", url.path().trim_end_matches('/')));
-    url.set_query(Some(&serde_urlencoded::to_string(run.or_from_environment())?));
+    url.set_query(Some(&serde_urlencoded::to_string(run)?));
     url.query_pairs_mut()
         .extend_pairs(app.project.iter().chain(&app.config.project).take(1).map(|project| ("project", project)))
         .extend_pairs(dimensions.region.map(|region| ("region", region)))
@@ -76,7 +78,8 @@ pub(super) async fn run(app: &App, Args { paths, mut url, dimensions, run }: Arg
 
 /// Store one run
 ///
-/// The body is one report, gzipped or not, or a zip archive of a run's files. Sending it again adds nothing.
+/// The body is one report, gzipped or not, or a zip archive of a run's files. Sending it again adds nothing, and
+/// other reports under the same run id become another part of the run.
 #[utoipa::path(
     post,
     path = "/api/v1/uploads",
@@ -106,15 +109,16 @@ pub(super) async fn upload_run(
         let advice = "Send the file as the body itself, as `curl --data-binary @FILE` does.";
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, advice));
     }
-    let (project, dimensions, mut run) = parameters(request.query_string()).map_err(Problem::bad_request)?;
+    let (project, mut dimensions, run) = parameters(request.query_string()).map_err(Problem::bad_request)?;
+    let run = run.with_shard_of(&mut dimensions);
     let project = project.as_deref().unwrap_or(app.target_project());
     let file = receive(body).await?;
     let sources = vec![Source { path: file.path().into(), name: "upload".into() }];
 
     let _turn = PARSERS.acquire().await;
-    run.claim_id(&app, project, &sources).await?;
     let read = |feed: Feed| async move { files::ingest(&feed, sources, run.into_description()).await };
-    let (summary, result) = Intake::new(&app, dimensions.into_labels(project, None, "upload")).run(read).await?;
+    let (summary, result) =
+        Intake::new(&app, dimensions.into_labels(project, None, model::Dimension::UPLOAD)).run(read).await?;
     result.map_err(anyhow::Error::from)?;
     match summary.problems.first().filter(|_| !summary.has_runs()) {
         Some(problem) => {

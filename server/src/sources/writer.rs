@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use ingest::sources::{Cursor, Feed, Labels, Message};
 use model::{Id, Origin, Problem, RunRecord, Time, text};
 use serde::{Deserialize, Serialize};
-use store::{Reading, admin::Removals};
+use store::{Reading, admin::Removals, sources::SavedCursor};
 use tokio::{
     sync::mpsc::Receiver,
     time::{Instant, timeout_at},
@@ -39,6 +39,9 @@ pub(crate) struct Summary {
     /// Runs that were stored without all their reports.
     #[serde(skip)]
     pub(crate) partial_runs: usize,
+    /// The newest runs of their jobs, that were listed and could not be read.
+    #[serde(skip)]
+    pub(crate) unread_runs: usize,
 }
 
 impl Summary {
@@ -49,6 +52,7 @@ impl Summary {
         self.problems.extend(other.problems);
         self.newest = self.newest.max(other.newest);
         self.partial_runs += other.partial_runs;
+        self.unread_runs += other.unread_runs;
     }
 
     pub(super) fn has_runs(&self) -> bool {
@@ -66,14 +70,15 @@ impl Summary {
             eprintln!("warning: and {} more, which --format json lists", self.problems.len() - PROBLEMS_SHOWN);
         }
         let (runs, results) = (text::count(self.runs_added, "run"), text::count(self.results_added, "result"));
-        let known = (self.runs_known > 0).then(|| format!(", {} already known", self.runs_known));
+        let added = match (self.runs_added, self.results_added) {
+            (0, 1..) => format!("{results} as another part of a stored run"),
+            _ => format!("{runs} with {results}"),
+        };
+        let known = (self.runs_known > 0 && (self.runs_added > 0 || self.results_added == 0))
+            .then(|| format!(", {} already known", self.runs_known));
         let problems =
             (!self.problems.is_empty()).then(|| format!(", {}", text::count(self.problems.len(), "problem")));
-        output::print(&format!(
-            "Added {runs} with {results}{}{}.\n",
-            known.unwrap_or_default(),
-            problems.unwrap_or_default()
-        ))
+        output::print(&format!("Added {added}{}{}.\n", known.unwrap_or_default(), problems.unwrap_or_default()))
     }
 }
 
@@ -85,15 +90,32 @@ pub(crate) struct Intake<'a> {
     pub(crate) since: Time,
     /// Show a bar, where stderr is a terminal.
     pub(crate) progress: bool,
-    /// Is told each cursor once all the runs before it are stored.
-    pub(crate) cursors: Option<&'a tokio::sync::watch::Sender<Cursor>>,
+    /// Where the source's cursor is kept, if it is.
+    pub(crate) bookmark: Option<Bookmark>,
     /// The runs to leave out.
     pub(crate) removals: Removals,
 }
 
+/// A cursor's name in its project, and the settings that it is true for.
+#[derive(Clone)]
+pub(crate) struct Bookmark {
+    pub(crate) name: String,
+    pub(crate) settings: Id,
+}
+
 impl<'a> Intake<'a> {
     pub(crate) fn new(app: &'a App, labels: Labels) -> Self {
-        Self { app, labels, since: Time::UNIX_EPOCH, progress: false, cursors: None, removals: Removals::default() }
+        Self { app, labels, since: Time::UNIX_EPOCH, progress: false, bookmark: None, removals: Removals::default() }
+    }
+
+    /// Where the last pass under the same settings stopped.
+    pub(crate) async fn cursor(&self) -> Result<Cursor> {
+        let (Some(bookmark), Some(store)) = (&self.bookmark, self.app.store_if_any().await?) else {
+            return Ok(Cursor::default());
+        };
+        // A cursor that a later version wrote in another form is only a saving that is lost.
+        let saved = store.get::<SavedCursor<Cursor>>(&self.labels.project, &bookmark.name).await.ok().flatten();
+        Ok(saved.filter(|saved| saved.settings == bookmark.settings).map(|saved| saved.cursor).unwrap_or_default())
     }
 
     /// Runs `source`, and stores what it sends. An error is the database's; the source's own is in its output.
@@ -152,6 +174,7 @@ impl Writer<'_> {
             }
             Message::Problem(problem) => self.summary.problems.push(problem),
             Message::Known(count) => self.summary.runs_known += count,
+            Message::Unread(count) => self.summary.unread_runs += count,
             Message::Sift { runs, origin, known } => {
                 let answer = self.known(&runs, origin).await?;
                 let stored: Vec<Id> = runs.iter().zip(&answer).filter_map(|(id, known)| known.then_some(*id)).collect();
@@ -162,9 +185,10 @@ impl Writer<'_> {
                 let _ = known.send(answer);
             }
             Message::Cursor(cursor) => {
-                if let Some(cursors) = self.intake.cursors {
+                if let Intake { app, labels, bookmark: Some(Bookmark { name, settings }), .. } = self.intake {
                     self.flush().await?;
-                    cursors.send_replace(cursor);
+                    let saved = SavedCursor { settings: *settings, cursor };
+                    app.store_or_create().await?.put(&labels.project, name, &saved).await?;
                 }
             }
         }
@@ -183,7 +207,7 @@ impl Writer<'_> {
 
     /// A source's lag counts its known runs too. Sources list runs in order of time, so an end has the newest.
     async fn note_newest(&mut self, known: &[Id]) -> Result<()> {
-        let (Some(first), Some(last), Some(_)) = (known.first(), known.last(), self.intake.cursors) else {
+        let (Some(first), Some(last), Some(_)) = (known.first(), known.last(), &self.intake.bookmark) else {
             return Ok(());
         };
         for id in [*first, *last] {
@@ -202,6 +226,7 @@ impl Writer<'_> {
         self.summary.runs_added += inserted.runs_added;
         self.summary.runs_known += inserted.runs_known;
         self.summary.results_added += inserted.results_added;
+        self.summary.problems.extend(inserted.refused);
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::AnyConnection;
 
 use crate::{
-    Document, Error, Result, Store, columns, documents,
+    Document, Error, Result, Store, columns, documents, raise_epoch,
     sql::{self, ROWS_PER_STATEMENT},
 };
 
@@ -70,20 +70,17 @@ impl Store {
         let Some((project, started)) = query.fetch_all(&mut *tx).await?.pop() else { return Ok(Deleted::default()) };
         let started = Time::from_timestamp_millis(started).unwrap_or_default();
         Removals::change(&mut tx, &project, |removals| removals.runs.extend([(id, started)])).await?;
-        let leases = release_ids(&mut tx, &[id.to_bits()]).await?;
         tx.commit().await?;
-        Ok(Deleted { runs: 1, leases, ..Deleted::default() })
+        Ok(Deleted { runs: 1, ..Deleted::default() })
     }
 
     /// Its runs, its tests, and all that was decided about it. Its cursors go too, so a source starts afresh.
     pub async fn delete_project(&self, project: &str) -> Result<Deleted> {
         let (project, mut deleted) = (sql::text(project), Deleted::default());
         let (mut tx, _) = self.begin_revision().await?;
-        let query = sqlx::query_scalar("DELETE FROM runs WHERE project = $1 RETURNING id").bind(&project);
-        let runs: Vec<i64> = query.fetch_all(&mut *tx).await?;
-        deleted.runs = runs.len() as u64;
-        deleted.leases = release_ids(&mut tx, &runs).await?;
+        sqlx::query("DELETE FROM projects WHERE name = $1").bind(&project).execute(&mut *tx).await?;
         for (count, sql) in [
+            (&mut deleted.runs, "DELETE FROM runs WHERE project = $1"),
             (&mut deleted.tests, "DELETE FROM tests WHERE project = $1"),
             (&mut deleted.documents, "DELETE FROM documents WHERE project = $1"),
         ] {
@@ -144,7 +141,8 @@ impl Store {
         let mut snapshot = self.begin_snapshot().await?;
         let seen: i64 = sqlx::query_scalar("SELECT number FROM revision").fetch_one(&mut *snapshot).await?;
         let mut unused = Unused {
-            tests: numbers(&mut snapshot, "SELECT number FROM tests").await?,
+            // A former id may be in a link, a quarantine or a dismissal.
+            tests: numbers(&mut snapshot, "SELECT number FROM tests WHERE former_name IS NULL").await?,
             clusters: numbers(&mut snapshot, "SELECT DISTINCT cluster FROM signatures").await?,
         };
         unused.spare_those_of_runs_after(&mut snapshot, -1).await?;
@@ -207,19 +205,4 @@ async fn delete_listed(db: &mut AnyConnection, statement: &'static str, numbers:
         count += query.execute(&mut *db).await?.rows_affected();
     }
     Ok(count)
-}
-
-/// The first reports to arrive under a CI run's id hold it with a lease. Once they are deleted, others may have it.
-async fn release_ids(db: &mut AnyConnection, runs: &[i64]) -> Result<u64> {
-    let mut count = 0;
-    for run in runs {
-        let query = sqlx::query("DELETE FROM leases WHERE name = $1").bind(format!("run/{}", Id::from_bits(*run)));
-        count += query.execute(&mut *db).await?.rows_affected();
-    }
-    Ok(count)
-}
-
-async fn raise_epoch(db: &mut AnyConnection) -> Result<()> {
-    sqlx::query("UPDATE revision SET epoch = epoch + 1").execute(db).await?;
-    Ok(())
 }

@@ -53,7 +53,7 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
     // What no test has the evidence for alone, the tests that share the step may have together.
     let shared = |case: &Case<'a>| {
         (
-            case.wait.samples.first().map(|s| analysis.project(s.track)),
+            case.wait.samples.first().map(|s| analysis.scope(s.track)),
             case.wait.step,
             case.wait.is_whole,
             case.limit.seconds.to_bits(),

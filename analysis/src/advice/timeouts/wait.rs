@@ -51,7 +51,8 @@ impl<'a> Wait<'a> {
     }
 
     fn of(analysis: &'a Analysis, track: &'a Track, step: Option<&'a str>) -> Self {
-        let timeline = track.timeline();
+        let mut timeline = track.timeline();
+        timeline.retain(|observation| !observation.is_silent);
         let timed =
             |observation: &&&Observation| step.is_some_and(|step| passed_step(analysis, observation, step).is_some());
         let is_whole = timeline.iter().filter(timed).take(MIN_TIMED_PASSES).count() < MIN_TIMED_PASSES;

@@ -109,6 +109,7 @@ impl OpenCase {
         if outranks {
             children.verdict = verdict;
             children.detail.message = tag.attribute("message").and_then(|message| text::message(&message));
+            children.detail.error_type = tag.attribute("type").filter(|_| verdict != Verdict::Skipped).map(text::name);
             children.trace = Clip::new(limits::MESSAGE_BYTES);
         }
         outranks
@@ -129,10 +130,12 @@ impl OpenCase {
     }
 
     pub(super) fn attempt(&mut self, tag: &Tag<'_>) -> Option<Field> {
+        self.children().detail.other_attempts += 1;
         self.explain(Verdict::Attempt, tag).then_some(Field::Trace)
     }
 
     pub(super) fn skipped(&mut self, tag: &Tag<'_>) -> Option<Field> {
+        self.children().detail.skip_type = tag.attribute("type").map(text::name);
         self.explain(Verdict::Skipped, tag).then_some(Field::Trace)
     }
 

@@ -18,7 +18,7 @@ use super::{
     text::{self, Clip, Seconds},
     xml::{Scanner, Tag, Token, unescape},
 };
-use crate::time::parse_time;
+use crate::{Suite, time::parse_time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Element {
@@ -61,11 +61,22 @@ struct Open {
     holds_text: bool,
 }
 
+/// A `<testsuite>` or a `<testsuites>`. What it leaves unsaid is as in the one around it.
+#[derive(Clone, Default)]
+struct OpenSuite {
+    outer: String,
+    name: Arc<str>,
+    host: String,
+    file: String,
+}
+
 struct Parser<'s> {
     sink: &'s mut dyn Sink,
     reading: Reading,
     open: Vec<Open>,
-    suites: Vec<Arc<str>>,
+    suites: Vec<OpenSuite>,
+    /// The root's name, and whether it has an `id`.
+    root: (String, bool),
     case: Option<OpenCase>,
     suite_failure: Option<Clip>,
     classnames: Classnames,
@@ -87,6 +98,7 @@ pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Reading
         reading: Reading::new(Format::Junit),
         open: Vec::new(),
         suites: Vec::new(),
+        root: Default::default(),
         case: None,
         suite_failure: None,
         classnames: Classnames::default(),
@@ -195,7 +207,7 @@ impl Parser<'_> {
     #[inline]
     fn repeated_case(&mut self, text: &str) -> Option<usize> {
         let outline = Outline::of(text)?;
-        let spelling = outline.spelling(self.suites.last()?);
+        let spelling = outline.spelling(&self.suites.last()?.name);
         let duration_s = if outline.time.is_empty() { None } else { self.seconds.parse(outline.time) };
         if self.sink.repeat(spelling, duration_s) {
             return Some(outline.length);
@@ -221,17 +233,10 @@ impl Parser<'_> {
     fn enter(&mut self, element: Element, tag: &Tag<'_>) -> Option<Field> {
         match (element, &mut self.case) {
             (Element::Case, _) => {
-                let suite = self.suites.last().cloned().unwrap_or_default();
+                let suite = self.suites.last().map(|suite| suite.name.clone()).unwrap_or_default();
                 self.case = Some(OpenCase::new(tag, suite, &mut self.classnames, &mut self.seconds, &mut self.flaw));
             }
-            (Element::Suites | Element::Suite, _) => {
-                let name = tag.attribute("name").filter(|name| element == Element::Suite && !name.trim().is_empty());
-                let name = name.map(|name| text::name(name).into()).or_else(|| self.suites.last().cloned());
-                self.suites.push(name.unwrap_or_default());
-                self.reading.saw_time(tag.attribute("timestamp").and_then(|time| parse_time(&time)));
-                // Read only to learn how this report writes numbers.
-                self.seconds.parse(&tag.attribute("time").unwrap_or_default());
-            }
+            (Element::Suites | Element::Suite, _) => self.enter_suite(element, tag),
             (Element::Property, case) => {
                 let (key, value) = (text::name(tag.attribute("name")?), text::name(tag.attribute("value")?));
                 match case {
@@ -251,6 +256,38 @@ impl Parser<'_> {
             _ => {}
         }
         None
+    }
+
+    fn enter_suite(&mut self, element: Element, tag: &Tag<'_>) {
+        let attribute = |key| tag.attribute(key).filter(|value| !value.trim().is_empty()).map(text::name);
+        let mut suite = self.suites.last().cloned().unwrap_or_default();
+        let is_outermost = element == Element::Suite && suite.name.is_empty();
+        match (element, attribute("name")) {
+            (Element::Suite, Some(name)) if *name != *suite.name => {
+                let around = [&suite.outer, &*suite.name].into_iter().filter(|name| !name.is_empty());
+                suite.outer = text::name(around.collect::<Vec<_>>().join(" > ").into());
+                suite.name = name.into();
+            }
+            (Element::Suites, name) => self.root = (name.unwrap_or_default(), tag.attribute("id").is_some()),
+            _ => {}
+        }
+        suite.host = attribute("hostname").unwrap_or(suite.host);
+        suite.file = attribute("file").unwrap_or(suite.file);
+        self.suites.push(suite);
+        self.announce_suite();
+        // Also how this report writes numbers is learnt here.
+        let seconds = self.seconds.parse(&tag.attribute("time").unwrap_or_default());
+        let started = tag.attribute("timestamp").and_then(|time| parse_time(&time));
+        // Durations without a start are added up, and an inner suite's is within its outer one's.
+        if started.is_some() || is_outermost {
+            self.reading.saw_span(started, seconds);
+        }
+    }
+
+    fn announce_suite(&mut self) {
+        if let Some(OpenSuite { outer, name, host, file }) = self.suites.last() {
+            self.sink.suite(&Suite { tool: &self.root.0, is_numbered: self.root.1, outer, name, host, file });
+        }
     }
 
     #[inline]
@@ -279,7 +316,10 @@ impl Parser<'_> {
         let element = self.open.pop()?.element;
         match element {
             Element::Case => self.sink.case(self.case.take()?.finish()),
-            Element::Suites | Element::Suite => drop(self.suites.pop()),
+            Element::Suites | Element::Suite => {
+                self.suites.pop();
+                self.announce_suite();
+            }
             Element::Failure if self.case.is_none() => self.sink.suite_failure(&self.suite_failure.take()?.finish()),
             _ => {}
         }

@@ -8,20 +8,25 @@ use super::{
     digest,
     dimensions::{REGION, Sightings, VALUE_BYTES, settle_failed_regions},
     resource::Resource,
-    roster::{Roster, Row},
-    subtests::fold_parents,
+    results::Results,
 };
 use crate::{
-    Case, CaseDetail,
+    Case, CaseDetail, Suite,
     console::printable,
+    formats::Format,
     normalize::{
         Normalizer,
         diagnosis::Classifier,
+        identity::{
+            Row,
+            dialect::{Meaning, is_expected_to_fail},
+        },
         text::{head, seconds, sole},
     },
 };
 
 const PROBLEM_BYTES: usize = 1000;
+const MOST_ATTEMPTS: usize = 100;
 /// The most of one log that is read, whatever a source hands over.
 const LOG_BYTES: usize = 16 * 1024 * 1024;
 
@@ -29,14 +34,11 @@ const LOG_BYTES: usize = 16 * 1024 * 1024;
 #[derive(Debug)]
 pub struct RunBuilder {
     normalizer: Arc<Normalizer>,
+    /// Its results come from `results` at the end.
     record: RunRecord,
-    roster: Roster,
-    /// Of each result, in the roster.
-    places: Vec<usize>,
-    /// The place and outcome of the last case, if its duration was all that it had to add.
-    repeatable: Option<(usize, Outcome)>,
-    /// No CI service gave an outcome, so the results decide it.
-    pub(crate) is_judged_by_results: bool,
+    results: Results,
+    /// The random seeds of the report that is being read.
+    seeds: Vec<(String, String)>,
     sightings: Sightings,
     causes: Causes,
     /// The results that announced namespaces or clusters.
@@ -52,14 +54,11 @@ pub struct RunBuilder {
 
 impl RunBuilder {
     pub(in crate::normalize) fn new(normalizer: Arc<Normalizer>, run: Run) -> Self {
-        let roster = normalizer.rosters.borrow();
         Self {
-            record: RunRecord { run, results: Vec::with_capacity(roster.usual_size), failures: Vec::new() },
-            places: Vec::with_capacity(roster.usual_size),
-            roster,
+            record: RunRecord { run, ..RunRecord::default() },
+            results: Results::new(normalizer.rosters.borrow()),
+            seeds: Vec::new(),
             normalizer,
-            repeatable: None,
-            is_judged_by_results: false,
             sightings: Sightings::default(),
             causes: Causes::default(),
             named: Vec::new(),
@@ -84,55 +83,110 @@ impl RunBuilder {
         self.sightings.fact(&self.normalizer, source, key, value);
     }
 
+    /// The cases up to [`Self::end_report`] are those of the file at this place.
+    pub(crate) fn begin_report(&mut self, place: &str) {
+        self.seeds.clear();
+        self.results.begin_report(place);
+    }
+
+    /// With no format, its results are dropped.
+    pub(crate) fn end_report(&mut self, format: Option<Format>) {
+        self.results.end_report(format);
+    }
+
+    /// The cases that follow are of this suite.
+    pub fn suite(&mut self, suite: &Suite<'_>) {
+        self.results.enter(suite);
+    }
+
+    /// A property of that suite.
+    pub(crate) fn property(&mut self, key: &str, value: &str) {
+        self.results.property(key);
+        if key.to_ascii_lowercase().ends_with("seed") {
+            self.seeds = vec![(key.into(), value.into())];
+        }
+        self.fact("report property", key, value);
+    }
+
     pub fn case(&mut self, case: Case) {
-        let (row, place) = self.roster.find(&case, &self.normalizer.redactor);
-        let interrupted = case.detail.as_ref().is_some_and(|detail| detail.interrupted);
-        let outcome = if interrupted { Outcome::Skipped } else { case.outcome };
-        self.repeatable = None;
+        let (row, place) = self.results.row_of(&case, &self.normalizer.redactor);
+        let outcome = match (case.outcome, case.detail.as_deref()) {
+            (_, Some(detail)) if detail.interrupted => Outcome::Skipped,
+            (Outcome::Failed, Some(detail)) if detail.skip_type.is_some() && is_expected_to_fail(detail) => {
+                Outcome::Skipped
+            }
+            (Outcome::Passed, Some(detail)) if self.results.dialect().shows_retry(detail) => Outcome::Retried,
+            (outcome, _) => outcome,
+        };
         match row {
             Row::Test(test) => {
-                let (outcome, detail) = match (outcome, &case.detail) {
-                    (Outcome::Skipped, _) | (Outcome::Passed | Outcome::Retried, None) => {
-                        self.repeatable = (!interrupted).then_some((place, outcome));
-                        (outcome, None)
-                    }
-                    (_, Some(detail)) => self.detail(outcome, detail),
-                    (_, None) => self.detail(outcome, &CaseDetail::default()),
+                let is_plain = outcome == Outcome::Skipped || outcome != Outcome::Failed && case.detail.is_none();
+                let (outcome, detail) = match &case.detail {
+                    _ if is_plain => (outcome, None),
+                    Some(detail) => self.detail(outcome, detail),
+                    None => self.detail(outcome, &CaseDetail::default()),
                 };
-                self.places.push(place);
-                self.record.results.push(TestResult { test, outcome, duration_s: case.duration_s, detail });
+                let is_repeatable = is_plain && case.detail.is_none_or(|detail| !detail.interrupted);
+                self.results.push(
+                    TestResult { test, outcome, duration_s: case.duration_s, detail },
+                    place,
+                    is_repeatable,
+                );
             }
             _ if outcome != Outcome::Failed => {}
-            Row::Node(phase) => self.failed_node(phase, &case.name, *case.detail.unwrap_or_default()),
-            Row::Summary => {
+            Row::Other(Meaning::Summary) => {
                 let failure = self.normalizer.digest(outcome, &case.detail.unwrap_or_default()).failure;
                 let worth = |failure: &Failure| {
                     (failure.symptom.category != model::Category::Unknown, !failure.symptom.generic)
                 };
                 self.summary = failure.into_iter().chain(self.summary.take()).max_by_key(worth);
             }
+            Row::Other(node) => self.failed_node(node.phase(), &case.name, *case.detail.unwrap_or_default()),
         }
     }
 
     /// See [`Sink::remember`](crate::formats::Sink::remember).
     pub(crate) fn remember(&mut self, spelling: Id) {
-        if let Some((place, outcome)) = self.repeatable.take() {
-            self.roster.remember(spelling, place, outcome);
-        }
+        self.results.remember(spelling);
     }
 
     /// See [`Sink::repeat`](crate::formats::Sink::repeat).
     #[inline]
     pub(crate) fn repeat(&mut self, spelling: Id, duration_s: Option<f64>) -> bool {
-        let Some((test, place, outcome)) = self.roster.spelled(spelling) else { return false };
-        self.places.push(place);
-        self.record.results.push(TestResult { test, outcome, duration_s, detail: None });
-        true
+        self.results.repeat(spelling, duration_s)
+    }
+
+    /// Joins each test's attempts. Call it once all cases are in and the run has the CI system's outcome.
+    pub(crate) fn settle_results(&mut self) {
+        self.results.settle(self.record.run.outcome == RunOutcome::Passed);
+    }
+
+    /// Whether a test or the job has failed.
+    pub(crate) fn has_failure(&self) -> bool {
+        !self.record.failures.is_empty() || self.summary.is_some() || self.results.has_failure()
+    }
+
+    /// Go names a package only after its tests, so a log that is cut off does not say whose its last passes are.
+    pub(crate) fn drop_passes_without_suite(&mut self) {
+        self.results.drop_from_report(|result| result.test.suite().is_empty() && result.outcome != Outcome::Failed);
+    }
+
+    /// As a problem will name it.
+    pub(crate) fn place(&self, place: &str) -> String {
+        self.normalizer.redactor.clean(place, PROBLEM_BYTES)
+    }
+
+    /// The fingerprint and the outcome of each result, for each report that was kept.
+    pub(crate) fn results_by_report(&self) -> impl Iterator<Item = Vec<(Id, Outcome)>> {
+        self.results.by_report()
     }
 
     fn detail(&mut self, outcome: Outcome, case: &CaseDetail) -> (Outcome, Option<Box<Detail>>) {
-        let (normalizer, index) = (&*self.normalizer, self.record.results.len());
-        let digest = normalizer.digest(outcome, case);
+        let (normalizer, index) = (&*self.normalizer, self.results.all.len());
+        let mut digest = normalizer.digest(outcome, case);
+        if let Some(failure) = &mut digest.failure {
+            failure.evidence = normalizer.evidence(case, &failure.message, &self.seeds);
+        }
         match &digest.failure {
             Some(failure) if self.causes.failed(Owner::Result(index), failure, &digest.names, digest.window) => {
                 self.causes.own_output(normalizer, Owner::Result(index), &case.output, self.record.run.url.as_deref());
@@ -154,7 +208,10 @@ impl RunBuilder {
         if !digest.names.is_empty() {
             self.named.push((index, digest.names));
         }
-        let detail = Detail { region, steps: digest.steps, failure: digest.failure };
+        let mut attempts = vec![Outcome::Failed; case.other_attempts.min(MOST_ATTEMPTS)];
+        let last = if digest.outcome == Outcome::Failed { Outcome::Failed } else { Outcome::Passed };
+        attempts.extend((!attempts.is_empty()).then_some(last));
+        let detail = Detail { region, steps: digest.steps, failure: digest.failure, attempts, repetition: None };
         (digest.outcome, (detail != Detail::default()).then(|| Box::new(detail)))
     }
 
@@ -162,6 +219,7 @@ impl RunBuilder {
         case.phase = Some(phase);
         let digest = self.normalizer.digest(Outcome::Failed, &case);
         let Some(mut failure) = digest.failure else { return };
+        failure.evidence = self.normalizer.evidence(&case, &failure.message, &self.seeds);
         if failure.step.is_none() {
             failure.step = Some(self.normalizer.step_text(name, &[]));
             let limit = failure.symptom.timeout_s;
@@ -192,26 +250,14 @@ impl RunBuilder {
             ..Failure::default()
         };
         self.normalizer.diagnose(&mut failure);
-        self.record.failures.push(failure);
+        // A copy of a report brings its failures again.
+        if !self.record.failures.contains(&failure) {
+            self.record.failures.push(failure);
+        }
     }
 
     fn is_unexplained(&self) -> bool {
-        self.record.run.outcome == RunOutcome::Failed
-            && self.record.failures.is_empty()
-            && !self.is_explained_by_tests()
-    }
-
-    /// A failure beside a pass of the same test was a retry, which turns no job red. Where any name passes twice, it may
-    /// be two tests.
-    fn is_explained_by_tests(&self) -> bool {
-        let with = |outcome| {
-            let results = self.record.results.iter().zip(&self.places);
-            results.filter(move |(result, _)| result.outcome == outcome).map(|(_, place)| *place)
-        };
-        let mut passes = vec![0u8; self.places.iter().max().map_or(0, |last| last + 1)];
-        with(Outcome::Passed).for_each(|place| passes[place] = passes[place].saturating_add(1));
-        let may_be_twins = passes.iter().any(|count| *count > 1);
-        with(Outcome::Failed).any(|place| self.is_judged_by_results || may_be_twins || passes[place] == 0)
+        self.record.run.outcome == RunOutcome::Failed && self.record.failures.is_empty() && !self.results.has_failure()
     }
 
     fn needs(&self) -> Needs<'_> {
@@ -285,28 +331,24 @@ impl RunBuilder {
 
     /// The run's outcome is the source's to decide, and stays as it is.
     pub fn finish(mut self) -> RunRecord {
+        self.settle_results();
         self.settle_job_failures();
         self.settle_run();
-        let Self { normalizer, mut record, mut roster, places, causes, suite_limit_s, .. } = self;
+        let Self { normalizer, mut record, mut results, causes, suite_limit_s, .. } = self;
         for (owner, cause) in causes.found() {
             let failure = match owner {
-                Owner::Result(index) => {
-                    record.results[index].detail.as_mut().and_then(|detail| detail.failure.as_mut())
-                }
+                Owner::Result(index) => results.all[index].detail.as_mut().and_then(|detail| detail.failure.as_mut()),
                 Owner::Job(index) => record.failures.get_mut(index),
             };
             failure.into_iter().for_each(|failure| failure.root_cause = Some(Box::new(cause.clone())));
         }
+        let roster;
+        (record.results, roster) = results.finish();
+        normalizer.rosters.give_back(roster);
         if suite_limit_s.is_some() {
             let cut_off = record.failures_mut().filter(|failure| failure.message.contains("A suite timeout occurred"));
             cut_off.for_each(|failure| failure.symptom.timeout_s = suite_limit_s);
         }
-        for (index, test) in roster.told_apart(&places) {
-            record.results[index].test = test;
-        }
-        roster.usual_size = places.len();
-        normalizer.rosters.give_back(roster);
-        fold_parents(&mut record.results);
         settle_failed_regions(&mut record);
         record
     }
@@ -323,7 +365,7 @@ impl RunBuilder {
                 Some((_, words)) if failure.message.is_empty() || !Classifier::is_vague(words) => {
                     failure.message = self.normalizer.redact(words);
                 }
-                None if failure.message.is_empty() => failure.message = "The job failed".into(),
+                None if failure.message.is_empty() => failure.message = Failure::UNEXPLAINED.into(),
                 _ => {}
             }
             self.normalizer.diagnose(failure);
@@ -358,7 +400,7 @@ impl RunBuilder {
             let mut dumped =
                 names.iter().filter_map(|name| self.cluster_regions.get(name)).filter(|regions| regions.len() == 1);
             if let Some(region) = of_cluster(dumped.by_ref().flatten().collect()) {
-                self.record.results[*index].detail.get_or_insert_default().region = Some(region);
+                self.results.all[*index].detail.get_or_insert_default().region = Some(region);
             }
         }
 

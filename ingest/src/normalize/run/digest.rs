@@ -206,14 +206,19 @@ fn phase_in(message: &str) -> Phase {
 fn location_in(trace: &str) -> Option<Location> {
     static LAST_IS_INNERMOST: Pattern =
         Pattern::built_in(r"(?m)^\s*([\w/.@+-]+\.(?:go|py):\d+)(?::|$)|\bfail \[([\w/.@+-]+:\d+)\]");
+    static PYTHON: Pattern = Pattern::built_in(r#"(?m)^  File "([^"\n]+", line \d+), in "#);
+    // Vitest starts each frame with `❯`, which is given here by its bytes.
     static FIRST_IS_INNERMOST: Pattern = Pattern::built_in(
-        r"(?m)^\s*at [^\n]*?([\w/.@-]+\.(?:java|kt|scala|[cm]?[jt]sx?):\d+)|panicked at ([\w/.-]+\.rs:\d+)",
+        r"(?m)^\s*(?:at|\xE2\x9D\xAF) [^\n]*?([\w/.@-]+\.(?:java|kt|scala|vue|[cm]?[jt]sx?):\d+)|panicked at ([\w/.-]+\.rs:\d+)",
     );
     let trace = bounded(trace, TRACE_BYTES);
     let of_library =
         |place: &&str| ["Assert", "Fail", "node_modules", "site-packages"].iter().any(|part| place.contains(part));
     let last = LAST_IS_INNERMOST.values(&trace).filter(|place| !of_library(place)).last();
-    last.or_else(|| FIRST_IS_INNERMOST.values(&trace).find(|place| !of_library(place))).and_then(location)
+    let place = last.or_else(|| FIRST_IS_INNERMOST.values(&trace).find(|place| !of_library(place)));
+    let in_python =
+        || PYTHON.values(&trace).filter(|place| !of_library(place) && !place.contains("/lib/python")).last();
+    place.map_or_else(|| location(&in_python()?.replace("\", line ", ":")), location)
 }
 
 /// Ginkgo does not print the limit of a node or a spec, but it prints how long that one had run.

@@ -1,18 +1,20 @@
 //! Puts one run together from its parts.
 
 mod artifacts;
+mod attempts;
 mod builder;
 mod causes;
 mod digest;
 mod dimensions;
+mod evidence;
 mod log;
 mod resource;
-mod roster;
+mod results;
 mod subtests;
 mod timeline;
 
+pub(super) use self::dimensions::DimensionRule;
 pub use self::{
     artifacts::{Artifact, Want},
     builder::RunBuilder,
 };
-pub(super) use self::{dimensions::DimensionRule, roster::Rosters};

@@ -1,110 +1,174 @@
 //! One attempt of one job: its steps, its artifacts and its log.
 
-use std::io::Seek;
+use std::io::{Seek, SeekFrom};
 
-use model::{Dimension, Phase, Problem, Run, RunOutcome, Time, Trigger};
-use remote::Download;
+use model::{Dimension, Part, Phase, Problem, Reports, Run, RunOutcome, RunRecord, Trigger};
 
 use super::{
     artifacts::is_named_like_reports,
-    matrix::{JobName, Keys, inputs_in},
+    definition::Definition,
+    ending::{Ending, Signs},
+    log::{Log, last_words},
+    matrix::{JobName, inputs_in},
+    reader::Reader,
     stops_everything,
-    wire::{Artifact, Job, Step},
-    workflow_run::Reader,
+    wire::{Artifact, Job, Step, has_any},
 };
 use crate::{
-    console::{printable, split_stamp},
-    formats,
     normalize::{Want, known_region},
     sources::{
         Error, Message, blocking,
-        draft::{Draft, Expect},
-        tree::{Excerpt, Tree},
+        draft::Draft,
+        shard::is_shard_setting,
+        tree::{self, Excerpt, Tree},
     },
-    time::{self, parse_time},
 };
 
 const ARTIFACT_BYTES: u64 = 1 << 30;
-const LOG_BYTES: u64 = 512 << 20;
-/// Enough for the inputs and the first steps' variables.
-const LOG_START_BYTES: u64 = 256 << 10;
 const LOG: &str = "build-log.txt";
 
 pub(super) struct Task<'a> {
     pub(super) run: Run,
     pub(super) job: &'a Job,
+    /// Its name without its shard, and which shard it is.
+    pub(super) name: &'a str,
+    pub(super) shard: Option<Part>,
     pub(super) artifacts: Vec<Artifact>,
+    /// Where all of it has been fetched already.
+    pub(super) log: Option<Log>,
     /// Reports that could be this job's were kept on the workflow run.
     pub(super) may_have_lost_reports: bool,
-    pub(super) keys: &'a Keys,
+    /// The workflow was run again since, which can delete its artifacts.
+    pub(super) is_of_earlier_attempt: bool,
+    pub(super) definition: &'a Definition,
 }
 
-/// True once it is stored for good.
-pub(super) async fn read(reader: &Reader<'_>, task: Task<'_>) -> Result<bool, Error> {
-    let Task { mut run, job, artifacts, may_have_lost_reports, keys } = task;
+/// What became of the reports of a job that has none to read.
+struct Missing {
+    has_expired: bool,
+    may_be_deleted: bool,
+}
+
+pub(super) async fn read(reader: &Reader<'_>, task: Task<'_>) -> Result<RunRecord, Error> {
+    let Task { mut run, job, name, shard, artifacts, log, may_have_lost_reports, is_of_earlier_attempt, definition } =
+        task;
     run.started = job.started_at.unwrap_or(run.started);
-    run.duration_s = seconds_between(job.started_at, job.completed_at);
+    run.duration_s = job.duration_s();
     run.url = job.html_url.clone().or(run.url);
-    run.steps = steps(job)
-        .map(|step| model::Step {
-            text: step.name.clone(),
-            duration_s: seconds_between(step.started_at, step.completed_at),
-            limit_s: None,
-            failed: has_failed(step),
-        })
-        .collect();
+    let failed_step = job.failed_step().filter(|_| !job.has_passed());
+    let step = |step: &Step| model::Step {
+        text: step.name.clone(),
+        duration_s: step.duration_s(),
+        limit_s: None,
+        failed: step.has_failed() || failed_step.is_some_and(|failed| std::ptr::eq(failed, step)),
+    };
+    run.steps = job.steps().map(step).collect();
     let log_place = run.url.clone().unwrap_or_else(|| format!("the log of {}", job.name));
-    let mut draft = reader.feed.begin(run);
-    let mut trees = Vec::new();
-    for artifact in &artifacts {
+    let (mut draft, mut trees) = (reader.feed.begin(run), Vec::new());
+    for artifact in artifacts.iter().filter(|artifact| !artifact.expired) {
         let tree;
         (draft, tree) = read_artifact(reader, draft, artifact).await?;
         trees.extend(tree);
     }
+    let expired = artifacts.iter().filter(|artifact| artifact.expired && reader.expects_reports_in(artifact));
+    let missing = Missing {
+        has_expired: expired
+            .map(|gone| draft.problem(Problem::new(place(reader, gone), "the artifact has expired")))
+            .count()
+            > 0,
+        may_be_deleted: is_of_earlier_attempt && artifacts.is_empty(),
+    };
 
     // The log's start is read even for a job that passed: a region that only failed jobs showed would give no rate.
     let has_no_results = !draft.has_cases() && !may_have_lost_reports;
-    let path = format!("actions/jobs/{}/logs", job.id);
-    let log = match has_no_results || job.conclusion.as_deref() != Some("success") {
-        true => reader.github.download(&path, LOG_BYTES).await,
-        false => reader.github.download_start(&path, LOG_START_BYTES).await,
-    };
     let mut log = match log {
-        Ok(log) => Some(log),
-        Err(error) if stops_everything(&error) => return Err(error.into()),
-        // A job that never got a runner has no log.
-        Err(error) if error.is_final() && steps(job).next().is_none() => None,
-        Err(error) => {
-            draft.out_of_reach(&error, has_no_results);
-            None
-        }
+        Some(log) => log,
+        None => Log::fetch(reader.github, job, has_no_results || !job.has_passed()).await?,
     };
-    let start = log.as_mut().and_then(|log| Excerpt::of(log, Want::Head(LOG_START_BYTES)).ok());
-    let start = start.map(|start| String::from_utf8_lossy(&start.bytes).into_owned()).unwrap_or_default();
-    add_dimensions(&mut draft, job, &reader.options.matrix, keys, &inputs_in(&start));
+    let annotations = if job.has_passed() { None } else { reader.annotations(job).await? };
+    let start = log.start().unwrap_or_default();
+    add_dimensions(&mut draft, name, job, &reader.options.matrix, definition, &inputs_in(&start));
 
-    let job = job.clone();
-    let finish = move || {
-        if let Some(log) = log.as_mut().filter(|_| has_no_results) {
-            let reading = log.rewind().map_err(Into::into).and_then(|()| formats::read_log(log, &mut draft));
-            draft.account_for(&log_place, reading, Expect::Anything);
+    let (job, limit_minutes) = (job.clone(), definition.job(&job.name).and_then(|job| job.limit_minutes));
+    blocking(move || {
+        let tail = log.end();
+        // A log that is only out of reach says nothing about the runner.
+        let is_elsewhere = log.0.as_ref().is_err_and(|error| error.status() != Some(404));
+        let signs = Signs {
+            annotations: annotations.as_deref(),
+            log: tail.as_deref().or(is_elsewhere.then_some("")),
+            limit_minutes,
+        };
+        let (ending, tail) = (Ending::of(&job, &signs), signs.log.unwrap_or_default());
+        match &log.0 {
+            // A job that lost its runner, or never got one, has no log.
+            Err(error) if error.is_final() && !matches!(ending, Ending::Own(_)) => {}
+            Err(error) => draft.out_of_reach(error, has_no_results && !error.is_final()),
+            Ok(_) => {}
         }
-        if !may_have_lost_reports {
-            conclude(&mut draft, &job, &mut log);
-        } else {
+        if may_have_lost_reports {
             draft.gap(Problem::new(&log_place, "an artifact's reports could be this job's or another's"));
-            draft.conclude(Some(verdict(&job, None)));
+        } else if !has_no_results && missing.has_expired {
+            draft.silence = Some(Reports::Lost);
+            if !job.has_passed() {
+                draft.gap(Problem::new(&log_place, "some of its reports have expired"));
+            }
+        } else if has_no_results && !log.bytes().is_some_and(|bytes| draft.log(&log_place, bytes)) {
+            draft.silence = silence(&job, tail, &missing).filter(|_| draft.report_count() == 0);
         }
+        conclude(&mut draft, &job, ending, tail, may_have_lost_reports);
         trees.iter_mut().for_each(|tree| draft.evidence_in(tree));
         for (path, want) in draft.builder.wanted([LOG]) {
-            excerpt(&mut log, want).inspect(|excerpt| draft.evidence(path, Some(&log_place), excerpt));
+            log.excerpt(want).inspect(|excerpt| draft.evidence(path, Some(&log_place), excerpt));
         }
-        draft.finish()
+        match shard {
+            Some(shard) => draft.finish_as_part(shard),
+            None => draft.finish(),
+        }
+    })
+    .await
+}
+
+/// What it means that neither a report nor the log names any test. A report is seldom missing by chance.
+fn silence(job: &Job, log: &str, missing: &Missing) -> Option<Reports> {
+    let skipped = || job.steps.iter().flatten().filter(|step| step.was_skipped());
+    let has_skipped_upload = skipped().any(Step::uploads);
+    if missing.has_expired || missing.may_be_deleted && job.steps().any(Step::uploads) {
+        Some(Reports::Lost)
+    } else if job.has_passed() {
+        // Its upload has `if: failure()`, unless the tests were skipped too or another upload found nothing.
+        let has_tested =
+            !skipped().any(Step::runs_tests) && !log.contains("No files were found with the provided path");
+        (has_skipped_upload && has_tested).then_some(Reports::FailuresOnly)
+    } else {
+        // Its upload has no `if`, and so was skipped once the tests had failed.
+        (has_skipped_upload && job.failed_step().is_some_and(|step| step.has_failed() && step.runs_tests()))
+            .then_some(Reports::Lost)
+    }
+}
+
+fn conclude(draft: &mut Draft, job: &Job, ending: Ending, log: &str, is_explained_elsewhere: bool) {
+    let (verdict, step) = (ending.outcome(), job.failed_step());
+    let is_explained = draft.has_failure(Some(verdict)) || is_explained_elsewhere;
+    let message = match ending {
+        Ending::CutShort(why) => Some(Some(why)),
+        // Where tests failed, the failed step only follows from them.
+        Ending::Own(RunOutcome::Failed) if !is_explained => Some(step.and_then(|step| last_words(log, step))),
+        _ => None,
     };
-    let record = blocking(finish).await?;
-    let is_settled = !record.run.provisional;
-    reader.feed.send(record.into()).await?;
-    Ok(is_settled)
+    if let Some(message) = message {
+        const CLEANUP: [&str; 7] = ["clean", "delete", "destroy", "tear", "post ", "upload", "dump"];
+        let phase = match (draft.report_count() > 0, step) {
+            (true, Some(step)) if has_any(&step.name, &CLEANUP) => Phase::Cleanup,
+            (has_results, step) if has_results || step.is_some_and(Step::runs_tests) => Phase::Body,
+            _ => Phase::Setup,
+        };
+        draft.builder.job_failure(phase, step.map(|step| step.name.as_str()), message.as_deref());
+    }
+    if verdict == RunOutcome::Aborted {
+        draft.run().steps.iter_mut().for_each(|step| step.failed = false);
+    }
+    draft.conclude(Some(verdict));
 }
 
 /// Keeps the reports that no one job can be given on the workflow run. Says whether all could be fetched, and which
@@ -120,7 +184,7 @@ pub(super) async fn read_unowned(
         run.trigger = Trigger::Other;
     }
     let (mut draft, mut held_reports) = (reader.feed.begin(run), Vec::new());
-    for artifact in artifacts {
+    for artifact in artifacts.iter().filter(|artifact| !artifact.expired) {
         let before = draft.report_count();
         draft = read_artifact(reader, draft, artifact).await?.0;
         if draft.report_count() > before {
@@ -151,44 +215,50 @@ async fn read_artifact(
     mut draft: Draft,
     artifact: &Artifact,
 ) -> Result<(Draft, Option<Tree>), Error> {
-    let place = place(reader, artifact);
-    let holds_results = is_named_like_reports(artifact) || !reader.options.artifacts.is_empty();
-    let lost =
-        move |draft: &mut Draft, problem| if holds_results { draft.gap(problem) } else { draft.problem(problem) };
-    if artifact.expired {
-        lost(&mut draft, Problem::new(place, "the artifact has expired"));
-        return Ok((draft, None));
-    }
-    let bytes = match reader.github.download(&format!("actions/artifacts/{}/zip", artifact.id), ARTIFACT_BYTES).await {
-        Ok(bytes) => bytes,
-        Err(error) if stops_everything(&error) => return Err(error.into()),
-        Err(error) => {
-            draft.out_of_reach(&remote::Error { place, ..error }, holds_results);
-            return Ok((draft, None));
-        }
-    };
-    let is_one_file = artifact.name.ends_with(".xml") || artifact.name.ends_with(".json");
+    let (place, holds_results) = (place(reader, artifact), reader.expects_reports_in(artifact));
+    let mut bytes =
+        match reader.github.download(&format!("actions/artifacts/{}/zip", artifact.id), ARTIFACT_BYTES).await {
+            Ok(bytes) => bytes,
+            Err(error) if stops_everything(&error) => return Err(error.into()),
+            Err(error) => {
+                draft.out_of_reach(&remote::Error { place, ..error }, holds_results);
+                return Ok((draft, None));
+            }
+        };
+    let (expected, size) = (tree::expectation(&artifact.name), artifact.size_in_bytes);
     blocking(move || {
-        let mut bytes = bytes;
         // An artifact that was uploaded without archiving is the file itself.
-        if is_one_file
-            && Excerpt::of(&mut bytes, Want::Head(2)).is_ok_and(|head| head.bytes != b"PK")
-            && bytes.rewind().is_ok()
-        {
-            draft.report(&place, bytes, Expect::Document);
+        let is_zip = Excerpt::of(&mut bytes, Want::Head(2)).is_ok_and(|head| head.bytes == b"PK");
+        let is_as_uploaded = expected.is_some() || bytes.seek(SeekFrom::End(0)).is_ok_and(|length| length == size);
+        if !is_zip && is_as_uploaded && bytes.rewind().is_ok() {
+            if let Some(expect) = expected {
+                draft.report(&place, bytes, expect);
+            }
             return (draft, None);
         }
-        let mut tree = Tree::zip(&place, bytes).map_err(|problem| lost(&mut draft, problem)).ok();
+        let lost = |problem| if holds_results { draft.gap(problem) } else { draft.problem(problem) };
+        let mut tree = Tree::zip(&place, bytes).map_err(lost).ok();
         tree.iter_mut().for_each(|tree| draft.reports_in(tree));
         (draft, tree)
     })
     .await
 }
 
-fn add_dimensions(draft: &mut Draft, job: &Job, configured: &[String], keys: &Keys, inputs: &[(&str, &str)]) {
-    for (position, value) in JobName::parse(&job.name).values.into_iter().enumerate() {
+/// `name` is the job's without its shard, which is no dimension.
+fn add_dimensions(
+    draft: &mut Draft,
+    name: &str,
+    job: &Job,
+    configured: &[String],
+    definition: &Definition,
+    inputs: &[(&str, &str)],
+) {
+    let kept = JobName::parse(name).values;
+    for (position, value) in JobName::parse(&job.name).values.into_iter().enumerate().filter(|(_, v)| kept.contains(v))
+    {
         let of_input = || inputs.iter().find(|(_, given)| *given == value).map(|(key, _)| *key);
-        let key = configured.get(position).map(String::as_str).or_else(|| keys.of(value)).or_else(of_input);
+        let key = configured.get(position).map(String::as_str);
+        let key = key.or_else(|| definition.key_of(&job.name, value)).or_else(of_input);
         let dimension = Dimension::new(value, "job name");
         if key == Some("region") || known_region(value).is_some() && draft.run().region.is_none() {
             draft.run().region = Some(dimension);
@@ -197,90 +267,7 @@ fn add_dimensions(draft: &mut Draft, job: &Job, configured: &[String], keys: &Ke
             draft.run().dimensions.insert(key.map_or(format!("matrix{}", position + 1), String::from), dimension);
         }
     }
-    for (key, value) in inputs {
+    for (key, value) in inputs.iter().filter(|(key, value)| !is_shard_setting(key, value)) {
         draft.builder.fact("workflow input", key, value);
     }
-}
-
-fn steps(job: &Job) -> impl Iterator<Item = &Step> {
-    job.steps.iter().flatten().filter(|step| step.conclusion.as_deref() != Some("skipped") && step.started_at.is_some())
-}
-
-fn has_failed(step: &Step) -> bool {
-    matches!(step.conclusion.as_deref(), Some("failure" | "timed_out"))
-}
-
-fn seconds_between(start: Option<Time>, end: Option<Time>) -> Option<f64> {
-    time::seconds_between(start?, end?)
-}
-
-fn excerpt(log: &mut Option<Download>, want: Want) -> Option<Excerpt> {
-    let log = log.as_mut()?;
-    log.rewind().and_then(|()| Excerpt::of(log, want)).ok()
-}
-
-/// GitHub calls a job that ran out of time cancelled, and only its log tells that from one that was stopped.
-fn verdict(job: &Job, overrun: Option<&str>) -> RunOutcome {
-    match job.conclusion.as_deref() {
-        Some("success") => RunOutcome::Passed,
-        Some("failure" | "timed_out") => RunOutcome::Failed,
-        Some("cancelled") if overrun.is_some() => RunOutcome::Failed,
-        Some("cancelled") => RunOutcome::Aborted,
-        _ => RunOutcome::Unknown,
-    }
-}
-
-fn conclude(draft: &mut Draft, job: &Job, log: &mut Option<Download>) {
-    let tail = excerpt(log, Want::Tail(8 << 20)).filter(|_| job.conclusion.as_deref() != Some("success"));
-    let tail = tail.map(|tail| String::from_utf8_lossy(&tail.bytes).into_owned()).unwrap_or_default();
-    let overrun = tail.lines().find(|line| line.contains("exceeded the maximum execution time"));
-    let overrun = overrun.map(|line| line.split_once("##[error]").map_or(line, |(_, text)| text));
-    let verdict = verdict(job, overrun);
-    // Where tests failed, the failed step is only their echo.
-    if verdict == RunOutcome::Failed && !draft.has_failure() {
-        let stopped = |step: &&Step| has_failed(step) || matches!(step.conclusion.as_deref(), Some("cancelled") | None);
-        let step = steps(job).find(stopped);
-        let is_cleanup = |step: &Step| {
-            let name = step.name.to_lowercase();
-            ["clean", "delete", "destroy", "tear", "post ", "upload", "dump"].iter().any(|word| name.contains(word))
-        };
-        let phase = match draft.has_cases() {
-            false => Phase::Setup,
-            true if step.is_some_and(is_cleanup) => Phase::Cleanup,
-            true => Phase::Body,
-        };
-        let printed = step.and_then(|step| last_words(&tail, step));
-        let timed_out = (job.conclusion.as_deref() == Some("timed_out")).then_some("The job timed out");
-        // No step fails where the runner itself is lost.
-        let lost = step.is_none_or(|step| step.conclusion.is_none()) && log.is_none() && !draft.run().provisional;
-        let lost = lost.then_some("The runner lost communication with the server, or never started the job");
-        draft.job_failure(
-            phase,
-            step.map(|step| step.name.as_str()),
-            overrun.or(printed.as_deref()).or(timed_out).or(lost),
-        );
-    }
-    draft.conclude(Some(verdict));
-}
-
-/// What a step printed just before it failed. The end of the log is no guide: it is the cleanup that came after.
-fn last_words(log: &str, step: &Step) -> Option<String> {
-    const LINES: usize = 12;
-    let lines: Vec<_> = log.lines().map(split_stamp).map(|(stamp, text)| (stamp.and_then(parse_time), text)).collect();
-    let is_error = |(time, text): &(Option<Time>, &str)| {
-        text.starts_with("##[error]") && time.is_none_or(|time| Some(time) >= step.started_at)
-    };
-    let error = lines.iter().position(is_error)?;
-    let own = lines[error].1.trim_start_matches("##[error]");
-    if !own.starts_with("Process completed with exit code") {
-        return Some(own.into());
-    }
-    let printed = lines[..error].iter().rev().map(|(_, text)| *text).take_while(|text| !text.starts_with("##["));
-    let mut printed: Vec<&str> = printed.filter(|text| !text.trim().is_empty()).take(LINES).collect();
-    printed.reverse();
-    // From the first line that speaks of an error, since progress lines before it differ from run to run.
-    let speaks =
-        |text: &&str| ["error", "fail", "fatal", "timed out"].iter().any(|word| text.to_lowercase().contains(word));
-    let first = printed.iter().position(speaks).unwrap_or(printed.len().saturating_sub(1));
-    Some(if printed.is_empty() { own.into() } else { printable(&printed[first..].join("\n")).into() })
 }

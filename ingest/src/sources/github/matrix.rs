@@ -1,29 +1,25 @@
-//! The matrix values in a job's name, and what they are called. GitHub's API has neither.
-
-use std::collections::BTreeMap;
-
-use serde_json::Value;
+//! The matrix values in a job's name. GitHub's API has them nowhere else.
 
 use crate::{console::split_stamp, normalize::known_region};
 
 /// `e2e (GPU, eastus)` or, through a reusable workflow, `e2e (GPU) / suite-GPU`.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct JobName<'a> {
-    before: &'a str,
+    pub(super) base: &'a str,
     pub(super) values: Vec<&'a str>,
     after: &'a str,
 }
 
 impl<'a> JobName<'a> {
     pub(super) fn parse(name: &'a str) -> Self {
-        let parts = name.split_once(" (").and_then(|(before, rest)| {
+        let parts = name.split_once(" (").and_then(|(base, rest)| {
             // GitHub cuts a long name short, and its closing bracket with it.
             let end =
                 rest.find(") / ").or_else(|| rest.strip_suffix(')').or(rest.strip_suffix("...")).map(str::len))?;
             let after = rest[end..].trim_start_matches([')', '.']);
-            Some(Self { before, values: rest[..end].split(", ").collect(), after })
+            Some(Self { base, values: rest[..end].split(", ").collect(), after })
         });
-        parts.unwrap_or(Self { before: name, values: Vec::new(), after: "" })
+        parts.unwrap_or(Self { base: name, values: Vec::new(), after: "" })
     }
 
     /// The name without the matrix value that is a region, and that region. Regions can be compared only within
@@ -31,47 +27,18 @@ impl<'a> JobName<'a> {
     pub(super) fn without_region(&self, full_name: &str) -> (String, Option<&'a str>) {
         let mut regions = self.values.iter().copied().filter(|value| known_region(value).is_some());
         let (Some(region), None) = (regions.next(), regions.next()) else { return (full_name.into(), None) };
-        let others: Vec<&str> = self.values.iter().copied().filter(|value| *value != region).collect();
-        let values = if others.is_empty() { String::new() } else { format!(" ({})", others.join(", ")) };
         let after = ["-", "_", " ", ""]
             .iter()
             .fold(self.after.to_owned(), |after, gap| after.replace(&format!("{gap}{region}"), ""));
-        (format!("{}{values}{after}", self.before), Some(region))
-    }
-}
-
-/// For each value that a workflow's matrices list, the keys that it is listed under.
-#[derive(Debug, Default)]
-pub(super) struct Keys(BTreeMap<String, Vec<String>>);
-
-impl Keys {
-    pub(super) fn from_workflow(yaml: &str) -> Self {
-        let workflow: Value = serde_saphyr::from_str(yaml).unwrap_or_default();
-        let mut keys = Self::default();
-        let jobs = workflow["jobs"].as_object().into_iter().flatten();
-        for (key, values) in jobs.filter_map(|(_, job)| job["strategy"]["matrix"].as_object()).flatten() {
-            if key != "exclude" {
-                values.as_array().into_iter().flatten().for_each(|value| keys.add(key, value));
-            }
-        }
-        keys
+        (JobName { base: self.base, values: self.values.clone(), after: &after }.without(&[region]), Some(region))
     }
 
-    fn add(&mut self, key: &str, value: &Value) {
-        let text = match value {
-            Value::Object(fields) => return fields.iter().for_each(|(key, value)| self.add(key, value)),
-            Value::String(text) => text.clone(),
-            other => other.to_string(),
-        };
-        let keys = self.0.entry(text).or_default();
-        if keys.iter().all(|known| known != key) {
-            keys.push(key.into());
-        }
-    }
-
-    /// The only key that lists this value.
-    pub(super) fn of(&self, value: &str) -> Option<&str> {
-        self.0.get(value).filter(|keys| keys.len() == 1).map(|keys| keys[0].as_str())
+    /// The name without these values, also where the name of a reusable workflow's job ends in one.
+    pub(super) fn without(&self, dropped: &[&str]) -> String {
+        let others: Vec<&str> = self.values.iter().copied().filter(|value| !dropped.contains(value)).collect();
+        let values = if others.is_empty() { String::new() } else { format!(" ({})", others.join(", ")) };
+        let shortened = dropped.iter().find_map(|value| self.after.strip_suffix(value)?.strip_suffix(['-', '_', ' ']));
+        format!("{}{values}{}", self.base, shortened.unwrap_or(self.after))
     }
 }
 

@@ -1,9 +1,16 @@
-//! GitHub Actions. A run is one attempt of one job of a workflow run.
+//! GitHub Actions. A run is one attempt of one job of a workflow run, with all of its shards.
 
 mod artifacts;
+mod definition;
+mod ending;
+mod followers;
 mod job;
 mod listing;
+mod log;
 mod matrix;
+mod reader;
+mod subject;
+mod units;
 mod wire;
 mod workflow_run;
 
@@ -11,11 +18,12 @@ use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
 pub use glob::Pattern as Glob;
+use model::Time;
 use remote::{Fault, github::GitHub};
 use serde::{Deserialize, Serialize};
 
-use self::{listing::Slice, wire::WorkflowRun, workflow_run::Reader};
-use super::{Cursor, Error, Feed, Message};
+use self::{listing::Slice, reader::Reader, wire::WorkflowRun};
+use super::{Cursor, Error, Feed, Message, problem_of};
 
 const RUNS_AT_ONCE: usize = 4;
 /// The cursor is saved after this many workflow runs, so that a first sync that is cut short need not start over.
@@ -44,10 +52,15 @@ pub(super) struct RepositoryCursor {
     done: BTreeMap<u64, (u32, usize)>,
     /// The stretches of time whose workflow runs are all done.
     slices: BTreeMap<String, Slice>,
+    /// The start of the window that those were listed for.
+    since: Option<Time>,
 }
 
 pub async fn ingest(feed: &Feed, github: &GitHub, options: &Options, cursor: &mut Cursor) -> Result<(), Error> {
     let reader = Reader::new(feed, github, options);
+    if cursor.github.since.replace(feed.since).is_some_and(|before| feed.since < before) {
+        cursor.github.slices.clear();
+    }
     let listed = listing::list(feed, github, options, &cursor.github.slices).await?;
     let is_done = |done: &BTreeMap<u64, (u32, usize)>, run: &WorkflowRun| {
         run.is_complete() && done.get(&run.id).is_some_and(|(attempt, _)| *attempt >= run.run_attempt)
@@ -55,14 +68,16 @@ pub async fn ingest(feed: &Feed, github: &GitHub, options: &Options, cursor: &mu
     let in_window: foldhash::HashSet<u64> =
         listed.slices.values().flat_map(|slice| slice.runs.iter().copied()).collect();
     cursor.github.done.retain(|id, _| in_window.contains(id));
-    let pending: Vec<&WorkflowRun> = listed.runs.values().filter(|run| !is_done(&cursor.github.done, run)).collect();
+    let mut pending: Vec<_> = listed.runs.values().filter(|run| !is_done(&cursor.github.done, run)).collect();
+    // Newest first: where the rate limit ends the reading, the runs that a verdict depends on are there.
+    pending.sort_by_key(|run| std::cmp::Reverse(run.run_started_at.unwrap_or(run.created_at)));
     for run in &pending {
         cursor.github.done.remove(&run.id);
     }
     feed.send(Message::Known(cursor.github.done.values().map(|(_, runs)| runs).sum())).await?;
 
     let read: Result<(), Error> = async {
-        let reads: Vec<_> = pending.iter().map(|run| reader.read_or_report(run)).collect();
+        let reads: Vec<_> = pending.iter().map(|run| read_or_report(&reader, run)).collect();
         let mut reads = stream::iter(reads).buffer_unordered(RUNS_AT_ONCE);
         let mut count = 0;
         while let Some(read) = reads.next().await {
@@ -75,11 +90,33 @@ pub async fn ingest(feed: &Feed, github: &GitHub, options: &Options, cursor: &mu
         Ok(())
     }
     .await;
-    let RepositoryCursor { done, slices } = &mut cursor.github;
+    let RepositoryCursor { done, slices, .. } = &mut cursor.github;
     *slices = listed.slices;
     slices.retain(|_, slice| slice.runs.iter().all(|id| done.contains_key(id)));
+    let unread = count_newest_unread(listed.runs.values(), done);
     feed.send(Message::Cursor(cursor.clone())).await?;
+    feed.send(Message::Unread(unread)).await?;
     read
+}
+
+/// Gives the workflow run's entry for the cursor, if it is done. A fault of its own is a problem, not an error.
+async fn read_or_report(reader: &Reader<'_>, run: &WorkflowRun) -> Result<Option<(u64, (u32, usize))>, Error> {
+    match reader.read(run).await {
+        Err(Error::Remote(error)) if !stops_everything(&error) => {
+            reader.feed.send(Message::Problem(problem_of(&error))).await.map(|()| None)
+        }
+        read => Ok(read?.map(|count| (run.id, (run.run_attempt, count)))),
+    }
+}
+
+/// How many finished workflow runs are newer than the last of their workflow that could be read. `runs` are oldest first.
+fn count_newest_unread<'a>(runs: impl Iterator<Item = &'a WorkflowRun>, done: &BTreeMap<u64, (u32, usize)>) -> usize {
+    let mut by_workflow = BTreeMap::new();
+    for run in runs.filter(|run| run.is_complete()) {
+        let count = by_workflow.entry(run.file()).or_insert(0);
+        *count = if done.contains_key(&run.id) { 0 } else { *count + 1 };
+    }
+    by_workflow.values().sum()
 }
 
 /// Reads one workflow run, as a webhook asks. False where part of it must be read again later.

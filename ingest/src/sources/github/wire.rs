@@ -3,6 +3,8 @@
 use model::Time;
 use serde::Deserialize;
 
+use crate::time::seconds_between;
+
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct Workflow {
     pub(super) id: u64,
@@ -32,6 +34,8 @@ pub(super) struct WorkflowRun {
     #[serde(default = "first")]
     pub(super) run_attempt: u32,
     pub(super) created_at: Time,
+    /// Of its last attempt.
+    pub(super) run_started_at: Option<Time>,
     pub(super) html_url: Option<String>,
     pub(super) pull_requests: Option<Vec<Pull>>,
     pub(super) repository: Option<Repository>,
@@ -103,12 +107,77 @@ pub(super) struct Job {
     pub(super) steps: Option<Vec<Step>>,
 }
 
+impl Job {
+    pub(super) fn has_passed(&self) -> bool {
+        self.conclusion.as_deref() == Some("success")
+    }
+
+    pub(super) fn duration_s(&self) -> Option<f64> {
+        seconds_between(self.started_at?, self.completed_at?)
+    }
+
+    /// Those that ran.
+    pub(super) fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().flatten().filter(|step| !step.was_skipped() && step.started_at.is_some())
+    }
+
+    /// The first that failed, was cancelled or never ended.
+    pub(super) fn failed_step(&self) -> Option<&Step> {
+        self.steps().find(|step| step.has_failed() || matches!(step.conclusion.as_deref(), Some("cancelled") | None))
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct Step {
     pub(super) name: String,
     pub(super) conclusion: Option<String>,
     pub(super) started_at: Option<Time>,
     pub(super) completed_at: Option<Time>,
+}
+
+impl Step {
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self.conclusion.as_deref(), Some("failure" | "timed_out"))
+    }
+
+    pub(super) fn was_skipped(&self) -> bool {
+        self.conclusion.as_deref() == Some("skipped")
+    }
+
+    pub(super) fn duration_s(&self) -> Option<f64> {
+        seconds_between(self.started_at?, self.completed_at?)
+    }
+
+    /// By its name, which is all that the API has.
+    pub(super) fn uploads(&self) -> bool {
+        has_any(&self.name, &["upload", "artifact", "archive"]) && !has_any(&self.name, &["download"])
+    }
+
+    /// By its name, too.
+    pub(super) fn runs_tests(&self) -> bool {
+        const AROUND_TESTS: [&str; 16] = [
+            "install", "setup", "set up", "prepare", "create", "cache", "load", "artifact", "archive", "report",
+            "result", "merge", "publish", "clean", "dump", "post ",
+        ];
+        let name = self.name.to_lowercase().replace("latest", "");
+        has_any(&name, &["test", "spec", "e2e", "suite", "tox"]) && !has_any(&name, &AROUND_TESTS)
+    }
+}
+
+pub(super) fn has_any(name: &str, words: &[&str]) -> bool {
+    let name = name.to_lowercase();
+    words.iter().any(|word| name.contains(word))
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Annotation {
+    pub(super) message: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Branch {
+    #[serde(default)]
+    pub(super) protected: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -1,53 +1,38 @@
-//! One workflow run: what it tested, which of its jobs are runs, and whose its artifacts are.
+//! One workflow run: which of its jobs are runs, and whose its artifacts are.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use model::{Origin, Phase, PullRequest, Run, RunKey, RunOutcome, Trigger, text::full_commit};
-use remote::github::GitHub;
-use tokio::sync::Mutex;
+use model::{Origin, Outcome, Phase, Run, RunKey, RunOutcome, RunRecord};
 
 use super::{
-    Options, artifacts,
+    artifacts,
+    definition::Definition,
+    followers,
     job::{self, Task},
+    log::Log,
     matches_any,
-    matrix::{JobName, Keys},
-    stops_everything,
-    wire::{Artifact, Content, Job, Pull, WorkflowRun, stem},
+    reader::Reader,
+    units::{self, Member, Unit},
+    wire::{Artifact, Job, WorkflowRun, stem},
 };
-use crate::sources::{Error, Feed, Message, problem_of};
+use crate::sources::Error;
 
 const JOBS_AT_ONCE: usize = 4;
-/// An artifact larger than this is fetched only if its name, or the config, says that it holds reports.
-const UNNAMED_ARTIFACT_BYTES: u64 = 32 << 20;
 
-pub(super) struct Reader<'a> {
-    pub(super) feed: &'a Feed,
-    pub(super) github: &'a GitHub,
-    pub(super) options: &'a Options,
-    /// By workflow file.
-    matrix_keys: Mutex<HashMap<String, Arc<Keys>>>,
+/// All that is known of a workflow run before its jobs are read.
+struct Plan<'a> {
+    run: &'a WorkflowRun,
+    template: Run,
+    jobs: &'a [Job],
+    definition: &'a Definition,
+    /// Each with the jobs that may have uploaded it: one, where that is clear.
+    artifacts: Vec<(Artifact, Vec<usize>)>,
+    /// The ids of those with several, that hold reports.
+    unowned_reports: Vec<u64>,
 }
 
-impl<'a> Reader<'a> {
-    pub(super) fn new(feed: &'a Feed, github: &'a GitHub, options: &'a Options) -> Self {
-        Self { feed, github, options, matrix_keys: Mutex::default() }
-    }
-
-    /// Gives the workflow run's entry for the cursor, if it is done. A fault of its own is a problem, not an error.
-    pub(super) async fn read_or_report(&self, run: &WorkflowRun) -> Result<Option<(u64, (u32, usize))>, Error> {
-        let count = match self.read(run).await {
-            Err(Error::Remote(error)) if !stops_everything(&error) => {
-                self.feed.send(Message::Problem(problem_of(&error))).await?;
-                error.is_final().then_some(0)
-            }
-            read => read?,
-        };
-        Ok(count.map(|count| (run.id, (run.run_attempt, count))))
-    }
-
+impl Reader<'_> {
     /// How many runs it has, once all of them are stored whole.
     pub(super) async fn read(&self, run: &WorkflowRun) -> Result<Option<usize>, Error> {
         // A job's artifacts can be told from its neighbours' only when all jobs are known.
@@ -59,188 +44,162 @@ impl<'a> Reader<'a> {
         }
         let jobs =
             self.github.paged(&format!("actions/runs/{}/jobs", run.id), &[("filter", "all")], Some("jobs")).await?;
-        let jobs = executed(jobs);
-        let is_wanted = |job: &Job| self.options.jobs.is_empty() || matches_any(&self.options.jobs, &job.name);
-        let keys = self.keys(run, &jobs).into_iter().enumerate().filter(|(index, _)| is_wanted(&jobs[*index]));
-        let keys: Vec<(usize, RunKey)> = keys.collect();
-        let count = keys.len();
-        let unread = self.feed.sift(Origin::GitHub, keys, |(_, key)| key.id()).await?;
+        let jobs = units::executed(jobs);
         if jobs.is_empty() && matches!(run.conclusion.as_deref(), Some("failure" | "startup_failure")) {
             self.store_failed_start(run).await?;
             return Ok(Some(1));
         }
+        let definition = self.definition(run).await?;
+        let mut all = units::of(&self.workflow_key(run), &jobs, &definition, &self.options.matrix);
+        all.iter_mut().for_each(|unit| unit.members.retain(|member| self.is_wanted(&jobs[member.job])));
+        all.retain(|unit| !unit.members.is_empty());
+        let unread = self.unread(&all).await?;
         if unread.is_empty() {
-            return Ok(Some(count));
+            return Ok(Some(all.len()));
         }
 
+        // What a collector has can be told from a copy only beside the originals, even those that are stored.
+        let mut members = unread.iter().flat_map(|unit| &unit.members);
+        let has_collector = members.any(|member| followers::is_collector(&jobs[member.job], &jobs, &definition));
+        let wanted = if has_collector { all.iter().collect() } else { unread.clone() };
+        let (plan, mut logs) = self.plan(run, &jobs, &definition, &wanted).await?;
+        let reads: Vec<_> = wanted.iter().map(|unit| self.read_unit(&plan, unit, &mut logs)).collect();
+        let (mut reads, mut held, mut is_settled) =
+            (stream::iter(reads).buffer_unordered(JOBS_AT_ONCE), Vec::new(), true);
+        while let Some((last_job, record)) = reads.try_next().await? {
+            is_settled &= !record.run.provisional;
+            match has_collector {
+                true => held.push((last_job, record)),
+                false => self.send(&plan, last_job, record).await?,
+            }
+        }
+        followers::return_collected(&mut held, &jobs, &definition);
+        for (last_job, record) in
+            held.into_iter().filter(|(_, held)| unread.iter().any(|unit| unit.key == held.run.key))
+        {
+            self.send(&plan, last_job, record).await?;
+        }
+        Ok(is_settled.then_some(all.len()))
+    }
+
+    fn is_wanted(&self, job: &Job) -> bool {
+        self.options.jobs.is_empty() || matches_any(&self.options.jobs, &job.name)
+    }
+
+    async fn unread<'u>(&self, all: &'u [Unit]) -> Result<Vec<&'u Unit>, Error> {
+        let mut unread = self.feed.sift(Origin::GitHub, all.iter().collect(), |unit| unit.key.id()).await?;
+        let shards: Vec<_> =
+            unread.iter().flat_map(|unit| &unit.members).filter(|member| member.shard.is_some()).collect();
+        if !shards.is_empty() {
+            let new = self.feed.sift(Origin::GitHub, shards, |member| member.key.id()).await?;
+            let is_new = |member: &Member| member.shard.is_none() || new.iter().any(|new| new.job == member.job);
+            unread.retain(|unit| unit.members.iter().any(is_new));
+        }
+        Ok(unread)
+    }
+
+    /// Also gives the logs that it had to fetch, by job.
+    async fn plan<'p>(
+        &self,
+        run: &'p WorkflowRun,
+        jobs: &'p [Job],
+        definition: &'p Definition,
+        wanted: &[&Unit],
+    ) -> Result<(Plan<'p>, BTreeMap<usize, Log>), Error> {
         let path = format!("actions/runs/{}/artifacts", run.id);
-        let mut all: Vec<Artifact> = self.github.paged(&path, &[], Some("artifacts")).await?;
-        all.retain(|artifact| match self.options.artifacts.is_empty() {
-            true => artifact.size_in_bytes <= UNNAMED_ARTIFACT_BYTES || artifacts::is_named_like_reports(artifact),
+        let mut listed: Vec<Artifact> = self.github.paged(&path, &[], Some("artifacts")).await?;
+        listed.retain(|artifact| match self.options.artifacts.is_empty() {
+            true => artifacts::may_hold_reports(artifact),
             false => matches_any(&self.options.artifacts, &artifact.name),
         });
-        let owners: Vec<Vec<usize>> = all.iter().map(|artifact| artifacts::owners(artifact, &jobs)).collect();
-        let of = |index: usize, is_clear: bool| {
-            let owned = all
-                .iter()
-                .zip(&owners)
-                .filter(|(_, owners)| owners.contains(&index) && (owners.len() == 1) == is_clear);
-            owned.map(|(artifact, _)| artifact.clone()).collect::<Vec<_>>()
-        };
-        let (template, matrix_keys) = (self.template(run).await?, self.matrix_keys(run, &jobs).await);
-        let mut unclear: Vec<Artifact> = unread.iter().flat_map(|(index, _)| of(*index, false)).collect();
-        unclear.sort_by_key(|artifact| artifact.id);
-        unclear.dedup_by_key(|artifact| artifact.id);
-        let unowned = Run { key: self.workflow_key(run), ..template.clone() };
-        let (is_whole, held_reports) = job::read_unowned(self, unowned, &unclear).await?;
+        let is_read = |job: &usize| wanted.iter().flat_map(|unit| &unit.members).any(|member| member.job == *job);
 
-        let task = |(index, key): (usize, RunKey)| {
-            let may_have_lost_reports = of(index, false).iter().any(|artifact| held_reports.contains(&artifact.id));
-            let run = Run { key, provisional: !is_whole, ..template.clone() };
-            job::read(
-                self,
-                Task { run, job: &jobs[index], artifacts: of(index, true), may_have_lost_reports, keys: &matrix_keys },
-            )
+        // Where several jobs were running as it was uploaded, their logs say whose it is.
+        let running: Vec<Vec<usize>> = listed.iter().map(|artifact| artifacts::running_at(artifact, jobs)).collect();
+        let rivals = running.iter().filter(|jobs| jobs.len() > 1).flatten().copied().filter(is_read);
+        let fetch = |job: usize| async move { Ok::<_, Error>((job, Log::fetch(self.github, &jobs[job], true).await?)) };
+        let fetches: Vec<_> = std::collections::BTreeSet::from_iter(rivals).into_iter().map(fetch).collect();
+        let mut logs: BTreeMap<usize, Log> = stream::iter(fetches).buffer_unordered(JOBS_AT_ONCE).try_collect().await?;
+        let claims: BTreeMap<u64, usize> = logs
+            .iter_mut()
+            .flat_map(|(job, log)| log.uploaded().into_iter().map(|artifact| (artifact, *job)))
+            .collect();
+        let with_owners = |(artifact, running): (Artifact, Vec<usize>)| {
+            let owners = claims
+                .get(&artifact.id)
+                .map_or_else(|| artifacts::likeliest(&artifact, running, jobs), |job| vec![*job]);
+            (artifact, owners)
         };
-        let tasks: Vec<_> = unread.into_iter().map(task).collect();
-        let settled: Vec<bool> = stream::iter(tasks).buffer_unordered(JOBS_AT_ONCE).try_collect().await?;
-        Ok(settled.into_iter().all(|is_settled| is_settled).then_some(count))
+        let artifacts: Vec<_> = listed.into_iter().zip(running).map(with_owners).collect();
+
+        let unclear = artifacts.iter().filter(|(_, owners)| owners.len() > 1 && owners.iter().any(is_read));
+        let unclear: Vec<Artifact> = unclear.map(|(artifact, _)| artifact.clone()).collect();
+        let template = self.template(run).await?;
+        let unowned = Run { key: self.workflow_key(run), ..template.clone() };
+        let (is_whole, unowned_reports) = job::read_unowned(self, unowned, &unclear).await?;
+        let template = Run { provisional: !is_whole, ..template };
+        Ok((Plan { run, template, jobs, definition, artifacts, unowned_reports }, logs))
+    }
+
+    /// Gives its run, with the job that ended last.
+    fn read_unit<'p>(
+        &'p self,
+        plan: &'p Plan<'p>,
+        unit: &'p Unit,
+        logs: &mut BTreeMap<usize, Log>,
+    ) -> impl Future<Output = Result<(&'p Job, RunRecord), Error>> + use<'p> {
+        let read = |Member { job: at, shard, name, .. }: &'p Member| {
+            let possible = || plan.artifacts.iter().filter(|(_, owners)| owners.contains(at));
+            let task = Task {
+                run: Run { key: unit.key.clone(), ..plan.template.clone() },
+                job: &plan.jobs[*at],
+                name,
+                shard: shard.clone(),
+                artifacts: possible().filter(|(_, owners)| owners.len() == 1).map(|(own, _)| own.clone()).collect(),
+                log: logs.remove(at),
+                may_have_lost_reports: possible().any(|(artifact, _)| plan.unowned_reports.contains(&artifact.id)),
+                is_of_earlier_attempt: unit.key.attempt < plan.run.run_attempt,
+                definition: plan.definition,
+            };
+            job::read(self, task)
+        };
+        let reads: Vec<_> = unit.members.iter().map(read).collect();
+        async move {
+            let parts: Vec<RunRecord> = stream::iter(reads).buffered(JOBS_AT_ONCE).try_collect().await?;
+            let whole = parts.into_iter().reduce(|mut whole, part| {
+                whole.join(part);
+                whole
+            });
+            let last_job = unit.members.iter().map(|member| &plan.jobs[member.job]).max_by_key(|job| job.completed_at);
+            last_job.zip(whole).ok_or(Error::Stopped)
+        }
+    }
+
+    async fn send(&self, plan: &Plan<'_>, job: &Job, mut record: RunRecord) -> Result<(), Error> {
+        // Only a job that is stored can be blamed in its place.
+        let causes: Vec<&Job> = plan.jobs.iter().filter(|other| self.is_wanted(other)).collect();
+        if record.run.outcome == RunOutcome::Failed
+            && record.results.iter().all(|result| result.outcome != Outcome::Failed)
+            && followers::sums_up_failure(job, &causes, plan.definition)
+        {
+            (record.run.secondary, record.failures) = (true, Vec::new());
+        }
+        // Nothing is ever added to a run that was read from the service.
+        record.run.parts.iter_mut().for_each(|part| part.receipts.clear());
+        self.feed.send(record.into()).await
     }
 
     /// The workflow's file names it, since its `name` can differ from run to run.
-    fn workflow_name(run: &WorkflowRun) -> &str {
-        Some(stem(run.file())).filter(|stem| !stem.is_empty()).or(run.name.as_deref()).unwrap_or("workflow")
-    }
-
     fn workflow_key(&self, run: &WorkflowRun) -> RunKey {
-        self.feed.key(Self::workflow_name(run), &run.id.to_string(), run.run_attempt)
-    }
-
-    fn keys(&self, run: &WorkflowRun, jobs: &[Job]) -> Vec<RunKey> {
-        let mut taken = HashSet::default();
-        let key = |job: &Job| {
-            let (name, region) = JobName::parse(&job.name).without_region(&job.name);
-            let build = region.map_or(run.id.to_string(), |region| format!("{}-{region}", run.id));
-            let mut key = self.feed.key(&format!("{} / {name}", Self::workflow_name(run)), &build, job.run_attempt);
-            // The legs of a matrix share one name where the workflow gives them a fixed one.
-            if !taken.insert(key.id()) {
-                key.build = format!("{build}-{}", job.id);
-            }
-            key
-        };
-        jobs.iter().map(key).collect()
-    }
-
-    /// What all of its runs have in common.
-    async fn template(&self, run: &WorkflowRun) -> Result<Run, Error> {
-        let own = self.github.repository().as_str();
-        let name_of = |repository: &Option<super::wire::Repository>| repository.as_ref()?.full_name.clone();
-        let is_fork = name_of(&run.head_repository)
-            .is_some_and(|head| !head.eq_ignore_ascii_case(&name_of(&run.repository).unwrap_or(own.into())));
-        let events = &self.options.branch_events;
-        let speaks =
-            if events.is_empty() { matches!(&*run.event, "push" | "schedule") } else { events.contains(&run.event) };
-        let queued = run.head_branch.as_deref().and_then(|branch| branch.strip_prefix("gh-readonly-queue/"));
-        let mut template = Run {
-            origin: Origin::GitHub,
-            trigger: if speaks { Trigger::Branch } else { Trigger::Other },
-            repository: Some(own.into()),
-            branch: run.head_branch.clone(),
-            commit: full_commit(&run.head_sha),
-            started: run.created_at,
-            url: run.html_url.clone(),
-            ..Run::default()
-        };
-        if let Some((base, entry)) = queued.and_then(|queued| queued.rsplit_once("/pr-")) {
-            // `gh-readonly-queue/BASE/pr-NUMBER-SHA`: the pull request, on top of those ahead of it in the queue.
-            let number = entry.split('-').next().and_then(|number| number.parse().ok());
-            template.pull = number.map(|number| PullRequest { number, head: template.commit.take() });
-            (template.trigger, template.branch) = (Trigger::PullRequest, Some(base.into()));
-        } else if is_fork || run.event.starts_with("pull_request") || run.event == "merge_group" {
-            let pull = self.pull(run).await?;
-            template.pull =
-                pull.as_ref().map(|pull| PullRequest { number: pull.number, head: template.commit.clone() });
-            template.commit = pull.as_ref().and_then(|pull| full_commit(&pull.base.sha));
-            (template.trigger, template.branch) = (Trigger::PullRequest, pull.map(|pull| pull.base.branch));
-        }
-        Ok(template)
-    }
-
-    async fn pull(&self, run: &WorkflowRun) -> Result<Option<Pull>, Error> {
-        // The list also has pull requests of other repositories that start from this branch.
-        let own = run.repository.as_ref().and_then(|repository| repository.id);
-        let is_own =
-            |pull: &&Pull| pull.base.repo.as_ref().and_then(|repo| repo.id).zip(own).is_none_or(|(a, b)| a == b);
-        if let Some(pull) = run.pull_requests.iter().flatten().find(is_own) {
-            return Ok(Some(pull.clone()));
-        }
-        // It is empty for a fork, and for a pull request that has been closed.
-        let owner = run.head_repository.as_ref().and_then(|head| head.full_name.as_deref()?.split('/').next());
-        let head = owner.zip(run.head_branch.as_deref()).map(|(owner, branch)| format!("{owner}:{branch}"));
-        let by_branch = head.as_deref().map(|head| ("pulls".to_owned(), vec![("state", "all"), ("head", head)]));
-        let by_commit = full_commit(&run.head_sha).map(|sha| (format!("commits/{sha}/pulls"), Vec::new()));
-        for (path, query) in [by_branch, by_commit].into_iter().flatten() {
-            let pulls: Vec<Pull> = match self.github.paged(&path, &query, None).await {
-                Ok(pulls) => pulls,
-                Err(error) if error.is_transient() || stops_everything(&error) => return Err(error.into()),
-                Err(error) => {
-                    if error.status() == Some(403) {
-                        self.feed.send(Message::Problem(problem_of(&error))).await?;
-                    }
-                    continue;
-                }
-            };
-            // One branch can be used for several pull requests, one after another.
-            let was_open = |pull: &&Pull| {
-                pull.created_at <= Some(run.created_at) && pull.closed_at.is_none_or(|end| end >= run.created_at)
-            };
-            let found = pulls.iter().find(|pull| pull.head.sha == run.head_sha).or_else(|| pulls.iter().find(was_open));
-            if found.is_some() {
-                return Ok(found.cloned());
-            }
-        }
-        Ok(None)
-    }
-
-    /// From the workflow's file as it is on the default branch. Where that cannot be read, there are none.
-    async fn matrix_keys(&self, run: &WorkflowRun, jobs: &[Job]) -> Arc<Keys> {
-        let has_matrix = jobs.iter().any(|job| !JobName::parse(&job.name).values.is_empty());
-        if !has_matrix
-            || !self.options.matrix.is_empty()
-            || !run.file().starts_with(".github/")
-            || run.file().contains("..")
-        {
-            return Arc::default();
-        }
-        let mut known = self.matrix_keys.lock().await;
-        if !known.contains_key(run.file()) {
-            let file = self.github.get::<Content>(&format!("contents/{}", run.file()), &[]).await.ok();
-            let yaml = file.and_then(|file| BASE64_STANDARD.decode(file.content.replace('\n', "")).ok());
-            let keys = Keys::from_workflow(&String::from_utf8_lossy(&yaml.unwrap_or_default()));
-            known.insert(run.file().into(), Arc::new(keys));
-        }
-        known.get(run.file()).cloned().unwrap_or_default()
+        let name = Some(stem(run.file())).filter(|stem| !stem.is_empty()).or(run.name.as_deref()).unwrap_or("workflow");
+        self.feed.key(name, &run.id.to_string(), run.run_attempt)
     }
 
     /// A workflow whose file is broken has no jobs, and must not pass for a quiet one.
     async fn store_failed_start(&self, run: &WorkflowRun) -> Result<(), Error> {
         let mut draft = self.feed.begin(Run { key: self.workflow_key(run), ..self.template(run).await? });
-        draft.job_failure(Phase::Setup, None, Some("The workflow failed before any job started"));
+        draft.builder.job_failure(Phase::Setup, None, Some("The workflow failed before any job started"));
         draft.conclude(Some(RunOutcome::Failed));
         self.feed.send(draft.finish().into()).await
     }
-}
-
-/// The jobs that ran. One that was not run again shows up in the next attempt too, with its old times.
-fn executed(mut jobs: Vec<Job>) -> Vec<Job> {
-    jobs.retain(|job| {
-        job.status == "completed" && !matches!(job.conclusion.as_deref(), Some("skipped" | "action_required"))
-    });
-    jobs.sort_by_key(|job| (job.run_attempt, job.id));
-    let mut first_attempts = HashMap::default();
-    jobs.retain(|job| {
-        let execution = (job.name.clone(), job.started_at, job.completed_at, job.conclusion.clone());
-        *first_attempts.entry(execution).or_insert(job.run_attempt) == job.run_attempt
-    });
-    jobs
 }

@@ -62,7 +62,8 @@ pub(super) fn conclude(feed: &Feed, draft: &mut Draft, place: &str, metadata: &M
         draft.problem(Problem::new(place, "the build never finished"));
     }
     if let (Some(RunOutcome::Failed), Some(description)) = (verdict, metadata.pod_failure()) {
-        draft.job_failure(if draft.has_cases() { Phase::Body } else { Phase::Setup }, None, Some(description));
+        let phase = if draft.has_cases() { Phase::Body } else { Phase::Setup };
+        draft.builder.job_failure(phase, None, Some(description));
     }
     draft.conclude(verdict.or(Some(RunOutcome::Unknown)));
 }

@@ -163,7 +163,10 @@ async fn ingest_job(
     entries.retain(|entry| !entry.number().is_some_and(is_given_up));
     let mut entries = sift(reader, job, entries).await?;
     entries.truncate(count_recent(reader, job, &entries).await);
-    let unsettled = read_all(reader, job, entries, cursor).await?;
+    let (unsettled, unread) = read_all(reader, job, entries, cursor).await?;
+    let is_unread_or_running = |number: &&u64| unsettled.contains(number);
+    let newest_unread = numbers.iter().take_while(is_unread_or_running).filter(|number| unread.contains(number));
+    feed.send(Message::Unread(newest_unread.count())).await?;
 
     let is_passable = |number: &&u64| unsettled.first().is_none_or(|oldest| *number < oldest);
     cursor.through = numbers.iter().skip(CURSOR_LAG).find(is_passable).copied().unwrap_or(cursor.through);
@@ -226,7 +229,7 @@ async fn read_entry(reader: &Reader<'_>, job: &str, entry: Entry) -> Result<Sett
             reader.feed.send(Message::Problem(error.to_problem())).await?;
             Ok(match error {
                 Error::Remote(error) if !error.is_final() => (number, State::OutOfReach(error)),
-                _ => (number, State::Waiting),
+                _ => (number, State::Unreadable),
             })
         }
     }
@@ -238,30 +241,33 @@ enum State {
     Settled,
     /// It may yet finish, but not for ever.
     Waiting,
+    /// It may yet be mended, but not for ever.
+    Unreadable,
     /// Some of its files met a passing fault.
     Incomplete,
     OutOfReach(remote::Error),
 }
 
-/// Gives the builds that the cursor must not pass.
+/// Gives the builds that the cursor must not pass, and those among them that a fault kept from being read.
 async fn read_all(
     reader: &Reader<'_>,
     job: &str,
     entries: Vec<Entry>,
     cursor: &mut JobCursor,
-) -> Result<BTreeSet<u64>, Error> {
+) -> Result<(BTreeSet<u64>, BTreeSet<u64>), Error> {
     // Oldest first, so that what an interrupted ingest leaves is a history without holes.
     let mut reads = stream::iter(entries.into_iter().rev())
         .map(|entry| read_entry(reader, job, entry))
         .buffer_unordered(BUILDS_AT_ONCE);
-    let (mut unsettled, mut failures) = (BTreeSet::new(), 0);
+    let (mut unsettled, mut unread, mut failures) = (BTreeSet::new(), BTreeSet::new(), 0);
     while let Some(read) = reads.next().await {
         let (number, state) = read?;
         failures = if matches!(state, State::OutOfReach(_)) { failures + 1 } else { 0 };
+        unread.extend(number.filter(|_| !matches!(state, State::Settled | State::Waiting)));
         match (state, number) {
             (State::OutOfReach(error), _) if failures >= FAILURES_IN_A_ROW => return Err(error.into()),
             (_, None) => {}
-            (State::Waiting, Some(number)) => {
+            (State::Waiting | State::Unreadable, Some(number)) => {
                 cursor.waiting.entry(number).or_insert(reader.feed.now);
                 unsettled.insert(number);
             }
@@ -271,5 +277,5 @@ async fn read_all(
             }
         }
     }
-    Ok(unsettled)
+    Ok((unsettled, unread))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use model::{Origin, Outcome, Run, RunKey, RunOutcome, RunRecord, Time, Trigger};
 
 use crate::{
-    Case, CaseDetail,
+    Case, CaseDetail, Suite,
     console::printable,
     formats::Sink,
     sources::{Error, Feed},
@@ -147,6 +147,7 @@ impl Grid {
             url: url.clone(),
             ..Run::default()
         });
+        draft.suite(&Suite { tool: "testgrid", ..Suite::default() });
         let classname: Arc<str> = Arc::default();
         for row in &self.rows {
             let Cell::Done(outcome) = row.cell(column) else { continue };
@@ -161,7 +162,6 @@ impl Grid {
                 detail: detail.map(Box::new),
             });
         }
-        draft.count_as_report();
         draft.conclude(overall.map(|cell| match cell {
             Cell::Done(Outcome::Passed | Outcome::Retried) => RunOutcome::Passed,
             Cell::Done(Outcome::Failed) => RunOutcome::Failed,

@@ -11,6 +11,7 @@ use strum::VariantNames;
 
 use crate::{
     app::App,
+    ask::Snapshot,
     ask::{
         Freshness,
         quarantine::{pick, skip_list},
@@ -90,7 +91,7 @@ async fn add(app: &Arc<App>, wanted: &str, reason: String, days: u32) -> Result<
     let filter = Filter { project: app.project.clone(), ..Filter::default() };
     let snapshot = app.snapshot(&filter, Freshness::Exact).await?;
     let tests = snapshot.tests();
-    let test = pick(&tests, wanted, |row| (row.id, &row.name))?;
+    let test = pick(&tests, &current_id(&snapshot, wanted), |row| (row.id, &row.name))?;
     app.add_to_quarantine(test, reason, days).await?;
     let is_hidden = |advice: &&Advice| {
         advice.state == AdviceState::Open && advice.kind != AdviceKind::Quarantine && advice.test_ids.contains(&test.id)
@@ -102,6 +103,13 @@ async fn add(app: &Arc<App>, wanted: &str, reason: String, days: u32) -> Result<
         eprintln!("warning: the test runner may not tell it from {}, and skip that too", text::one_line(&other.name));
     }
     Ok(())
+}
+
+/// An id from before a test's identity was read better still names it.
+fn current_id(snapshot: &Snapshot, wanted: &str) -> String {
+    let history = snapshot.analysis.history();
+    let test = wanted.parse().ok().and_then(|id| history.find_test(id));
+    test.map_or_else(|| wanted.into(), |test| history.test(test).id.to_string())
 }
 
 fn table(rows: &[Row]) -> Table {

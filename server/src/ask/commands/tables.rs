@@ -62,11 +62,13 @@ pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
         Wide("Test"),
     ];
     // Tests of one name in several classes or suites must be told apart.
-    let name = |row: &TestRow| match rows.iter().take(200).find(|other| other.name == row.name && other.id != row.id) {
-        Some(twin) if twin.classname != row.classname => format!("{} ({})", row.name, row.classname),
-        Some(twin) if twin.suite != row.suite => format!("{} ({})", row.name, row.suite),
-        Some(_) => format!("{} ({})", row.name, row.project),
-        None => row.name.clone(),
+    let is_twin = |a: &TestRow, b: &TestRow| a.name == b.name && a.variant == b.variant && a.id != b.id;
+    let name = |row: &TestRow| match rows.iter().take(200).find(|other| is_twin(other, row)) {
+        Some(twin) if twin.classname != row.classname => format!("{} ({})", row.title(), row.classname),
+        Some(twin) if twin.suite != row.suite => format!("{} ({})", row.title(), row.suite),
+        Some(twin) if twin.project != row.project => format!("{} ({})", row.title(), row.project),
+        Some(_) => format!("{} ({})", row.title(), row.repository.as_deref().unwrap_or_default()),
+        None => row.title(),
     };
     let cells = |row: &TestRow| {
         let tone = match row.status {
@@ -75,7 +77,8 @@ pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
             Status::Unknown => Tone::Faint,
             Status::Healthy => Tone::Good,
         };
-        let (flaked, failed) = (rate(row.flakiness.rate()), rate(Rate::new(row.failed, row.passed + row.failed)));
+        let (flaked, failed) =
+            (rate(row.flakiness.rate()), rate(Rate::new(row.failed, row.passed + row.silent_passes + row.failed)));
         [
             Cell::new(row.status, tone),
             flaked,
@@ -229,6 +232,13 @@ pub(super) fn runs(rows: &[RunRow]) -> Table {
             RunOutcome::Aborted | RunOutcome::Unknown => Tone::Faint,
         };
         let tests = match row.reports {
+            _ if row.missing_shards > 0 => Cell::new(
+                format!("{}, {} missing", row.failed, text::count(row.missing_shards, "shard")),
+                Tone::Warning,
+            ),
+            Reports::Lost if row.passed + row.failed == 0 => Cell::new("reports lost", Tone::Warning),
+            Reports::Lost => Cell::new(format!("{}, reports lost", row.failed), Tone::Warning),
+            Reports::FailuresOnly => Cell::plain(row.failed),
             Reports::None if row.passed + row.failed == 0 => Cell::new("no report", Tone::Warning),
             Reports::Partial => {
                 Cell::new(format!("{} of {}, cut off", row.failed, row.passed + row.failed), Tone::Warning)
@@ -237,6 +247,8 @@ pub(super) fn runs(rows: &[RunRow]) -> Table {
         };
         let code = Cell::optional(row.pr.map(|number| format!("PR {number}")).or(row.branch.clone()));
         let (started, cause) = (Cell::plain(minute(row.started)), Cell::optional(row.category));
+        let cause = if row.secondary { Cell::new("(another job)", Tone::Faint) } else { cause };
+        let leg = row.leg.as_ref().map(|leg| format!(" ({leg})")).unwrap_or_default();
         [
             Cell::plain(row.id),
             started,
@@ -245,7 +257,7 @@ pub(super) fn runs(rows: &[RunRow]) -> Table {
             cause,
             code,
             Cell::optional(row.region.as_ref()),
-            Cell::plain(format!("{} {}", row.job, row.build)),
+            Cell::plain(format!("{}{leg} {}", row.job, row.build)),
         ]
     };
     let columns = [

@@ -41,6 +41,9 @@ pub(crate) struct ExplainArgs {
     /// The newest run of each job, on this pull request's newest commit
     #[arg(long, value_name = "N", conflicts_with = "run_id")]
     pr: Option<u64>,
+    /// The pull request's repository, where the project has several
+    #[arg(long, value_name = "OWNER/NAME", conflicts_with = "run_id")]
+    repository: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -88,7 +91,10 @@ fn differences(tests: &[TestDifference]) -> Table {
 pub(super) async fn explain(app: &Arc<App>, args: ExplainArgs) -> Result<Exit> {
     let runs = match (args.run_id, args.pr) {
         (Some(id), _) => vec![app.find_run(id).await?],
-        (None, number) => app.newest_runs_of_pull(app.project.as_deref(), number.unwrap_or_default(), None).await?,
+        (None, number) => {
+            app.newest_runs_of_pull(app.project.as_deref(), args.repository.as_deref(), number.unwrap_or_default())
+                .await?
+        }
     };
     if runs.is_empty() {
         return Err(Refusal::NotFound("no run of that pull request is stored: ingest its jobs first".into()).into());
@@ -105,7 +111,7 @@ pub(super) async fn explain(app: &Arc<App>, args: ExplainArgs) -> Result<Exit> {
 fn explained(explanation: &Explanation) -> Prose {
     let mut prose = Prose::default();
     for failure in &explanation.failures {
-        prose.heading(format!("{}: {}", failure.verdict, failure.test));
+        prose.heading(format!("{}: {}", failure.verdict, failure.title));
         prose.item(&failure.summary);
         prose.field("Job", Some(&failure.job));
         prose.field("Step", failure.step.as_ref());
@@ -119,7 +125,10 @@ fn explained(explanation: &Explanation) -> Prose {
     let (all, new) =
         (explanation.failures.len(), explanation.failures.iter().filter(|f| f.verdict == FailureVerdict::New).count());
     for run in explanation.unfinished() {
-        prose.paragraph(format!("{} has no result: its outcome is {}.", run.job, run.outcome));
+        prose.paragraph(match run.missing_shards {
+            0 => format!("{} has no result: its outcome is {}.", run.job, run.outcome),
+            count => format!("{} has no result yet from {}.", run.job, text::count(count, "shard")),
+        });
     }
     prose.paragraph(match (all, new) {
         (0, _) => "No failure was reported.".into(),

@@ -19,8 +19,9 @@ pub(super) enum State {
 }
 
 pub(super) struct Finding {
-    /// A test's id, or one made for a job.
+    /// The id that a test had when its issue was opened, or one made for a job.
     pub(super) subject: Id,
+    pub(super) test_id: Option<Id>,
     pub(super) name: String,
     /// None for a job.
     pub(super) suite: Option<String>,
@@ -56,13 +57,19 @@ impl Record {
 pub(super) fn of(snapshot: &Snapshot, after: TimeDelta, tracked: &[Id]) -> Vec<Finding> {
     let (history, changes, rows) = (snapshot.analysis.history(), snapshot.changes(), snapshot.tests());
     let is_troubled = |row: &TestRow| matches!(row.status, Status::Broken | Status::Flaky);
-    let rows: Vec<_> = rows.iter().filter(|row| is_troubled(row) || tracked.contains(&row.id)).collect();
+    let tracked_as =
+        |row: &TestRow| [&row.id].into_iter().chain(&row.former_ids).copied().find(|id| tracked.contains(id));
+    let rows: Vec<_> = rows.iter().filter(|row| is_troubled(row) || tracked_as(row).is_some()).collect();
     let mut records = test_records(history, &rows);
     let of_test = |row: &&TestRow| {
         let lasting = |change: &&Change| {
             change.test_id == Some(row.id) && change.kind != ChangeKind::SlowedDown && change.ended.is_none()
         };
-        let record = records.remove(&row.id)?;
+        let mut record = records.remove(&row.id)?;
+        if row.silent_passes > 0 {
+            let marks = snapshot.analysis.recent(&snapshot.index(), row.id, row.silent_passes + row.passed);
+            record.passes_since = marks.iter().rev().take_while(|mark| mark.outcome == Outcome::Passed).count();
+        }
         let state = match row.status {
             Status::Broken => State::Broken,
             Status::Flaky => State::Flaky,
@@ -70,8 +77,9 @@ pub(super) fn of(snapshot: &Snapshot, after: TimeDelta, tracked: &[Id]) -> Vec<F
             Status::Unknown => return None,
         };
         Some(Finding {
-            subject: row.id,
-            name: row.name.clone(),
+            subject: tracked_as(row).unwrap_or(row.id),
+            test_id: Some(row.id),
+            name: row.title(),
             suite: Some(row.suite.clone()),
             state,
             flakes: row.flakiness.rate(),
@@ -112,7 +120,7 @@ fn of_job(history: &History, change: &Change) -> Finding {
     let mut record = Record::default();
     let is_its =
         |run: &model::Run| run.speaks_for_branch() && run.key.job == change.job && run.started >= change.began.started;
-    for stored in history.runs.iter().filter(|stored| is_its(&stored.run)) {
+    for stored in history.runs.iter().filter(|stored| is_its(&stored.run) && !stored.run.secondary) {
         match (stored.run.outcome, stored.failures.first()) {
             (RunOutcome::Failed, Some(failure)) => record.add(&stored.run, Some(failure.text())),
             (RunOutcome::Failed, None) if stored.outcomes.is_empty() => record.add(&stored.run, Some("")),
@@ -122,6 +130,7 @@ fn of_job(history: &History, change: &Change) -> Finding {
     }
     Finding {
         subject: Id::of(["job", &change.project, &change.job]),
+        test_id: None,
         name: change.job.clone(),
         suite: None,
         state: if change.ended.is_some() { State::Fixed } else { State::Broken },

@@ -42,7 +42,7 @@ pub(super) fn write(app: &App, config: &IssuesConfig, finding: &Finding, advice:
     }
     let applies = |advice: &&Advice| {
         advice.state == AdviceState::Open
-            && (advice.test_ids.contains(&finding.subject)
+            && (finding.test_id.is_some_and(|id| advice.test_ids.contains(&id))
                 || (advice.test_ids.is_empty() && advice.jobs.contains(name)))
     };
     for advice in advice.iter().filter(applies).take(SHOWN) {

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use analysis::newest_runs_of_pull;
-use model::{Run, RunOutcome};
+use model::{Origin, Run, RunOutcome};
 
 /// `all` are the runs of one pull request, oldest first, and `present` the newest of them on `head`.
 pub(super) fn jobs(all: &[Run], present: &[Run], head: Option<&str>) -> BTreeSet<String> {
     let names: BTreeSet<&String> = all.iter().map(|run| &run.key.job).collect();
     let is_awaited = |job: &&String| {
-        present.iter().any(|run| run.key.job == **job && !has_result(run))
+        present.iter().any(|run| run.key.job == **job && (!has_result(run) || run.missing_shards() > 0))
             || has_unanswered_failure(&by_commit(all.iter().filter(|run| run.key.job == **job), head), head)
     };
     names.into_iter().filter(is_awaited).cloned().collect()
@@ -34,31 +34,29 @@ fn by_commit<'a>(runs: impl Iterator<Item = &'a Run>, head: Option<&str>) -> Vec
 
 /// Whether a leg of this job failed on another commit than `head`, and has had no result since.
 fn has_unanswered_failure(commits: &[Vec<Run>], head: Option<&str>) -> bool {
-    let most_legs = commits.iter().map(|runs| newest_runs_of_pull(runs, None).len()).max().unwrap_or(0);
-    let results = |runs: &Vec<Run>| {
-        newest_runs_of_pull(&runs.iter().filter(|run| has_result(run)).cloned().collect::<Vec<_>>(), None)
-    };
-    let results: Vec<Vec<Run>> = commits.iter().map(results).collect();
-    results.iter().enumerate().any(|(at, legs)| {
+    let sizes: Vec<_> = commits.iter().map(|runs| sizes(runs)).collect();
+    let total = |legs: &BTreeMap<_, usize>| legs.values().sum::<usize>();
+    let most = sizes.iter().map(total).max().unwrap_or(0);
+    commits.iter().enumerate().any(|(at, runs)| {
         // A whole matrix answers for any leg, since a region may be drawn at random and a version may move on.
         let is_answered =
-            |leg| results[at + 1..].iter().any(|later| later.len() == most_legs || is_run_again(leg, legs, later));
-        legs.iter().any(|leg| leg.outcome == RunOutcome::Failed && leg.pull_head() != head && !is_answered(leg))
+            |leg| sizes[at + 1..].iter().any(|later| total(later) == most || later.get(&leg) >= sizes[at].get(&leg));
+        let results: Vec<Run> = runs.iter().filter(|run| has_result(run)).cloned().collect();
+        let newest = newest_runs_of_pull(&results, None);
+        newest.iter().any(|run| run.outcome == RunOutcome::Failed && run.pull_head() != head && !is_answered(run.leg()))
     })
 }
 
-/// Legs are known by their dimensions, then by their region. Of legs that are still alike, all must have run again.
-fn is_run_again(leg: &Run, legs: &[Run], later: &[Run]) -> bool {
-    fn settings(run: &Run) -> BTreeMap<&String, &String> {
-        run.dimensions.iter().map(|(name, dimension)| (name, &dimension.value)).collect()
+/// For each leg, the most results that came in one attempt. Uploads count singly unless they say how many are due.
+fn sizes(runs: &[Run]) -> BTreeMap<Option<String>, usize> {
+    let (mut attempts, mut legs) = (BTreeMap::<_, usize>::new(), BTreeMap::new());
+    for run in runs.iter().filter(|run| has_result(run)) {
+        let is_open_ended = run.origin == Origin::Files && run.parts.iter().all(|part| part.shards.is_none());
+        let attempt = (run.leg(), run.pipeline.as_ref().unwrap_or(&run.key.build), run.key.attempt);
+        let size = attempts.entry(attempt).or_default();
+        *size += if is_open_ended { run.parts.len().max(1) } else { 1 };
+        let most = legs.entry(run.leg()).or_insert(0);
+        *most = (*size).max(*most);
     }
-    fn region(run: &Run) -> Option<&String> {
-        run.region.as_ref().map(|region| &region.value)
-    }
-    let has_settings = |run: &Run| settings(run) == settings(leg);
-    let region_matters = legs.iter().any(|other| has_settings(other) && region(other) != region(leg));
-    let alike = |runs: &[Run]| {
-        runs.iter().filter(|run| has_settings(run) && (!region_matters || region(run) == region(leg))).count()
-    };
-    alike(later) >= alike(legs)
+    legs
 }

@@ -56,7 +56,7 @@ fn annotation(failure: &ExplainedFailure, repository: &str) -> Option<Value> {
         "start_line": line,
         "end_line": line,
         "annotation_level": if failure.verdict == FailureVerdict::New { "failure" } else { "notice" },
-        "title": short(&format!("{}: {}", comment::label(failure.verdict), failure.test), 200),
+        "title": short(&format!("{}: {}", comment::label(failure.verdict), failure.title), 200),
         "message": format!("{}\n{}", short(&failure.summary, 1000), short(&failure.message, 2000)),
     }))
 }

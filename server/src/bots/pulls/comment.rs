@@ -113,7 +113,7 @@ fn item(app: &App, report: &Report, failure: &ExplainedFailure) -> String {
     let on_ci = report.runs.iter().find(|run| run.id() == failure.run_id).and_then(|run| run.url.clone());
     let job = link(&plain(&failure.job, 100), on_ci.or_else(|| page(app, "runs", failure.run_id)).as_deref());
     let subject = match failure.test_id {
-        Some(id) => format!("{} in {job}", link(&plain(&failure.test, 200), page(app, "tests", id).as_deref())),
+        Some(id) => format!("{} in {job}", link(&plain(&failure.title, 200), page(app, "tests", id).as_deref())),
         None => format!("the job {job}"),
     };
     let mut item = format!("- **{}:** {subject}. {}", label(failure.verdict), plain(&failure.summary, 400));

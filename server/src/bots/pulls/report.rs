@@ -45,7 +45,7 @@ impl Pull {
     /// Every stored run, oldest first.
     pub(super) async fn runs(&self, app: &App) -> Result<Vec<Run>> {
         let mut runs = app.store().await?.runs_of_pull(Some(&self.project), self.number).await?;
-        runs.retain(|run| run.repository.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(self.repository.as_str())));
+        runs.retain(|run| run.repository.is_none() || run.is_of_repository(self.repository.as_str()));
         Ok(runs)
     }
 

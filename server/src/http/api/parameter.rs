@@ -37,6 +37,7 @@ const fn required(name: &'static str, kind: Kind, about: &'static str) -> Parame
 
 const ANY: usize = u32::MAX as usize;
 const OF_PROJECT: Parameter = optional("project", Kind::Text, "Only this project.");
+const OF_REPOSITORY: Parameter = optional("repository", Kind::Text, "Only this repository, as OWNER/NAME.");
 const LIMIT: Parameter = optional("limit", Kind::Number(1, MAX_LIMIT), "At most this many rows.");
 const OFFSET: Parameter = optional("offset", Kind::Number(0, ANY), "Skip this many rows.");
 const FORM: Parameter =
@@ -46,6 +47,7 @@ const SUITE: Parameter = optional("suite", Kind::Text, "Only this suite.");
 pub(super) const PROJECT: &[Parameter] = &[OF_PROJECT];
 pub(super) const FILTERS: &[Parameter] = &[
     OF_PROJECT,
+    OF_REPOSITORY,
     optional("job", Kind::Text, "Only this job."),
     optional("branch", Kind::Text, "Only this branch, and pull requests into it."),
     optional("region", Kind::Text, "Only results from this region."),
@@ -57,7 +59,8 @@ pub(super) const FILTERS: &[Parameter] = &[
 pub(super) const LIST: &[Parameter] = &[LIMIT, OFFSET, FORM];
 pub(super) const FORMAT: &[Parameter] = &[FORM];
 pub(super) const ID: &[Parameter] = &[required("id", Kind::Id, "As the lists give it.")];
-pub(super) const PULL: &[Parameter] = &[required("number", Kind::Number(0, ANY), "The pull request's number.")];
+pub(super) const PULL: &[Parameter] =
+    &[required("number", Kind::Number(0, ANY), "The pull request's number."), OF_REPOSITORY];
 pub(super) const TESTS: &[Parameter] = &[
     optional("q", Kind::Text, "Words that must all be in the name, the class name or the suite."),
     optional("status", Kind::Choice(&["broken", "flaky", "unknown", "healthy"]), "Only tests with this status."),

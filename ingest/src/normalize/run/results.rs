@@ -1,0 +1,165 @@
+//! A run's results while its reports are read: whose each is, and which suite and report it came from.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use model::{Id, Outcome, Test, TestResult};
+
+use super::{
+    attempts::{Block, Joiner, Report},
+    subtests::fold_parents,
+};
+use crate::{
+    Case, Suite,
+    formats::Format,
+    normalize::{
+        identity::{
+            Roster, Row, Scope,
+            dialect::{Dialect, is_earlier_attempt},
+        },
+        redact::Redactor,
+    },
+};
+
+#[derive(Debug)]
+pub(super) struct Results {
+    /// A result keeps its place here until the end, even once it is dropped.
+    pub(super) all: Vec<TestResult>,
+    dropped: HashSet<usize>,
+    roster: Roster,
+    /// Of each result, in the roster.
+    places: Vec<usize>,
+    scope: Scope,
+    blocks: Vec<Block>,
+    reports: Vec<Report>,
+    /// The place and outcome of the last case, if its duration was all that it had to add.
+    repeatable: Option<(usize, Outcome)>,
+    is_settled: bool,
+}
+
+impl Results {
+    pub(super) fn new(mut roster: Roster) -> Self {
+        let (size, scope) = (roster.begin_run(), Scope::default());
+        Self {
+            all: Vec::with_capacity(size),
+            dropped: HashSet::default(),
+            roster,
+            places: Vec::with_capacity(size),
+            blocks: vec![Block { start: 0, repeated_case: scope.dialect.repeated_case }],
+            scope,
+            reports: Vec::new(),
+            repeatable: None,
+            is_settled: false,
+        }
+    }
+
+    pub(super) fn dialect(&self) -> &'static Dialect {
+        self.scope.dialect
+    }
+
+    pub(super) fn begin_report(&mut self, place: &str) {
+        self.reports.push(Report {
+            start: self.all.len(),
+            format: None,
+            is_earlier_attempt: is_earlier_attempt(place),
+        });
+        self.scope = Scope::default();
+        self.begin_block();
+    }
+
+    /// With no format it was no report, or a copy of another, and its results are dropped.
+    pub(super) fn end_report(&mut self, format: Option<Format>) {
+        let Some(report) = self.reports.pop() else { return };
+        match format {
+            Some(_) => self.reports.push(Report { format, ..report }),
+            None => self.dropped.extend(report.start..self.all.len()),
+        }
+    }
+
+    /// Of the last report.
+    pub(super) fn drop_from_report(&mut self, is_dropped: impl Fn(&TestResult) -> bool) {
+        let start = self.reports.last().map_or(0, |report| report.start);
+        self.dropped.extend((start..self.all.len()).filter(|at| is_dropped(&self.all[*at])));
+    }
+
+    pub(super) fn enter(&mut self, suite: &Suite<'_>) {
+        self.scope.enter(suite);
+        self.begin_block();
+    }
+
+    pub(super) fn property(&mut self, key: &str) {
+        self.scope.property(key);
+        self.blocks.last_mut().into_iter().for_each(|block| block.repeated_case = self.scope.dialect.repeated_case);
+    }
+
+    fn begin_block(&mut self) {
+        let start = self.all.len();
+        self.blocks.pop_if(|empty| empty.start == start);
+        self.blocks.push(Block { start, repeated_case: self.scope.dialect.repeated_case });
+    }
+
+    /// What a case stands for, and its place in the roster.
+    pub(super) fn row_of(&mut self, case: &Case, redactor: &Redactor) -> (Row, usize) {
+        self.repeatable = None;
+        self.roster.find(case, &self.scope, redactor)
+    }
+
+    /// `is_plain` says that another case of the same spelling would give the same result.
+    pub(super) fn push(&mut self, result: TestResult, place: usize, is_plain: bool) {
+        self.repeatable = is_plain.then_some((place, result.outcome));
+        self.places.push(place);
+        self.all.push(result);
+    }
+
+    /// See [`Sink::remember`](crate::formats::Sink::remember).
+    pub(super) fn remember(&mut self, spelling: Id) {
+        if let Some((place, outcome)) = self.repeatable.take() {
+            self.roster.remember(spelling, &self.scope, place, outcome);
+        }
+    }
+
+    /// See [`Sink::repeat`](crate::formats::Sink::repeat).
+    #[inline]
+    pub(super) fn repeat(&mut self, spelling: Id, duration_s: Option<f64>) -> bool {
+        let Some((test, place, outcome)) = self.roster.spelled(spelling, &self.scope) else { return false };
+        self.places.push(place);
+        self.all.push(TestResult { test, outcome, duration_s, detail: None });
+        true
+    }
+
+    /// Decides, once all cases are in, what it means that several have one name.
+    pub(super) fn settle(&mut self, is_green: bool) {
+        if std::mem::replace(&mut self.is_settled, true) {
+            return;
+        }
+        let told_apart: Vec<(usize, Arc<Test>)> = self.roster.told_apart(&self.places);
+        told_apart.into_iter().for_each(|(at, test)| self.all[at].test = test);
+        fold_parents(&mut self.all);
+        if self.roster.may_have_repeats() {
+            Joiner { results: &mut self.all, dropped: &mut self.dropped, is_green }.join(&self.blocks, &self.reports);
+        }
+    }
+
+    pub(super) fn has_failure(&self) -> bool {
+        let mut failed = self.all.iter().enumerate().filter(|(_, result)| result.outcome == Outcome::Failed);
+        failed.any(|(at, _)| !self.dropped.contains(&at))
+    }
+
+    /// The fingerprint and the outcome of each result, for each report.
+    pub(super) fn by_report(&self) -> impl Iterator<Item = Vec<(Id, Outcome)>> {
+        let ends = self.reports.iter().skip(1).map(|next| next.start).chain([self.all.len()]);
+        self.reports.iter().zip(ends).map(|(report, end)| {
+            let kept = (report.start..end).filter(|at| !self.dropped.contains(at)).map(|at| &self.all[at]);
+            kept.map(|result| (result.test.fingerprint(), result.outcome)).collect()
+        })
+    }
+
+    pub(super) fn finish(mut self) -> (Vec<TestResult>, Roster) {
+        self.roster.end_run(self.places.len());
+        if !self.dropped.is_empty() {
+            let mut places = 0..;
+            self.all.retain(|_| places.next().is_some_and(|at| !self.dropped.contains(&at)));
+        }
+        (self.all, self.roster)
+    }
+}
