@@ -101,6 +101,9 @@ impl State {
         reply.body.hash(&mut hasher);
         let etag = format!("W/\"{:x}\"", hasher.finish());
         let reply = if request.header("if-none-match") == etag { Reply::new(304, "") } else { reply };
+        if self.requests_left == 0 && reply.status != 304 {
+            return Some(rate_limited(3000));
+        }
         self.requests_left -= u64::from(reply.status != 304);
         Some(reply.header("etag", etag).header("x-ratelimit-remaining", self.requests_left))
     }
@@ -127,7 +130,17 @@ impl State {
                 Some(_) => redirect(format!("artifacts/{id}")),
                 None => error(410, "Artifact has expired"),
             }),
-            ["actions", "jobs", id, "logs"] => self.log(id).map(|_| redirect(format!("logs/{id}"))),
+            ["actions", "jobs", id, "logs"] => self.job(id).map(|_| redirect(format!("logs/{id}"))),
+            ["check-runs", _, "annotations"] if !self.may_read_checks => {
+                Some(error(403, "Resource not accessible by integration"))
+            }
+            ["check-runs", id, "annotations"] => {
+                self.job(id).map(|job| self.page(request, None, wire::annotations(job)))
+            }
+            ["branches", name @ ..] => {
+                let name = name.join("/");
+                Some(Reply::json(200, &json!({"protected": self.protected_branches.contains(&name), "name": name})))
+            }
             ["pulls"] => {
                 let pulls =
                     self.pulls.iter().filter(|pull| format!("{}:{}", pull.owner, pull.branch) == request.param("head"));
@@ -192,7 +205,9 @@ impl State {
         }
         match &request.parts()[..] {
             [kind, id] if kind == "artifacts" => Some(Reply::new(200, self.artifact(id)?.zip.clone()?)),
-            [kind, id] if kind == "logs" => Some(Reply::new(200, self.log(id)?)),
+            [kind, id] if kind == "logs" => {
+                Some(self.log(id).map_or(Reply::new(404, "BlobNotFound"), |log| Reply::new(200, log)))
+            }
             _ => None,
         }
     }
@@ -205,8 +220,12 @@ impl State {
         self.runs.iter().flat_map(|run| &run.artifacts).find(|artifact| artifact.id.to_string() == id)
     }
 
+    fn job(&self, id: &str) -> Option<&Job> {
+        self.runs.iter().flat_map(|run| &run.jobs).find(|job| job.id.to_string() == id)
+    }
+
     fn log(&self, id: &str) -> Option<String> {
-        let job = self.runs.iter().flat_map(|run| &run.jobs).find(|job| job.id.to_string() == id)?;
+        let job = self.job(id)?;
         let stamp = job.ended.format("%Y-%m-%dT%H:%M:%S.0000000Z");
         Some(job.log.as_ref()?.lines().map(|line| format!("{stamp} {line}\n")).collect())
     }

@@ -23,7 +23,11 @@ pub struct State {
     pub files: BTreeMap<String, String>,
     /// Small, so that every list has several pages.
     pub page_size: usize,
+    /// At zero, every request that counts is refused.
     pub requests_left: u64,
+    pub protected_branches: Vec<String>,
+    /// The permission Checks: read, which annotations need.
+    pub may_read_checks: bool,
 }
 
 impl Default for State {
@@ -38,6 +42,8 @@ impl Default for State {
             files: BTreeMap::new(),
             page_size: 2,
             requests_left: 5000,
+            protected_branches: Vec::new(),
+            may_read_checks: true,
         }
     }
 }
@@ -97,6 +103,7 @@ impl WorkflowRun {
             ended,
             steps,
             log: Some(String::new()),
+            annotations: Vec::new(),
         });
         self.jobs.last_mut().unwrap()
     }
@@ -107,11 +114,33 @@ impl WorkflowRun {
         for mut job in self.jobs.clone().into_iter().filter(|job| job.attempt == attempt) {
             (job.id, job.attempt) = (next_id(), attempt + 1);
             if job.name == name {
-                (job.started, job.ended) = (job.started + TimeDelta::hours(1), job.ended + TimeDelta::hours(1));
+                job.delay(60);
                 (job.conclusion, job.steps[0].conclusion) = (conclusion, conclusion);
             }
             self.jobs.push(job);
         }
+    }
+
+    /// Runs every job again, which deletes the artifacts of the earlier attempts.
+    pub fn rerun_all(&mut self, conclusion: &'static str) {
+        let attempt = self.attempt();
+        for mut job in self.jobs.clone().into_iter().filter(|job| job.attempt == attempt) {
+            (job.id, job.attempt, job.conclusion, job.steps[0].conclusion) =
+                (next_id(), attempt + 1, conclusion, conclusion);
+            job.delay(60);
+            self.jobs.push(job);
+        }
+        self.artifacts.clear();
+    }
+
+    /// Adds an artifact of the job that was added last, with the step that uploads it and prints its id.
+    pub fn upload(&mut self, name: &str, content: Option<Vec<u8>>) {
+        let id = self.artifact(name, content);
+        let job = self.jobs.last_mut().unwrap();
+        job.step("Upload the reports", "success");
+        *job.log.get_or_insert_default() +=
+            &format!("Artifact {name} has been successfully uploaded! Artifact ID is {id}\n");
+        self.artifacts.last_mut().unwrap().created = job.ended - TimeDelta::seconds(5);
     }
 
     /// Adds an artifact that was uploaded as the latest job to end was ending. Without a zip, it has expired.
@@ -134,11 +163,46 @@ pub struct Job {
     pub steps: Vec<Step>,
     /// Without timestamps.
     pub log: Option<String>,
+    /// What the service decided. The log's errors are annotations too.
+    pub annotations: Vec<String>,
+}
+
+impl Job {
+    /// Adds a last step, which takes no time.
+    pub fn step(&mut self, name: &str, conclusion: &'static str) -> &mut Self {
+        self.steps.push(Step { name: name.into(), conclusion, seconds: 0 });
+        self
+    }
+
+    pub fn delay(&mut self, minutes: i64) -> &mut Self {
+        (self.started, self.ended) =
+            (self.started + TimeDelta::minutes(minutes), self.ended + TimeDelta::minutes(minutes));
+        self
+    }
+
+    /// Its limit, a person and a newer push all leave the same conclusion and the same log.
+    pub fn cancel(&mut self, annotation: &str) {
+        (self.conclusion, self.steps[0].conclusion) = ("cancelled", "cancelled");
+        (self.log, self.annotations) = (Some("##[error]The operation was canceled.\n".into()), vec![annotation.into()]);
+    }
+
+    pub fn lose_runner(&mut self) {
+        (self.conclusion, self.steps[0].conclusion, self.log) = ("failure", "in_progress", None);
+        self.step("Complete job", "pending");
+        self.annotations = vec!["The hosted runner lost communication with the server.".into()];
+    }
+
+    pub fn never_start(&mut self) {
+        (self.conclusion, self.steps, self.log) = ("cancelled", Vec::new(), None);
+        self.annotations =
+            vec!["The job was not acquired by Runner of type hosted even after multiple attempts".into()];
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Step {
     pub name: String,
+    /// Or the status of one that never ended: `in_progress` or `pending`.
     pub conclusion: &'static str,
     pub seconds: i64,
 }
@@ -148,6 +212,7 @@ pub struct Artifact {
     pub id: u64,
     pub name: String,
     pub created: Time,
+    /// Any other file where it was uploaded without archiving.
     pub zip: Option<Vec<u8>>,
 }
 

@@ -52,6 +52,7 @@ pub(super) fn run(run: &WorkflowRun, pulls: &[Pull]) -> Value {
         "head_sha": run.sha,
         "run_attempt": run.attempt(),
         "created_at": time(run.created),
+        "run_started_at": time(run.jobs.iter().map(|job| job.started).max().filter(|_| run.attempt() > 1).unwrap_or(run.created)),
         "html_url": format!("{WEB}/actions/runs/{}", run.id),
         "pull_requests": own.map(brief).collect::<Value>(),
         "repository": repository("acme"),
@@ -64,13 +65,14 @@ pub(super) fn job(run: &WorkflowRun, job: &Job) -> Value {
     let steps = job.steps.iter().zip(1..).map(|(step, number): (_, u32)| {
         let started = clock;
         clock += TimeDelta::seconds(step.seconds);
+        let has_ended = !["in_progress", "pending"].contains(&step.conclusion);
         json!({
             "name": step.name,
             "number": number,
-            "status": "completed",
-            "conclusion": step.conclusion,
-            "started_at": time(started),
-            "completed_at": time(clock),
+            "status": if has_ended { "completed" } else { step.conclusion },
+            "conclusion": has_ended.then_some(step.conclusion),
+            "started_at": (step.conclusion != "pending").then(|| time(started)),
+            "completed_at": has_ended.then(|| time(clock)),
         })
     });
     json!({
@@ -85,6 +87,12 @@ pub(super) fn job(run: &WorkflowRun, job: &Job) -> Value {
         "html_url": format!("{WEB}/actions/runs/{}/job/{}", run.id, job.id),
         "steps": steps.collect::<Value>(),
     })
+}
+
+pub(super) fn annotations(job: &Job) -> impl Iterator<Item = Value> {
+    let errors = job.log.iter().flat_map(|log| log.lines()).filter_map(|line| line.strip_prefix("##[error]"));
+    let messages = job.annotations.iter().map(String::as_str).chain(errors);
+    messages.map(|message| json!({"path": ".github", "annotation_level": "failure", "message": message}))
 }
 
 pub(super) fn artifact(artifact: &Artifact) -> Value {
