@@ -3,16 +3,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use chrono::{Datelike, NaiveDate};
 use foldhash::HashMap;
 
 use crate::{Code, Run};
+
+/// The pipeline of an upload. Legs are often given its number with a suffix, as in `8421-linux`. A date is no such id.
+pub fn pipeline_of(build: &str) -> &str {
+    let is_date = ["%Y-%m-%d", "%Y%m%d-"].iter().any(|form| {
+        NaiveDate::parse_and_remainder(build, form).is_ok_and(|(date, _)| (2000..2100).contains(&date.year()))
+    });
+    build
+        .split_once('-')
+        .map(|(number, _)| number)
+        .filter(|number| number.parse::<u64>().is_ok() && !is_date)
+        .unwrap_or(build)
+}
 
 /// Runs of one job that ran side by side.
 #[derive(PartialEq, Eq, Hash)]
 enum Round<'a> {
     Pipeline(&'a str, u32),
     /// For legs that each report under a run id of their own.
-    Day(Code<'a>, chrono::NaiveDate),
+    Day(Code<'a>, NaiveDate),
 }
 
 /// The names of the axes, in order. `runs` are those of one job, oldest first.
@@ -97,6 +110,17 @@ mod tests {
             assert!(is_axis("os", matrix(days, |day, leg| (day.to_string(), leg.into()))));
             assert!(is_axis("os", matrix(days, |day, leg| (format!("{leg}{day}"), leg.into()))));
             assert!(is_axis("region", matrix(days, |day, leg| (day.to_string(), leg.into()))));
+        }
+    }
+
+    #[test]
+    fn a_suffix_names_a_leg_of_a_pipeline_and_a_date_does_not() {
+        assert_eq!(
+            ["8421-linux", "8421-2", "8421", "nightly-7"].map(pipeline_of),
+            ["8421", "8421", "8421", "nightly-7"]
+        );
+        for dated in ["2026-03-02", "2026-03-02T10:00", "20260302-1"] {
+            assert_eq!(pipeline_of(dated), dated);
         }
     }
 

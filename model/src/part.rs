@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, Id, Outcome, Reports, Run, RunOutcome, RunRecord, Span, TestResult, Time};
+use crate::{Failure, Id, Outcome, Reports, Run, RunOutcome, RunRecord, Span, Test, TestResult, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -154,10 +154,18 @@ impl RunRecord {
 
     /// A run from before there were parts has no receipts. Its reports are known by their results.
     fn as_one_part(&self, upload: &Self) -> Part {
-        let results = self.outcomes();
+        // Format 2 stored a test under a shorter path, without its variant, and a retry as a failure and a pass.
+        let plain = |test: &Test| test.clone().with_variant("").fingerprint();
+        let stored: HashSet<_> = self.results.iter().map(|result| (plain(&result.test), result.outcome)).collect();
+        let tests: HashMap<_, _> =
+            upload.results.iter().map(|result| (result.test.fingerprint(), &result.test)).collect();
         let is_there = |&(test, outcome): &(Id, Outcome)| {
-            results.contains(&(test, outcome))
-                || outcome == Outcome::Retried && results.contains(&(test, Outcome::Passed))
+            let mut ids =
+                tests.get(&test).into_iter().flat_map(|test| [Some(plain(test)), test.former_fingerprint()]).flatten();
+            ids.any(|id| {
+                stored.contains(&(id, outcome))
+                    || outcome == Outcome::Retried && stored.contains(&(id, Outcome::Passed))
+            })
         };
         let is_known = |receipt: &&Receipt| !receipt.results.is_empty() && receipt.results.iter().all(is_there);
         let receipts = upload.receipts().filter(is_known).cloned().collect();

@@ -92,6 +92,10 @@ impl Test {
         self.fingerprint
     }
 
+    pub(crate) fn former_fingerprint(&self) -> Option<Id> {
+        self.former_fingerprint
+    }
+
     /// Its id in reports and links, in the project's first repository.
     pub fn id_in(&self, project: &str) -> Id {
         id_in(project, self.fingerprint)

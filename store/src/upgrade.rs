@@ -87,18 +87,15 @@ async fn upgrade_runs(db: &mut AnyConnection, revision: i64) -> Result<HashSet<i
     Ok(green)
 }
 
-/// A leg's build was its pipeline's id with a suffix: a region or a job's id on GitHub, and for an upload eight digits
-/// of its reports' hash.
 fn pipeline_of(run: &Run) -> Option<String> {
     let build = run.key.build.as_str();
-    let is_hash = |suffix: &str| suffix.len() == 8 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let pipeline = match (run.origin, build.split_once('-')) {
-        (Origin::GitHub, Some((id, _))) => id,
-        (Origin::Files, Some((id, suffix))) if is_hash(suffix) && id.parse::<u64>().is_ok() => id,
-        (Origin::GitHub | Origin::Files, _) => build,
-        _ => return None,
-    };
-    Some(pipeline.into())
+    match (run.origin, build.split_once('-')) {
+        (Origin::GitHub, split) => Some(split.map_or(build, |(id, _)| id).into()),
+        // `ingest junit --each` tells the runs of an archive apart by a hash.
+        (Origin::Files, Some((_, suffix))) if suffix.len() == 16 && suffix.parse::<Id>().is_ok() => None,
+        (Origin::Files, _) => Some(leg::pipeline_of(build).into()),
+        _ => None,
+    }
 }
 
 /// Stores each test's kind, and gives those whose names change, by number.

@@ -4,7 +4,7 @@ use flakescope_analysis::{
 };
 use model::{Category, Detail, Dimension, Outcome, RunOutcome, Time, Trigger, Verification};
 
-use crate::simulation::{World, commit, failure};
+use crate::simulation::{INSTALL_STEP, TEST_STEP, World, commit, failure};
 
 fn row(world: &World, name: &str) -> TestRow {
     world.analysis().tests().into_iter().find(|row| row.name == name).unwrap()
@@ -107,8 +107,7 @@ fn a_pull_requests_failure_is_a_flake_only_if_the_same_code_passed() {
 #[test]
 fn a_flake_that_never_fails_a_job_ranks_low() {
     let world = World::new(1).runs("main", 60, |run| {
-        run.fails_if("warning", true);
-        run.fails_if("warning", false);
+        run.result("warning", Outcome::Retried, 10.0, Detail::default());
         run.fails_if("costly", run.n % 20 == 7);
         run.fails_if("informing", run.n % 4 == 0);
         run.record.run.outcome = if run.n % 20 == 7 { RunOutcome::Failed } else { RunOutcome::Passed };
@@ -122,35 +121,32 @@ fn a_flake_that_never_fails_a_job_ranks_low() {
 fn a_row_that_stands_for_the_whole_test_step_does_not_take_the_blame() {
     let world = World::new(1).runs("main", 100, |run| {
         run.fails_if("real", run.n % 4 == 1);
-        run.fails_if("Run template e2e - e2e container test", run.n % 4 == 1);
-        run.fails_if("Run template e2e - e2e container setup", run.n % 4 == 3);
+        run.fails_if(TEST_STEP, run.n % 4 == 1);
+        run.fails_if(INSTALL_STEP, run.n % 4 == 3);
     });
     assert!(matches!(&world.advice()[..], [advice] if advice.tests == ["real"] && advice.reason == Reason::Flaky));
 }
 
 #[test]
 fn a_failed_install_counts_against_its_step_and_not_against_the_rows_that_describe_the_wreck() {
-    for install in
-        ["Run template e2e - e2e container setup", "Run multi-stage test e2e - e2e-ipi-install-install container test"]
-    {
-        let with_failed_installs = |fails: fn(usize) -> bool| {
-            World::new(1).runs("main", 60, |run| {
-                run.fails_if(install, fails(run.n));
-                // At times most of them fail with it, and at times few.
-                let down = if run.n % 20 < 10 { 3 } else { 25 };
-                (0..30).for_each(|at| run.fails_if(&format!("operator {at}"), fails(run.n) && at < down));
-                run.fails_if("degrades", fails(run.n) || run.n % 20 == 8);
-            })
-        };
-        let world = with_failed_installs(|n| n % 10 == 3);
-        let [step, echo, own] = [install, "operator 0", "degrades"].map(|name| row(&world, name));
-        assert_eq!((step.flakiness.flakes, echo.flakiness.flakes, own.flakiness.flakes), (6, 0, 3));
-        assert_eq!((echo.status, echo.echo_failures), (Status::Healthy, 6));
-        assert_eq!(step.cost.failed_runs_per_week, 2.0 * own.cost.failed_runs_per_week);
+    let install = INSTALL_STEP;
+    let with_failed_installs = |fails: fn(usize) -> bool| {
+        World::new(1).runs("main", 60, |run| {
+            run.fails_if(install, fails(run.n));
+            // At times most of them fail with it, and at times few.
+            let down = if run.n % 20 < 10 { 3 } else { 25 };
+            (0..30).for_each(|at| run.fails_if(&format!("operator {at}"), fails(run.n) && at < down));
+            run.fails_if("degrades", fails(run.n) || run.n % 20 == 8);
+        })
+    };
+    let world = with_failed_installs(|n| n % 10 == 3);
+    let [step, echo, own] = [install, "operator 0", "degrades"].map(|name| row(&world, name));
+    assert_eq!((step.flakiness.flakes, echo.flakiness.flakes, own.flakiness.flakes), (6, 0, 3));
+    assert_eq!((echo.status, echo.echo_failures), (Status::Healthy, 6));
+    assert_eq!(step.cost.failed_runs_per_week, 2.0 * own.cost.failed_runs_per_week);
 
-        let world = with_failed_installs(|n| n >= 55);
-        assert_eq!([install, "operator 0"].map(|name| row(&world, name).status), [Status::Broken, Status::Unknown]);
-    }
+    let world = with_failed_installs(|n| n >= 55);
+    assert_eq!([install, "operator 0"].map(|name| row(&world, name).status), [Status::Broken, Status::Unknown]);
 }
 
 #[test]

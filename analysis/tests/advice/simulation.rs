@@ -9,6 +9,8 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use statrs::distribution::{ContinuousCDF, Normal};
 
 pub(crate) const REGIONS: [&str; 6] = ["eastus", "eastus2", "uksouth", "westus2", "westus3", "centralus"];
+pub(crate) const INSTALL_STEP: &str = "install the cluster";
+pub(crate) const TEST_STEP: &str = "run the tests";
 pub(crate) const STEP: &str = "Waiting for nodes";
 
 pub(crate) struct World {
@@ -107,8 +109,15 @@ impl Scene<'_> {
     }
 
     pub(crate) fn result(&mut self, test: &str, outcome: Outcome, seconds: f64, detail: Detail) {
-        let (test, detail) =
-            (Arc::new(Test::new("e2e", "", test)), (detail != Detail::default()).then(|| Box::new(detail)));
+        let kind = match test {
+            INSTALL_STEP => model::TestKind::InstallStep,
+            TEST_STEP => model::TestKind::TestStep,
+            _ => model::TestKind::Test,
+        };
+        let (test, detail) = (
+            Arc::new(Test::new("e2e", "", test).with_kind(kind)),
+            (detail != Detail::default()).then(|| Box::new(detail)),
+        );
         self.record.results.push(TestResult { test, outcome, duration_s: Some(seconds), detail });
     }
 

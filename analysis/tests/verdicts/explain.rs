@@ -1,5 +1,5 @@
 use flakescope_analysis::{ExplainedFailure, FailureVerdict::*};
-use model::{Category, Dimension, Origin, Reports, RunOutcome, Trigger, Verification};
+use model::{Category, Dimension, Reports, RunOutcome, Trigger, Verification};
 
 use crate::{Build, analyse, build, builds, error, failure, green};
 
@@ -88,7 +88,8 @@ fn a_pass_on_the_same_commit_is_an_excuse_and_one_on_another_is_not() {
 
 #[test]
 fn another_leg_of_the_matrix_is_no_excuse() {
-    let leg = |build: Build, name: &str| build.with(|run| (run.origin, run.key.build) = (Origin::GitHub, name.into()));
+    let leg =
+        |build: Build, name: &str| build.with(|run| (run.pipeline, run.key.build) = (Some("900".into()), name.into()));
     assert_eq!(only(&[leg(build(30).pull(7, "h1"), "900")], &leg(red(30, "no such drive"), "900-2")).verdict, New);
 }
 

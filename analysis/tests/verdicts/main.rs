@@ -4,6 +4,7 @@
 mod explain;
 mod health;
 mod repeats;
+mod silence;
 
 use std::sync::Arc;
 
@@ -11,10 +12,12 @@ use chrono::TimeDelta;
 use flakescope_analysis::Analysis;
 use model::{
     Category, Detail, Diagnosis, Failure, Id, Outcome, Phase, PullRequest, Reports, Run, RunKey, RunOutcome, RunRecord,
-    Test, TestResult, Time, Trigger,
+    Test, TestKind, TestResult, Time, Trigger,
 };
 
 const TESTS: [&str; 4] = ["checkout", "search", "login", "refund"];
+const STEP: &str = "run the tests";
+const HOOK: &str = "before all";
 
 fn hour(hours: i64) -> Time {
     Time::from_timestamp(1_780_000_000, 0).unwrap() + TimeDelta::hours(hours)
@@ -30,7 +33,17 @@ fn error(message: &str) -> Failure {
 }
 
 fn passed(name: &str) -> TestResult {
-    TestResult { test: Arc::new(Test::new("e2e", "", name)), outcome: Outcome::Passed, duration_s: None, detail: None }
+    let kind = match name {
+        STEP => TestKind::TestStep,
+        HOOK => TestKind::Hook,
+        _ => TestKind::Test,
+    };
+    TestResult {
+        test: Arc::new(Test::new("e2e", "", name).with_kind(kind)),
+        outcome: Outcome::Passed,
+        duration_s: None,
+        detail: None,
+    }
 }
 
 #[derive(Clone)]

@@ -1,19 +1,30 @@
 //! One name for several things: the legs of a matrix, a test in two reports, a retry, and a step that echoes a test.
 
-use flakescope_analysis::{BranchVerdict, FailureVerdict, Health, Policy, newest_runs_of_pull};
-use model::{Dimension, Failure, Run};
+use flakescope_analysis::{BranchVerdict, FailureVerdict, Health, Policy, Status, newest_runs_of_pull};
+use model::{Dimension, Failure, Outcome, Part, Run, RunOutcome};
 
-use crate::{Build, TESTS, analyse, build, error, green, hour, passed};
-
-const STEP: &str = "Run multi-stage test e2e - e2e-test container test";
+use crate::{Build, STEP, TESTS, analyse, build, error, green, hour, passed};
 
 impl Build {
     fn leg(self, name: &str) -> Self {
-        self.with(|run| run.key.build = format!("{}-{name}", run.key.build))
+        self.with(|run| {
+            (run.pipeline, run.key.build) = (Some(run.key.build.clone()), format!("{}-{name}", run.key.build))
+        })
     }
 
     fn os(self, name: &str) -> Self {
-        self.leg(name).with(|run| drop(run.dimensions.insert("os".into(), Dimension::new(name, "flag"))))
+        let dimensions = [("os".into(), Dimension::new(name, Dimension::COMMAND_LINE))].into();
+        self.leg(name).with(|run| (run.dimensions, run.axes) = (dimensions, vec!["os".into()]))
+    }
+
+    /// Of one attempt, with these shards and whether each passed.
+    fn shards(self, attempt: u32, shards: &[(&str, bool)]) -> Self {
+        let part = |&(name, passed): &(&str, bool)| Part {
+            shard: Some(name.into()),
+            outcome: if passed { RunOutcome::Passed } else { RunOutcome::Failed },
+            ..Part::default()
+        };
+        self.with(|run| (run.key.attempt, run.parts) = (attempt, shards.iter().map(part).collect()))
     }
 
     /// With a test's results side by side, as the store keeps them.
@@ -48,11 +59,82 @@ fn a_leg_that_always_fails_is_broken_whatever_the_others_do() {
 }
 
 #[test]
-fn legs_without_dimensions_give_neither_a_green_commit_nor_a_quarantine() {
+fn a_leg_without_dimensions_that_always_fails_is_broken_too() {
     let builds = || (0..20).flat_map(|at| [build(at).leg("a").broken(), build(at).leg("b")]);
-    assert_eq!(health(builds()).last_green_commit, None);
-    let advice = analyse(builds()).recommend();
-    assert!(advice.advice.is_empty() && advice.questions[0].summary.contains("One leg"), "{advice:?}");
+    let health = health(builds());
+    assert_eq!((health.verdict, health.last_green_commit), (BranchVerdict::Broken, None));
+    let kinds: Vec<_> = analyse(builds()).recommend().advice.iter().map(|advice| advice.kind).collect();
+    assert_eq!(kinds, [flakescope_analysis::AdviceKind::FixBreakage]);
+}
+
+#[test]
+fn a_rerun_makes_a_run_green_only_once_every_red_shard_has_passed() {
+    let mut builds = green(19);
+    builds.push(build(19).broken().shards(1, &[("1", false), ("2", false), ("3", true)]));
+    builds.push(build(19).keeping(1).shards(2, &[("1", true)]));
+    let standing = |builds: &[Build]| {
+        let health = health(builds.to_vec());
+        (health.verdict, health.last_green_commit.unwrap())
+    };
+    assert_eq!(standing(&builds), (BranchVerdict::Flaky, "c18".into()));
+    builds.push(build(19).keeping(1).shards(3, &[("2", true)]));
+    assert_eq!(standing(&builds), (BranchVerdict::Healthy, "c19".into()));
+}
+
+#[test]
+fn a_test_that_fails_some_of_its_repeats_in_every_run_is_flaky_but_no_excuse_for_itself() {
+    let mixed = |build: Build| {
+        let mut build = build.broken();
+        build.0.results.last_mut().unwrap().detail.as_mut().unwrap().attempts = vec![Outcome::Passed, Outcome::Failed];
+        build
+    };
+    assert_eq!(analyse(green(12).into_iter().map(mixed)).tests()[0].status, Status::Flaky);
+    assert_eq!(verdicts(green(12), mixed(build(13).pull(7, "h"))), [FailureVerdict::New]);
+}
+
+#[test]
+fn another_repositorys_flake_and_pass_excuse_nothing() {
+    let elsewhere = |build: Build| {
+        build.with(|run| (run.namespace, run.qualifier) = (Some("acme/blog".into()), Some(model::Id::default())))
+    };
+    let flaky = crate::builds(20, |at| at % 4 == 0, &error("cart is empty"));
+    let history = flaky.into_iter().chain([build(21).pull(7, "h")]).map(elsewhere).chain(green(20));
+    assert_eq!(verdicts(history, build(22).pull(7, "h").broken()), [FailureVerdict::New]);
+}
+
+#[test]
+fn a_job_that_sums_others_up_is_blamed_only_where_they_are_not_shown() {
+    let summary = |at| {
+        build(at).job("all green").keeping(0).with(|run| (run.outcome, run.secondary) = (RunOutcome::Failed, true))
+    };
+    let builds = || (0..6).flat_map(|at| [build(at).broken(), summary(at)]);
+    assert_eq!(health(builds()).jobs.iter().map(|job| &job.job).collect::<Vec<_>>(), ["e2e"]);
+    let (analysis, runs) = (analyse(builds()), [build(5).broken().0.run, summary(5).0.run]);
+    assert_eq!(analysis.recommend().advice.len(), 1);
+    assert_eq!(analysis.explain(&runs).failures.iter().map(|failure| &failure.test).collect::<Vec<_>>(), ["checkout"]);
+    assert!(analysis.explain(&runs[1..]).has_new());
+}
+
+#[test]
+fn a_chore_that_seldom_runs_does_not_close_the_gate_unless_it_is_required() {
+    let builds = || green(20).into_iter().chain([build(-300).job("release notes").keeping(0)]);
+    let open = health(builds());
+    assert_eq!((open.verdict, open.last_green_commit.as_deref()), (BranchVerdict::Healthy, Some("c19")));
+    let policy = Policy { required_jobs: vec!["release notes".into()], ..Policy::default() };
+    assert_eq!(analyse(builds()).health("main", hour(20), &policy).verdict, BranchVerdict::Stale);
+}
+
+#[test]
+fn shards_that_were_stored_as_jobs_give_way_to_the_run_that_has_them() {
+    let old = (-400..-390).map(|at| build(at).job("e2e (1/2)"));
+    let new = green(20)
+        .into_iter()
+        .map(|build| build.shards(1, &[("1", true)]).with(|run| run.parts[0].job = Some("e2e (1/2)".into())));
+    let analysis = analyse(old.chain(new));
+    for required_jobs in [vec![], vec!["e2e (1/2)".into()]] {
+        let health = analysis.health("main", hour(20), &Policy { required_jobs, ..Policy::default() });
+        assert_eq!((health.verdict, health.jobs.len()), (BranchVerdict::Healthy, 1));
+    }
 }
 
 #[test]
@@ -87,7 +169,11 @@ fn where_every_test_runs_twice_a_new_one_that_fails_once_is_no_retry() {
 
 #[test]
 fn a_retry_hides_neither_the_failure_of_its_job_nor_that_of_its_step() {
-    let retried = |at| build(at).broken().also_passing(&["checkout"]);
+    let retried = |at| {
+        let mut build = build(at).broken();
+        build.0.results.last_mut().unwrap().outcome = Outcome::Retried;
+        build
+    };
     let of_job = (0..5).map(retried).map(|mut build| {
         build.0.failures.push(Failure::default());
         build
@@ -107,9 +193,6 @@ fn a_step_that_echoes_a_test_is_not_tried_beside_it() {
 #[test]
 fn a_job_that_skips_every_test_is_not_green() {
     let mut builds = green(5);
-    builds
-        .iter_mut()
-        .flat_map(|build| &mut build.0.results)
-        .for_each(|result| result.outcome = model::Outcome::Skipped);
+    builds.iter_mut().flat_map(|build| &mut build.0.results).for_each(|result| result.outcome = Outcome::Skipped);
     assert_eq!(health(builds).verdict, BranchVerdict::Unknown);
 }

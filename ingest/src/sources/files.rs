@@ -8,7 +8,7 @@ use std::{
 };
 
 use chrono::TimeDelta;
-use model::{Id, Origin, Part, Problem, PullRequest, Reports, Run, RunKey, RunOutcome, RunRecord, Time, Trigger};
+use model::{Id, Origin, Part, Problem, PullRequest, Reports, Run, RunKey, RunOutcome, RunRecord, Time, Trigger, leg};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -95,8 +95,15 @@ pub async fn ingest(feed: &Feed, sources: Vec<Source>, description: Description)
         description.started.map(|time| time.to_rfc3339()).into_iter().chain(description.commit.clone()).collect();
     let build = blocking(move || build.unwrap_or_else(|| fingerprint(&hashed, salt))).await?;
     let (key, feed) = (description.key(feed, &build), feed.clone());
-    blocking(move || read_upload(&feed, Run { key, pipeline: Some(build), ..Run::default() }, &sources, description))
-        .await?
+    blocking(move || {
+        read_upload(
+            &feed,
+            Run { key, pipeline: Some(leg::pipeline_of(&build).into()), ..Run::default() },
+            &sources,
+            description,
+        )
+    })
+    .await?
 }
 
 /// Ingests each of `sources` as a run of its own.

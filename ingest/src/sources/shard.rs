@@ -24,7 +24,7 @@ pub fn split_shard(name: &str) -> Option<(String, u32)> {
     let whole = found.get(0).filter(|_| numbers.is_sorted())?;
     let opening: String = whole.as_str().chars().filter(|c| "([".contains(*c)).flat_map(|c| [' ', c]).collect();
     let rest = format!("{}{opening}{}", &name[..whole.start()], &name[whole.end()..]);
-    let rest = rest.replace("(, ", "(").replace(" ()", "").replace(" []", "");
+    let rest = rest.replace("(, ", "(").replace(",)", ")").replace(" ()", "").replace(" []", "");
     Some((rest.trim().into(), *numbers.first()?))
 }
 

@@ -111,7 +111,7 @@ fn ginkgo_v2s_console_within_a_jobs_log() {
 }
 
 #[test]
-fn output_that_names_only_failures_gives_no_results() {
+fn output_that_names_only_failures_says_so() {
     let ginkgo = "Running Suite: S - /s\nWill run 3 of 3 specs\n••\n------------------------------\n\
         • [FAILED] [0.1 seconds]\nCart [It] pays\n/s/a_test.go:3\n\n  [FAILED] no\n  In [It] at: /s/a_test.go:4\n\
         ------------------------------\nRan 3 of 3 Specs in 1 seconds\n--- FAIL: TestS (1.00s)\nFAIL\nFAIL\ts\t1s\n";
@@ -119,7 +119,7 @@ fn output_that_names_only_failures_gives_no_results() {
     for (log, name) in [(ginkgo, "[It] Cart pays"), (go, "TestPays")] {
         let (found, reading) = read(log);
         assert_eq!((found.cases.len(), found.lone_failures, found.suite_failures.len()), (0, vec![name.into()], 0));
-        assert!(reading.flaws[0].what.contains("-v"));
+        assert_eq!((reading.reports, reading.flaws.len()), (model::Reports::FailuresOnly, 0));
     }
 }
 

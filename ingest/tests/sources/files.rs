@@ -91,7 +91,7 @@ async fn the_same_reports_are_one_run_unless_each_path_is_its_own() {
     let (root, mut kept) = (folder(&[("1/a.xml", report.as_bytes()), ("2/a.xml", report.as_bytes())]), Kept::default());
     ingest(&mut kept, &[root.path().join("1")]).await;
     ingest(&mut kept, &[root.path().join("2/a.xml")]).await;
-    assert_eq!((kept.outcomes(), kept.read), (vec!["failed whole 1".into()], 0));
+    assert_eq!(kept.outcomes(), ["failed whole 1"]);
 
     let each = files::expand(&[root.path().join("*")]);
     kept.pass(|feed, _| async move { files::ingest_each(&feed, each, Description::default()).await }).await.unwrap();

@@ -13,28 +13,28 @@ use remote::github::Auth;
 
 use crate::{Kept, hours_ago, http};
 
-async fn sync_with(kept: &mut Kept, server: &GitHub, options: Options) -> Result<(), Error> {
+pub(crate) async fn sync_with(kept: &mut Kept, server: &GitHub, options: Options) -> Result<(), Error> {
     let auth = Auth::Token(Secret::new(fake::TOKEN));
     let client = remote::github::GitHub::new(http(), server.api_url(), fake::REPOSITORY.parse().unwrap(), auth);
     kept.pass(|feed, mut cursor| async move { github::ingest(&feed, &client, &options, &mut cursor).await }).await
 }
 
-async fn sync(kept: &mut Kept, server: &GitHub) {
+pub(crate) async fn sync(kept: &mut Kept, server: &GitHub) {
     sync_with(kept, server, Options::default()).await.unwrap();
 }
 
-async fn synced(runs: impl IntoIterator<Item = WorkflowRun>) -> (GitHub, Kept) {
+pub(crate) async fn synced(runs: impl IntoIterator<Item = WorkflowRun>) -> (GitHub, Kept) {
     let (server, mut kept) = (GitHub::start(), Kept::default());
     server.state().runs.extend(runs);
     sync(&mut kept, &server).await;
     (server, kept)
 }
 
-fn report(test: &str, failure: Option<&str>) -> Option<Vec<u8>> {
+pub(crate) fn report(test: &str, failure: Option<&str>) -> Option<Vec<u8>> {
     Some(zip(&[("junit.xml", &junit(&[(test, failure)]))]))
 }
 
-fn passing(hours: i64) -> WorkflowRun {
+pub(crate) fn passing(hours: i64) -> WorkflowRun {
     let mut run = WorkflowRun::new(hours_ago(hours));
     run.job("e2e", "success");
     run.artifact("junit", report("a", None));
@@ -190,7 +190,8 @@ async fn lasting_faults_are_recorded_and_passing_ones_are_tried_again() {
     server.state().runs = runs;
 
     sync(&mut kept, &server).await;
-    assert_eq!(kept.outcomes(), ["unknown partial 0"; 5]);
+    assert_eq!(kept.outcomes()[0], "passed lost 0");
+    assert_eq!(kept.outcomes()[1..], ["unknown partial 0"; 4]);
     ["expired", "not a readable zip", "HTTP 404", "connection failed", "a web page", "HTTP 502"]
         .iter()
         .for_each(|part| kept.assert_problem(part));

@@ -1,8 +1,10 @@
 //! Each source through its real HTTP client, against a fake on loopback.
 #![allow(clippy::unwrap_used, reason = "a test should stop at its first surprise")]
 
+mod endings;
 mod files;
 mod github;
+mod jobs;
 mod locations;
 mod prow;
 mod repeats;

@@ -29,7 +29,7 @@ pub(crate) enum Command {
     Run(run::Args),
     /// Find out by experiment whether a change makes a suite fail less
     #[command(after_help = verify::EXAMPLES)]
-    Verify(verify::Args),
+    Verify(Box<verify::Args>),
     /// Stop what a crashed flakescope left running, and run the cleanups that are still owed
     #[command(
         after_help = "Examples:\n  flakescope cleanup --config e2e/flakescope.toml\n\nExits 2 where a cleanup fails again."
@@ -62,7 +62,7 @@ impl Command {
     pub(crate) async fn run(self, app: &Arc<App>) -> Result<Exit> {
         match self {
             Self::Run(args) => run::command(app, args).await,
-            Self::Verify(args) => verify::command(app, args).await,
+            Self::Verify(args) => verify::command(app, *args).await,
             Self::Cleanup => session::cleanup(app).await,
             Self::Worker(args) => worker::command(app, &args).await,
         }

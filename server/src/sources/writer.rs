@@ -29,6 +29,7 @@ const PROBLEMS_SHOWN: usize = 20;
 #[derive(Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[schema(as = IngestSummary)]
 pub(crate) struct Summary {
+    /// Runs that are new, or that gained a part.
     pub(crate) runs_added: usize,
     pub(crate) runs_known: usize,
     pub(crate) results_added: usize,
@@ -70,15 +71,14 @@ impl Summary {
             eprintln!("warning: and {} more, which --format json lists", self.problems.len() - PROBLEMS_SHOWN);
         }
         let (runs, results) = (text::count(self.runs_added, "run"), text::count(self.results_added, "result"));
-        let added = match (self.runs_added, self.results_added) {
-            (0, 1..) => format!("{results} as another part of a stored run"),
-            _ => format!("{runs} with {results}"),
-        };
-        let known = (self.runs_known > 0 && (self.runs_added > 0 || self.results_added == 0))
-            .then(|| format!(", {} already known", self.runs_known));
+        let known = (self.runs_known > 0).then(|| format!(", {} already known", self.runs_known));
         let problems =
             (!self.problems.is_empty()).then(|| format!(", {}", text::count(self.problems.len(), "problem")));
-        output::print(&format!("Added {added}{}{}.\n", known.unwrap_or_default(), problems.unwrap_or_default()))
+        output::print(&format!(
+            "Added {runs} with {results}{}{}.\n",
+            known.unwrap_or_default(),
+            problems.unwrap_or_default()
+        ))
     }
 }
 

@@ -10,6 +10,7 @@ mod fixture;
 mod formats;
 mod released;
 mod replicas;
+mod upgrade;
 
 use chrono::Utc;
 use fakes::{files::junit, postgres::Database};

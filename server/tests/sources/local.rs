@@ -60,7 +60,7 @@ fn nothing_readable_is_an_error_unless_the_jobs_outcome_is_given() {
 }
 
 #[test]
-fn the_legs_of_a_github_matrix_are_separate_runs_of_the_pull_request() {
+fn the_jobs_of_a_github_matrix_without_dimensions_are_parts_of_one_run_of_the_pull_request() {
     let variables = [
         ("GITHUB_RUN_ID", "55"),
         ("GITHUB_WORKFLOW", "CI"),
@@ -72,7 +72,7 @@ fn the_legs_of_a_github_matrix_are_separate_runs_of_the_pull_request() {
     let flakescope =
         variables.into_iter().fold(Flakescope::new(), |flakescope, (name, value)| flakescope.env(name, value));
     flakescope.write("a.xml", junit(&[("a", None)])).write("b.xml", junit(&[("b", None)]));
-    let added = ["a.xml", "b.xml", "a.xml", "b.xml"].map(|file| counts(&flakescope.ask(&["ingest", "junit", file]))[0]);
+    let added = ["a.xml", "b.xml", "a.xml", "b.xml"].map(|file| counts(&flakescope.ask(&["ingest", "junit", file]))[2]);
     assert_eq!(added, [1, 1, 0, 0]);
     let run = stored(&flakescope, "default", "CI / e2e", "55").unwrap();
     assert_eq!(

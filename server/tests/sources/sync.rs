@@ -178,3 +178,36 @@ fn a_wrong_source_is_refused_with_its_line() {
         );
     }
 }
+
+#[test]
+fn a_source_that_lists_new_builds_and_cannot_read_them_is_behind() {
+    let bucket = Bucket::start(10);
+    let flakescope = with_bucket(&bucket, PROW);
+    let (_, newest) = (add_build(&bucket, 3), add_build(&bucket, 1));
+    bucket.server.fail(&newest, Fault::Answer(fakes::http::Reply::new(403, "")), ALWAYS);
+    flakescope.run(&["sync"]);
+    let (exit, source) = status(&flakescope);
+    assert_eq!((exit, &source["state"], &source["unread_runs"]), (3, &"behind".into(), &1.into()), "{source}");
+    bucket.server.heal();
+    flakescope.ask(&["sync"]);
+    assert_eq!(status(&flakescope).0, 0);
+}
+
+#[test]
+fn ingest_goes_on_where_the_rate_limit_stopped_it_and_reads_a_deleted_run_again() {
+    let fake = GitHub::start();
+    fake.state().runs.extend((0..20).map(|_| passing_run()));
+    fake.state().page_size = 100;
+    let flakescope = Flakescope::new().env("GITHUB_API_URL", fake.api_url()).env("GITHUB_TOKEN", github::TOKEN);
+    let ingest = || {
+        fake.state().requests_left = 60;
+        flakescope.run(&words("ingest github acme/shop --format json"))
+    };
+    let (first, second) = (ingest(), ingest());
+    assert_eq!((first.status, second.status), (2, 0), "{second:?}");
+    assert_eq!(counts(&first.json())[0] + counts(&second.json())[0], 20);
+    assert_eq!((counts(&ingest().json())[0], fake.state().requests_left > 50), (0, true));
+
+    flakescope.ask(&["db", "delete", "--run", flakescope.ask(&words("report runs"))[0]["id"].as_str().unwrap()]);
+    assert_eq!(counts(&ingest().json())[0], 1);
+}

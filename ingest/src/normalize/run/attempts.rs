@@ -159,6 +159,14 @@ impl Joiner<'_> {
     /// is a rerun, and one in another format is a copy.
     fn join_across(&mut self, reports: &[Report]) {
         let report_of = |at: usize| reports.partition_point(|report| report.start <= at).saturating_sub(1);
+        for mut cases in self.by_test(0..self.results.len(), true) {
+            cases.retain(|at| self.outcome(*at) == Outcome::Skipped);
+            if let [a, b] = cases[..]
+                && reports[report_of(a)].format != reports[report_of(b)].format
+            {
+                self.keep_only(a, &cases);
+            }
+        }
         let tests = self.by_test(0..self.results.len(), false);
         let (mut sizes, mut reruns) = (vec![0; reports.len()], vec![0; reports.len()]);
         tests.iter().flatten().for_each(|at| sizes[report_of(*at)] += 1);
