@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Id;
+use crate::{Id, text};
 
 /// What kind of thing went wrong.
 #[derive(
@@ -96,6 +96,9 @@ pub struct Diagnosis {
     /// The limit that ran out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_s: Option<f64>,
+    /// The limit is that of the whole suite or job, and the test was only running when it ran out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cut_off: bool,
 }
 
 /// When, in the life of a test or a job, it failed.
@@ -182,6 +185,16 @@ impl Failure {
     /// The text that [`Self::diagnosis`] was made from.
     pub fn text(&self) -> &str {
         self.root_cause.as_ref().map_or(&self.message, |root| &root.excerpt)
+    }
+
+    /// [`Self::text`] as it is quoted for people, in at most `max` characters.
+    pub fn example(&self, max: usize) -> String {
+        text::elide(&text::unpacked(self.text()), max).into_owned()
+    }
+
+    /// Whether it says enough to tell its error from others.
+    pub fn is_specific(&self) -> bool {
+        !self.diagnosis().generic && !self.text().is_empty()
     }
 
     pub fn category(&self) -> Category {

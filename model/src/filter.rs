@@ -19,6 +19,11 @@ impl Window {
         Self { since: until.checked_sub_signed(TimeDelta::days(days.into())).unwrap_or(Time::MIN_UTC), until }
     }
 
+    /// With an earlier start, where it is shorter than so many days.
+    pub fn at_least(self, days: u32) -> Self {
+        Self { since: self.since.min(Self::ending(self.until, days).since), ..self }
+    }
+
     /// To the millisecond, as the store selects.
     pub fn contains(self, time: Time) -> bool {
         (self.since.timestamp_millis()..=self.until.timestamp_millis()).contains(&time.timestamp_millis())

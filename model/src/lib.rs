@@ -7,6 +7,7 @@ mod filter;
 mod history;
 mod id;
 pub mod leg;
+mod message;
 mod part;
 mod result;
 mod run;

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+pub use crate::message::{cut_in_two, unpacked};
+
 /// "9 of 28 (32%)".
 pub fn share(count: usize, total: usize) -> String {
     match total {
@@ -47,6 +49,17 @@ pub fn list<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
         Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
         _ => items.concat(),
     }
+}
+
+/// "a, b, c and 4 more jobs".
+pub fn first_few(items: impl IntoIterator<Item = String>, noun: &str) -> String {
+    const NAMED: usize = 3;
+    let mut items: Vec<String> = items.into_iter().collect();
+    if items.len() > NAMED + 1 {
+        let more = items.split_off(NAMED).len();
+        items.push(count(more, &format!("more {noun}")));
+    }
+    list(items)
 }
 
 /// The full id of a commit, and not the branch name or the version that CI systems also put where one belongs.

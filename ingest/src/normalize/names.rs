@@ -117,7 +117,10 @@ pub(super) fn announced(output: &str) -> Vec<String> {
     names
 }
 
-fn replaced<'t>(text: &'t str, changes: impl IntoIterator<Item = (Range<usize>, &'static str)>) -> Cow<'t, str> {
+pub(super) fn replaced<'t>(
+    text: &'t str,
+    changes: impl IntoIterator<Item = (Range<usize>, &'static str)>,
+) -> Cow<'t, str> {
     let (mut result, mut done) = (String::new(), 0);
     for (range, with) in changes {
         if range.start >= done {

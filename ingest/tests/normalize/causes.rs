@@ -109,3 +109,41 @@ fn the_order_of_artifacts_does_not_matter() {
     assert_eq!(failure(&records[0], 0).text(), "VcpuLimitExceeded");
     assert!(records.iter().all(|record| *record == records[0]));
 }
+
+/// It announces no namespace, runs from 10:00 to 10:20, and then prints `afterwards`.
+fn nameless(name: &str, afterwards: &str) -> flakescope_ingest::Case {
+    let output = format!(
+        "> Enter [It] works - /src/e2e_test.go:5 @ 03/04/26 10:00:00\n[FAILED] Timed out after 1200.001s.\n\
+         In [It] at: /src/wait.go:9 @ 03/04/26 10:20:00.001\n{afterwards}\n"
+    );
+    failed(name, "Timed out after 1200.001s.", &output)
+}
+
+#[test]
+fn a_cause_that_is_printed_after_the_failure_counts_if_it_happened_before() {
+    let printed = |line| failure(&begin([nameless("a", line)]).finish(), 0).category();
+    assert_eq!(printed("E0304 10:05:00.5 error: RequestLimitExceeded"), Category::Throttled);
+    assert_eq!(printed("Warning: VcpuLimitExceeded"), Category::Quota);
+    // Of an earlier test, of the cleanup, and of no known time.
+    for line in [
+        "E0304 09:30:00.5 error: VcpuLimitExceeded",
+        "E0304 10:40:00.5 error: VcpuLimitExceeded",
+        "error: RequestLimitExceeded",
+    ] {
+        assert_eq!(printed(line), Category::Timeout, "{line}");
+    }
+}
+
+#[test]
+fn a_refusal_that_a_later_step_prints_explains_the_timeout_that_it_can_be_tied_to() {
+    let category = |tests: &[&str], line: &str| {
+        let log = format!("2026-03-04T11:00:00.0000000Z {line}\n");
+        let builder = begin(tests.iter().map(|name| nameless(name, "")));
+        failure(&finish(builder, &[("build-log.txt", &log)]), 0).category()
+    };
+    assert_eq!(category(&["a"], "Warning: VcpuLimitExceeded"), Category::Quota);
+    assert_eq!(category(&["a", "b"], "E0304 10:05:00.5 error: VcpuLimitExceeded"), Category::Quota);
+    assert_eq!(category(&["a", "b"], "Warning: VcpuLimitExceeded"), Category::Timeout);
+    assert_eq!(category(&["a"], "E0304 10:50:00.5 error: VcpuLimitExceeded"), Category::Timeout);
+    assert_eq!(category(&["a"], "E0304 10:05:00.5 error: RequestLimitExceeded"), Category::Timeout);
+}

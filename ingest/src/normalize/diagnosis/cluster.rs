@@ -1,9 +1,11 @@
 //! Groups near-duplicate failures as they arrive. A cluster is for people to read: only a signature excuses anything.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 use model::{Failure, Id};
 
-use super::{reading::Reading, with_gist};
+use super::with_gist;
 
 /// The size of a MinHash sketch. The share of equal values in two estimates the share of word pairs in common.
 const VALUES: usize = 48;
@@ -87,10 +89,13 @@ fn sketch(failure: &Failure) -> Sketch {
         failure.step.as_deref().filter(|_| diagnosis.category.is_timeout() || !diagnosis.category.is_infrastructure());
     let kind = [Some(diagnosis.category.into()), diagnosis.code.as_deref(), diagnosis.sku.as_deref(), step];
     let mut kind = Id::of(kind.map(Option::unwrap_or_default)).to_bits();
-    with_gist(&Reading::of(failure.text()), |gist| {
+    with_gist(failure.text(), |gist| {
         if gist.vague {
             kind = diagnosis.signature.to_bits();
         }
+        // The only numbers that a gist keeps are statuses and exit codes. A server in trouble gives any of the 500s.
+        let statuses = gist.words.iter().filter(|word| word.parse::<u16>().is_ok_and(|status| status < 500));
+        kind ^= Id::of(statuses.collect::<BTreeSet<_>>()).to_bits();
         let mut least = [u32::MAX; VALUES];
         let pairs = gist.words.windows(2).map(Id::of).chain([Id::of(gist.words.first())]);
         for pair in pairs.map(|pair| (pair.to_bits() ^ kind).cast_unsigned()) {

@@ -40,7 +40,7 @@ pub(super) fn placement(text: &str, regions: &[Mention], sizes: &[Range<usize>])
     let any = !regions.is_empty() || !sizes.is_empty();
     let offered: Vec<_> = any.then(|| ALTERNATIVES.matches(text)).into_iter().flatten().collect();
     let asked_for = |range: &Range<usize>| !offered.iter().any(|offer| offer.contains(&range.start));
-    let regions = || regions.iter().filter(|each| asked_for(&each.range));
+    let regions = || regions.iter().filter(|each| asked_for(&each.range) && !each.is_in_doubt);
     let cued = |each: &&Mention| {
         CUE.is_match(&text[text.floor_char_boundary(each.range.start.saturating_sub(16))..each.range.start])
     };

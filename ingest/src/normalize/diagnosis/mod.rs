@@ -22,12 +22,12 @@ use self::{
     reading::Reading,
     rule::Rule,
     rule_set::{Hit, RuleSet},
-    signature::Gist,
+    signature::{Gist, plain},
 };
 use super::{regions, text::sole};
 
 /// Raise it with any change to the code that gives a stored text another diagnosis, so that history is read again.
-const METHOD_VERSION: &str = "1";
+const METHOD_VERSION: &str = "2";
 
 /// Where a failure happened, which completes a message that says too little.
 #[derive(Clone, Copy, Debug, Default)]
@@ -94,10 +94,22 @@ impl Classifier {
 
     /// Whether the text could be said of any failure.
     pub(super) fn is_vague(text: &str) -> bool {
-        Gist::of(&Reading::of(text), &[], &[]).vague
+        Gist::of(&Reading::of(&plain(text)), &[], &[]).vague
     }
 
+    /// Facts are taken from all of the text, and the signature from its [`plain`] form.
     pub(super) fn diagnose(&self, text: &str, context: Context<'_>) -> Diagnosis {
+        let (whole, plain) = (self.read(text, context), plain(text));
+        if plain == text {
+            return whole;
+        }
+        // A place that was read from a cut message is there or not by chance.
+        let location = context.location.filter(|_| model::text::cut_in_two(text).is_none());
+        let Diagnosis { signature, generic, .. } = self.read(&plain, Context { location, ..context });
+        Diagnosis { signature, generic, ..whole }
+    }
+
+    fn read(&self, text: &str, context: Context<'_>) -> Diagnosis {
         let reading = Reading::of(text);
         let text = reading.flat.as_str();
         let search = self.rules().search(&reading);
@@ -113,6 +125,7 @@ impl Classifier {
         let by_rule = first.as_ref().and_then(|hit| hit.rule.provider);
         let by_rule = by_rule.or_else(|| search.rule(|rule| rule.provider.is_some())?.provider);
         let provider = by_rule.or_else(|| fields::provider(text)).or(placement.provider);
+        let cut_off = first.as_ref().is_some_and(|hit| hit.rule.cuts_off);
         let code = first.filter(|hit| hit.is_code).map(|hit| &text[hit.range]);
         let code =
             code.or_else(|| (provider.is_some() && category != Category::Assertion).then(|| fields::code(text))?);
@@ -129,6 +142,7 @@ impl Classifier {
             region: placement.region,
             sku: placement.sku,
             timeout_s: if ran_out { sole(limits(text)) } else { None },
+            cut_off,
         }
     }
 
@@ -153,13 +167,14 @@ impl Classifier {
             }
         }
         matches.sort_by_key(|each| !each.decided);
-        Explanation { matches, signature_text: with_gist(&reading, |gist| gist.words.join(" ")) }
+        Explanation { matches, signature_text: with_gist(text, |gist| gist.words.join(" ")) }
     }
 }
 
-fn with_gist<T>(reading: &Reading, then: impl FnOnce(Gist<'_>) -> T) -> T {
+fn with_gist<T>(text: &str, then: impl FnOnce(Gist<'_>) -> T) -> T {
+    let reading = Reading::of(&plain(text));
     let sizes: Vec<Range<usize>> = fields::sizes(&reading.flat);
-    then(Gist::of(reading, &regions::mentions(&reading.flat), &sizes))
+    then(Gist::of(&reading, &regions::mentions(&reading.flat), &sizes))
 }
 
 fn best<'h, 'r>(hits: &'h [Hit<'r>], refining: Option<Category>) -> Option<&'h Hit<'r>> {

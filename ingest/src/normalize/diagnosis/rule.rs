@@ -42,6 +42,9 @@ pub(super) struct Rule {
     pub(super) unless: Vec<String>,
     /// The rule only narrows this category, and is also tried on the step that failed.
     pub(super) refines: Option<Category>,
+    /// The limit that ran out is that of the whole suite or job.
+    #[serde(default)]
+    pub(super) cuts_off: bool,
     /// Texts that the rule must match.
     #[serde(default)]
     examples: Vec<String>,

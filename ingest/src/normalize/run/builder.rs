@@ -191,7 +191,9 @@ impl RunBuilder {
             Some(failure) if self.causes.failed(Owner::Result(index), failure, &digest.names, digest.window) => {
                 self.causes.own_output(normalizer, Owner::Result(index), &case.output, self.record.run.url.as_deref());
             }
-            None if digest.outcome == Outcome::Passed => self.causes.passed(normalizer, &digest.names, &case.output),
+            None if digest.outcome == Outcome::Passed => {
+                self.causes.passed(normalizer, &digest.names, &case.output, digest.started);
+            }
             _ => {}
         }
         let mut sightings = Sightings::default();
@@ -252,6 +254,9 @@ impl RunBuilder {
         self.normalizer.diagnose(&mut failure);
         // A copy of a report brings its failures again.
         if !self.record.failures.contains(&failure) {
+            if failure.symptom.category.is_timeout() {
+                self.causes.failed(Owner::Job(self.record.failures.len()), &failure, &[], None);
+            }
             self.record.failures.push(failure);
         }
     }
@@ -265,7 +270,8 @@ impl RunBuilder {
         // The head is read whatever the outcome: a region that only failed runs showed would make a false rate.
         let no_region = self.record.run.region.is_none() && !self.sightings.has(REGION) && self.named.is_empty();
         let log_head = no_region || self.normalizer.dimensions.iter().any(|rule| !rule.patterns.is_empty());
-        let log_tail = !names.is_empty() || self.is_unexplained() || self.record.failures.iter().any(lacks_message);
+        let lacks_cause = !names.is_empty() || !self.causes.nameless_timeouts().is_empty();
+        let log_tail = lacks_cause || self.is_unexplained() || self.record.failures.iter().any(lacks_message);
         Needs { names, log_head, log_tail }
     }
 
@@ -294,6 +300,7 @@ impl RunBuilder {
         let text = String::from_utf8_lossy(&artifact.bytes[skipped..]);
         self.causes.log(&self.normalizer, &text, place);
         if kind == Kind::JobLog {
+            self.causes.job_log(&self.normalizer, &text, place);
             if artifact.from_start {
                 let start =
                     String::from_utf8_lossy(&artifact.bytes[..artifact.bytes.len().min(LOG_HEAD_BYTES as usize)]);
@@ -346,7 +353,8 @@ impl RunBuilder {
         (record.results, roster) = results.finish();
         normalizer.rosters.give_back(roster);
         if suite_limit_s.is_some() {
-            let cut_off = record.failures_mut().filter(|failure| failure.message.contains("A suite timeout occurred"));
+            let cut_off =
+                record.failures_mut().filter(|failure| failure.symptom.cut_off && failure.symptom.timeout_s.is_none());
             cut_off.for_each(|failure| failure.symptom.timeout_s = suite_limit_s);
         }
         settle_failed_regions(&mut record);

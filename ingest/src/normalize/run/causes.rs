@@ -7,12 +7,15 @@ use foldhash::{HashMap, HashSet};
 use model::{Category, Failure, Id, RootCause, Time};
 
 use super::{log, resource::Resource};
-use crate::normalize::{
-    Normalizer,
-    diagnosis::{Classifier, Context},
-    names::{prefixes, words},
-    pattern::whole_characters,
-    text::log_time,
+use crate::{
+    console::split_stamp,
+    normalize::{
+        Normalizer,
+        diagnosis::{Classifier, Context},
+        names::{prefixes, words},
+        pattern::whole_characters,
+        text::log_time,
+    },
 };
 
 const EXCERPT_BYTES: usize = 1000;
@@ -57,7 +60,17 @@ type Merit = (Evidence, Reverse<u8>, String, usize, Id);
 struct Suspect {
     symptom: Category,
     window: Option<(Time, Time)>,
+    /// It announced no namespace and no cluster, so only the time can tie an error to it.
+    is_nameless: bool,
     candidates: BTreeMap<Merit, RootCause>,
+}
+
+impl Suspect {
+    /// Whether the line was logged between the test's start and its failure. None where either time is unknown.
+    fn was_running_at(&self, line: &str) -> Option<bool> {
+        let (start, end) = self.window?;
+        Some((start - SLACK..=end + SLACK).contains(&log_time(line, Some(start))?.0))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -89,17 +102,22 @@ impl Causes {
         let unexplained = symptom.is_timeout()
             || (matches!(symptom, Category::Unknown | Category::Assertion) && Classifier::is_vague(&failure.message));
         if unexplained {
-            self.suspects.insert(owner, Suspect { symptom, window, candidates: BTreeMap::new() });
+            self.suspects
+                .insert(owner, Suspect { symptom, window, is_nameless: names.is_empty(), candidates: BTreeMap::new() });
             names.iter().for_each(|name| self.users.entry(name.clone()).or_default().failed.push(owner));
         }
         unexplained
     }
 
-    pub(super) fn passed(&mut self, normalizer: &Normalizer, names: &[String], output: &str) {
+    pub(super) fn passed(&mut self, normalizer: &Normalizer, names: &[String], output: &str, started: Option<Time>) {
         names.iter().for_each(|name| self.users.entry(name.clone()).or_default().passed = true);
         let allowance = MOST_FROM_OUTPUT.min(MOST_FROM_PASSES - self.read_from_passes);
         for entry in log::troubles(output).take(allowance) {
             self.read_from_passes += 1;
+            // A controller's log that is printed after each test still holds the errors of the earlier ones.
+            if started.is_some_and(|start| log_time(entry.text, started).is_some_and(|(time, _)| time < start)) {
+                continue;
+            }
             self.noise.extend(
                 Finding::of(normalizer, entry.text, Evidence::OwnOutput).map(|found| found.cause.diagnosis.signature),
             );
@@ -111,14 +129,46 @@ impl Causes {
         self.users.iter().filter(|(_, users)| !users.failed.is_empty()).map(|(name, _)| name.as_str()).collect()
     }
 
+    /// The failures that a log could explain though it does not name them.
+    pub(super) fn nameless_timeouts(&self) -> Vec<Owner> {
+        let nameless = self.suspects.iter().filter(|(_, suspect)| suspect.is_nameless && suspect.symptom.is_timeout());
+        nameless.map(|(owner, _)| *owner).collect()
+    }
+
     pub(super) fn own_output(&mut self, normalizer: &Normalizer, owner: Owner, output: &str, url: Option<&str>) {
         let place = Place { artifact: "test output", url, has_line_numbers: true };
-        // What is printed after the failure is cleanup, and dumps of everything that was running.
-        let before = ["[FAILED]", "[TIMEDOUT]"].iter().filter_map(|tag| output.find(tag)).min().unwrap_or(output.len());
-        let entries: Vec<_> = log::troubles(&output[..before]).collect();
+        let end = ["[FAILED]", "[TIMEDOUT]"].iter().filter_map(|tag| output.find(tag)).min().unwrap_or(output.len());
+        let entries: Vec<_> = log::troubles(&output[..end]).collect();
         for entry in entries.iter().rev().take(MOST_FROM_OUTPUT) {
             if let Some(finding) = Finding::of(normalizer, entry.text, Evidence::OwnOutput) {
                 self.offer(owner, &finding, place, entry.line);
+            }
+        }
+        // What is printed after the failure is cleanup, with errors of its own, and the logs of all that was running.
+        let lines_before = output[..end].matches('\n').count();
+        for entry in log::troubles(&output[end..]).take(MOST_FROM_OUTPUT) {
+            let Some(finding) = Finding::of(normalizer, entry.text, Evidence::Log) else { continue };
+            let in_time = self.suspects.get(&owner).and_then(|suspect| suspect.was_running_at(entry.text));
+            if in_time.unwrap_or(finding.is_regional()) {
+                self.offer(owner, &finding, place, lines_before + entry.line);
+            }
+        }
+    }
+
+    /// A later step of the job often prints the logs and events of what the tests were waiting for. Without a name to
+    /// go by, only a cloud's refusal is believed: of the failure that was waiting at the time, or of the only one.
+    pub(super) fn job_log(&mut self, normalizer: &Normalizer, text: &str, place: Place<'_>) {
+        let nameless = self.nameless_timeouts();
+        if nameless.is_empty() {
+            return;
+        }
+        for entry in log::troubles(text).take(MOST_FROM_LOG) {
+            let found = Finding::of(normalizer, split_stamp(entry.text).1, Evidence::Log);
+            let Some(finding) = found.filter(Finding::is_regional) else { continue };
+            for owner in &nameless {
+                if self.suspects[owner].was_running_at(split_stamp(entry.text).1).unwrap_or(nameless.len() == 1) {
+                    self.offer(*owner, &finding, place, entry.line);
+                }
             }
         }
     }
@@ -130,11 +180,7 @@ impl Causes {
         let mut read = 0;
         for entry in log::troubles(text) {
             let (mut owners, passed) = self.users_of(words(entry.text).map(|word| &entry.text[word]));
-            owners.retain(|owner| {
-                let window = self.suspects.get(owner).and_then(|suspect| suspect.window);
-                let logged = window.and_then(|(start, _)| log_time(entry.text, Some(start)));
-                window.zip(logged).is_none_or(|((start, end), (time, _))| (start - SLACK..=end + SLACK).contains(&time))
-            });
+            owners.retain(|owner| self.suspects[owner].was_running_at(entry.text).unwrap_or(true));
             if passed || !owners.is_empty() {
                 read += 1;
                 self.weigh(Finding::of(normalizer, entry.text, Evidence::Log), &owners, passed, place, entry.line);
@@ -234,6 +280,10 @@ impl Finding {
         let diagnosis = normalizer.classifier.diagnose(&excerpt, Context::default());
         let priority = verdict.map_or(0, |verdict| verdict.priority);
         Some(Self { evidence, priority, cause: RootCause { excerpt, diagnosis, ..RootCause::default() } })
+    }
+
+    fn is_regional(&self) -> bool {
+        self.cause.diagnosis.category.is_regional()
     }
 
     fn explains(&self, symptom: Category) -> bool {

@@ -25,6 +25,7 @@ pub(super) struct Digest {
     pub(super) failure: Option<Failure>,
     /// The namespaces and clusters that are its own.
     pub(super) names: Vec<String>,
+    pub(super) started: Option<Time>,
     /// From its start to its failure.
     pub(super) window: Option<(Time, Time)>,
 }
@@ -89,7 +90,7 @@ impl Normalizer {
             kept += usize::from(useful);
             step.failed || (useful && kept <= MOST_STEPS)
         });
-        Digest { outcome, steps, failure, names, window: timeline.started.zip(mark.time) }
+        Digest { outcome, steps, failure, names, started: timeline.started, window: timeline.started.zip(mark.time) }
     }
 
     fn step(&self, step: &TimedStep, own_names: &[String]) -> Step {
