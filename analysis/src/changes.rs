@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Analysis, Commits, Rate, RunLink,
-    judge::{Observation, Places, Role, Series, flake_rate},
+    judge::{Observation, Places, Role, Segment, Series, flake_rate},
     stats::{MIN_SEGMENT, slowdowns},
 };
 
@@ -39,7 +39,7 @@ pub struct Change {
     pub branch: Option<String>,
     /// The first run that showed it.
     pub began: RunLink,
-    /// False where it was already so when the window starts.
+    /// False where it was already so in the first run that is judged.
     pub began_in_window: bool,
     pub commits: Option<Commits>,
     /// The start of the first run after it; null while it lasts.
@@ -52,6 +52,13 @@ pub struct Change {
 impl Analysis {
     /// Newest first.
     pub fn changes(&self) -> Vec<Change> {
+        let Some(first) = self.history.runs.first().map(|stored| stored.run.started) else { return Vec::new() };
+        let mut changes = self.judging().all_changes();
+        changes.retain(|change| change.ended.is_none_or(|ended| ended > first));
+        changes
+    }
+
+    fn all_changes(&self) -> Vec<Change> {
         let mut changes = Vec::new();
         for track in self.tracks() {
             changes.extend(track.series.iter().flat_map(|series| self.outcome_changes(track.test(), series)));
@@ -92,8 +99,11 @@ impl Analysis {
                 ));
                 continue;
             }
-            let later = series.segments[index + 1..].iter().filter(|later| !later.is_breakage);
-            let calmer = later.clone().find(|later| flake_rate(series.during(later)).or_zero() < rate.or_zero() / 2.0);
+            let is_settled = |later: &&Segment| !later.is_breakage && later.observations.start <= series.present_from;
+            let calmer = series.segments[index + 1..]
+                .iter()
+                .filter(is_settled)
+                .find(|later| flake_rate(series.during(later)).or_zero() < rate.or_zero() / 2.0);
             let rose = before.is_some_and(|before| rate.or_zero() > flake_rate(before).or_zero());
             if rate.count >= MIN_SEGMENT && (rose || (index == 0 && calmer.is_some())) {
                 let summary = describe_flakes(during, before);

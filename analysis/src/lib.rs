@@ -9,6 +9,7 @@ mod compare;
 mod explain;
 mod export;
 mod health;
+mod job_names;
 mod judge;
 mod links;
 pub mod patch;
@@ -20,12 +21,13 @@ pub mod views;
 
 use std::collections::BTreeMap;
 
-pub use advice::{Advice, AdviceKind, AdviceState, Effect, OpenQuestion, Reason, Recommendations};
+pub use advice::{Advice, AdviceKind, AdviceState, Coverage, Effect, OpenQuestion, Reason, Recommendations};
 pub use changes::{Change, ChangeKind};
-pub use compare::{BranchSummary, Comparison, TestDifference};
+pub use compare::{BranchSummary, Comparison, DueTo, RegionDifference, TestDifference};
 pub use explain::{ExplainedFailure, Explanation, FailureVerdict, newest_runs_of_pull};
 pub use export::Export;
 pub use health::{BranchPolicy, BranchVerdict, Health, JobHealth, Policy};
+pub use job_names::JobNames;
 pub use judge::{Analysis, Cost, FailureKind, Status};
 pub use links::{Commits, RunLink};
 pub use reports::{

@@ -1,43 +1,153 @@
 //! A test, or a job's setup, that now fails every time.
 
+use std::collections::BTreeSet;
+
+use model::{Failure, Id, text};
+
 use super::{
-    AdviceKind, Effect, Findings, Reason,
+    AdviceKind, Effect, Findings, OpenQuestion, Reason,
     draft::{Draft, WHO, newest_says, on_branch},
-    is_timeout,
+    is_timeout, together,
 };
 use crate::{
-    Analysis, Commits, FailureKind, Rate,
-    judge::{Observation, Segment, Series, Track, flake_rate},
+    Analysis, Commits, FailureKind, Rate, group_by,
+    judge::{Observation, Role, Segment, Series, Subject, Track, flake_rate},
+    most_common,
     stats::MIN_SEGMENT,
 };
 
+/// One test or job that is broken in one lane.
+struct Broken<'a> {
+    draft: Draft<'a>,
+    /// The one that most of its failures have, where their text says something.
+    error: Option<Id>,
+    /// The runs of its last pass and its first failure, where it has not passed since and used to pass mostly.
+    onset: Option<(usize, usize)>,
+}
+
+/// What shows two breakages to be one.
+#[derive(PartialEq, Eq, Hash)]
+enum Link {
+    Commit(String),
+    FirstRun(usize),
+    Error(Id),
+    /// With no error to tell them apart.
+    Subject(Subject),
+}
+
 pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
+    let (mut broken, mut undecided) = (Vec::new(), Vec::new());
     for track in analysis.tracks() {
-        for series in track.series.iter().filter(|series| analysis.is_still_run(series)) {
-            if let Some(segment) = series.breakage() {
-                let draft = draft(analysis, track, series, segment);
-                // A job that is pinned to a region without its machine size is broken by that, and by no commit.
-                let explains = |other: &Draft<'_>| {
-                    other.is_about(track)
-                        && other.failures.iter().any(|o| Some(o.run) == series.observations.last().map(|last| last.run))
-                };
-                if !findings.drafts.iter().any(|other| other.kind == AdviceKind::AvoidRegion && explains(other)) {
-                    findings.drafts.push(draft);
+        for series in track.series.iter().filter(|series| series.is_still_run) {
+            let newest = series.observations.last().map(|last| last.run);
+            // A job that is pinned to a region without its machine size is broken by that, and by no commit.
+            let explains =
+                |other: &Draft<'_>| other.is_about(track) && other.failures.iter().any(|o| Some(o.run) == newest);
+            match series.breakage() {
+                Some(_)
+                    if findings.drafts.iter().any(|other| other.kind == AdviceKind::AvoidRegion && explains(other)) => {
                 }
-                continue;
-            }
-            let undecided: Vec<_> =
-                series.present().iter().filter(|o| o.kind == Some(FailureKind::Undecided)).collect();
-            if let Some(first) = undecided.first() {
-                let (place, runs) = (analysis.lane(series).name(), model::text::count(undecided.len(), "run"));
-                let summary = format!(
-                    "Failed in a new way in the last {runs} of {place}, since {}. It may be broken.",
-                    analysis.run(first).started.date_naive()
-                );
-                let needed = MIN_SEGMENT.saturating_sub(undecided.len()).max(1);
-                findings.questions.push(analysis.question(track, undecided, summary, Some(needed)));
+                Some(segment) => broken.push(Broken::of(analysis, track, series, segment)),
+                None => {
+                    let own: Vec<_> =
+                        series.present().iter().filter(|o| o.kind == Some(FailureKind::Undecided)).collect();
+                    undecided.extend(own.first().map(|first| first.run).map(|run| (run, track, own)));
+                }
             }
         }
+    }
+    let together = group_by(undecided, |(first_run, ..)| *first_run);
+    findings.questions.extend(together.into_values().map(|group| may_be_broken(analysis, &group)));
+    // A fix is made branch by branch.
+    let by_branch = group_by(broken, |each| (analysis.scope(each.draft.tracks[0]), each.draft.branch));
+    for (number, cause) in by_branch.into_values().flat_map(causes).enumerate() {
+        findings.drafts.extend(cause.into_iter().map(|each| Draft { cause: number.to_string(), ..each.draft }));
+    }
+}
+
+/// Of the tests that began to fail in the run of one index.
+fn may_be_broken(analysis: &Analysis, group: &[(usize, &Track, Vec<&Observation>)]) -> OpenQuestion {
+    let ((run, track, own), others) = (&group[0], group.len() - 1);
+    let summary = format!(
+        "Failed in a new way{} in the last {} of {}, since {}. It may be broken.",
+        if others > 0 { format!(", with {},", text::count(others, "more test")) } else { String::new() },
+        text::count(own.len(), "run"),
+        analysis.lanes.all[analysis.lanes.of_run[*run]].name(),
+        analysis.history.runs[*run].run.started.date_naive()
+    );
+    let failures = group.iter().flat_map(|(.., failures)| failures).copied();
+    analysis.question(track, failures, summary, Some(MIN_SEGMENT.saturating_sub(own.len()).max(1)))
+}
+
+/// Those that began together or have one error are one cause, and so are those that fail in mostly the same runs.
+fn causes(broken: Vec<Broken<'_>>) -> Vec<Vec<Broken<'_>>> {
+    let with_runs = |group: &[Broken<'_>]| -> Vec<usize> {
+        let runs = group.iter().flat_map(|each| &each.draft.failures).map(|failure| failure.run);
+        runs.collect::<BTreeSet<_>>().into_iter().collect()
+    };
+    let linked = together::linked(broken, Broken::links).into_iter().map(|group| (with_runs(&group), group));
+    let groups = together::group(
+        linked.collect(),
+        |(runs, _)| runs,
+        |(ours, own), (theirs, other), shared| {
+            let began_apart = own[0].onset.zip(other[0].onset).is_some_and(|(a, b)| a.1 <= b.0 || b.1 <= a.0);
+            2 * shared >= ours.len() + theirs.len() - shared && !began_apart
+        },
+    );
+    groups.into_iter().map(|group| group.into_iter().flat_map(|(_, own)| own).collect()).collect()
+}
+
+impl<'a> Broken<'a> {
+    fn of(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segment: &Segment) -> Self {
+        let mut draft = draft(analysis, track, series, segment);
+        let error_of =
+            |o: &Observation| analysis.failure(o).filter(|failure| failure.is_specific()).map(Failure::cluster_id);
+        let errors: Vec<Id> = draft.failures.iter().filter_map(|failure| error_of(failure)).collect();
+        let error = most_common(errors.iter().copied())
+            .filter(|most| 2 * errors.iter().filter(|each| *each == most).count() > errors.len());
+
+        let before = &series.observations[..segment.observations.start];
+        let is_sharp = series.during(segment).iter().all(Observation::failed)
+            && 2 * before.iter().filter(|o| o.failed()).count() < before.len();
+        let onset = before.iter().rfind(|o| !o.failed()).zip(draft.failures.first()).filter(|_| is_sharp);
+        let onset = onset.map(|(good, bad)| (good.run, bad.run));
+
+        // Where it fails most runs of another job with the same error, that is the same fault and no flake.
+        let is_beside = |other: &&Series| {
+            let lane = analysis.lane(other);
+            other.breakage().is_none()
+                && other.is_still_run
+                && lane.role == Role::Branch
+                && lane.branch.as_deref() == draft.branch
+        };
+        let first_broken = track.series.iter().find(|own| own.breakage().is_some()).map(|own| own.lane);
+        let beside: Vec<&Series> =
+            track.series.iter().filter(is_beside).filter(|_| first_broken == Some(series.lane)).collect();
+        for other in beside {
+            let told =
+                other.present().iter().filter(|o| analysis.failure(o).is_none_or(|failure| !failure.text().is_empty()));
+            let alike: Rate = told.map(|o| o.failed() && error.is_some() && error_of(o) == error).collect();
+            if alike.count > alike.rest() {
+                draft.failures.extend(
+                    other
+                        .present()
+                        .iter()
+                        .filter(|o| analysis.is_at_fault(o) && error_of(o).is_none_or(|own| Some(own) == error)),
+                );
+                draft
+                    .evidence
+                    .push(format!("In {} it has the same error in {alike} runs.", analysis.lane(other).name()));
+            }
+        }
+        Self { draft, error, onset }
+    }
+
+    fn links(&self) -> Vec<Link> {
+        let start = match (&self.draft.commits, self.draft.began) {
+            (Some(commits), _) if commits.good != commits.bad => Some(Link::Commit(commits.bad.clone())),
+            (_, began) => began.and(self.draft.failures.first()).map(|first| Link::FirstRun(first.run)),
+        };
+        start.into_iter().chain([self.error.map_or(Link::Subject(self.draft.tracks[0].subject), Link::Error)]).collect()
     }
 }
 
@@ -83,22 +193,16 @@ fn draft<'a>(analysis: &'a Analysis, track: &'a Track, series: &'a Series, segme
     }
     let always = if failed.rest() == 0 { "every time" } else { "nearly every time" };
     Draft {
-        // Tests that broke together share a commit or a run. Those that always were broken share only an error.
-        cause: match (&commits, last_good) {
-            (Some(commits), _) if commits.good != commits.bad => commits.bad.clone(),
-            (_, Some(_)) => first.id().to_string(),
-            (_, None) => newest.map(|failure| failure.cluster_id().to_string()).unwrap_or_default(),
-        },
         branch: lane.branch.as_deref(),
         step: timeout.and_then(|failure| failure.step.as_deref()),
         current_s: timeout.and_then(|failure| failure.symptom.timeout_s).map(f64::round),
         summary: format!("Fix {WHO}{}: {what} fails {always}. {since}", on_branch(lane.branch.as_deref())),
+        tradeoff: (commits.as_ref().is_some_and(|commits| commits.good != commits.bad))
+            .then(|| "A revert is quickest, and takes back whatever else the change brought.".into()),
         commits,
         began: last_good.map(|_| first.started),
         evidence,
         effect: Effect::like(failed, flake_rate(before)),
-        tradeoff: Some("A revert is quickest, and takes back whatever else the change brought.".into())
-            .filter(|_| last_good.is_some()),
         ..Draft::new(AdviceKind::FixBreakage, Reason::Broken, vec![track], failures)
     }
 }

@@ -2,10 +2,13 @@
 //! merged into one piece of [`Advice`].
 
 mod breakage;
+mod causes;
 mod draft;
-mod quarantine;
+mod merge;
+mod red_runs;
 mod regions;
 mod timeouts;
+mod together;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -13,7 +16,8 @@ use model::{Category, Id, Time, text};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::draft::Draft;
+pub use self::red_runs::Coverage;
+use self::{draft::Draft, red_runs::RedRun};
 pub(crate) use self::{
     draft::{on_branch, quote},
     timeouts::is_timeout,
@@ -31,6 +35,7 @@ pub enum AdviceKind {
     KeepTimeout,
     LowerTimeout,
     Quarantine,
+    FixCause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema, strum::Display)]
@@ -49,15 +54,45 @@ pub enum Reason {
     RegionMix,
     Broken,
     Flaky,
+    // The other categories of failure, for `fix_cause`.
+    Throttled,
+    Auth,
+    DeleteTimeout,
+    ProvisionTimeout,
+    Timeout,
+    ImagePull,
+    Network,
+    CloudError,
+    Conflict,
+    ResourceExhausted,
+    Crash,
+    Build,
+    RunnerLost,
+    Assertion,
+    Unknown,
 }
 
-impl Reason {
-    fn of_regional(category: Category) -> Option<Self> {
+impl From<Category> for Reason {
+    fn from(category: Category) -> Self {
         match category {
-            Category::SkuUnavailable => Some(Self::SkuUnavailable),
-            Category::Capacity => Some(Self::Capacity),
-            Category::Quota => Some(Self::Quota),
-            _ => None,
+            Category::SkuUnavailable => Self::SkuUnavailable,
+            Category::Capacity => Self::Capacity,
+            Category::Quota => Self::Quota,
+            Category::Throttled => Self::Throttled,
+            Category::Auth => Self::Auth,
+            Category::DeleteTimeout => Self::DeleteTimeout,
+            Category::ProvisionTimeout => Self::ProvisionTimeout,
+            Category::Timeout => Self::Timeout,
+            Category::ImagePull => Self::ImagePull,
+            Category::Network => Self::Network,
+            Category::CloudError => Self::CloudError,
+            Category::Conflict => Self::Conflict,
+            Category::ResourceExhausted => Self::ResourceExhausted,
+            Category::Crash => Self::Crash,
+            Category::Build => Self::Build,
+            Category::RunnerLost => Self::RunnerLost,
+            Category::Assertion => Self::Assertion,
+            Category::Unknown => Self::Unknown,
         }
     }
 }
@@ -109,7 +144,7 @@ impl std::fmt::Display for Effect {
 pub struct Advice {
     /// Stable while the advice stands.
     pub id: Id,
-    /// The ids that it may have had before its tests' identity was read better.
+    /// The ids that it, or a part of it, may have had before its tests' identity or its cause was read better.
     #[serde(skip)]
     pub former_ids: Vec<Id>,
     pub project: String,
@@ -131,6 +166,8 @@ pub struct Advice {
     pub passing_regions: Vec<String>,
     pub sku: Option<String>,
     pub commits: Option<Commits>,
+    /// The cluster of its most frequent error, as `report clusters` lists it.
+    pub cluster: Option<Id>,
     /// What to change, and why.
     pub summary: String,
     pub evidence: Vec<String>,
@@ -142,10 +179,13 @@ pub struct Advice {
     pub cost: Cost,
     /// The newest of the runs that show it.
     pub runs: Vec<RunLink>,
-    /// All of them.
-    #[serde(skip)]
+    /// All of them, newest first.
+    #[schema(value_type = Vec<Id>)]
     pub failed_runs: Arc<[Id]>,
-    /// When the breakage or the regression first showed, where that is inside the window.
+    /// When the oldest of them started.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub first_seen: Option<Time>,
+    /// When the breakage or the regression first showed, where a pass is known from before it.
     #[serde(skip)]
     pub began: Option<Time>,
     /// The signatures and clusters of the failures of a breakage or a regression. Empty for other advice.
@@ -170,10 +210,11 @@ impl Advice {
 
     /// Someone set advice of this id aside, having seen its failures up to `seen`, with these `errors`. A test that has
     /// since recovered and broken again gets the same id, and nobody has decided about that. Where the recovery lies
-    /// before the window, only the errors tell.
+    /// before the history, only the errors tell.
     pub fn dismiss(&mut self, reason: String, seen: Option<Time>, errors: &BTreeSet<Id>) {
         let began_since = self.began.zip(seen).is_some_and(|(began, seen)| began > seen);
-        let fails_otherwise = !errors.is_empty() && errors.is_disjoint(&self.errors);
+        // Better rules give the very failures that were seen other signatures.
+        let fails_otherwise = self.first_seen > seen && !errors.is_empty() && errors.is_disjoint(&self.errors);
         if began_since || fails_otherwise {
             return;
         }
@@ -205,6 +246,19 @@ pub struct Recommendations {
     /// Open advice first, the most valuable first; then advice that was applied.
     pub advice: Vec<Advice>,
     pub questions: Vec<OpenQuestion>,
+    red_runs: Vec<RedRun>,
+}
+
+impl Recommendations {
+    /// How far back advice looks, whatever the window: a regression does not become normal by getting old.
+    pub const DAYS: u32 = 90;
+
+    /// Keeps what is about some of the runs. No judgement changes.
+    pub fn narrow(&mut self, is_shown: impl Fn(&Id) -> bool) {
+        self.advice.retain(|advice| advice.failed_runs.iter().any(&is_shown));
+        self.questions.retain(|question| question.failed_runs.iter().any(&is_shown));
+        self.red_runs.retain(|run| is_shown(&run.id));
+    }
 }
 
 /// What the rules have found so far. Later rules read it, so that one cause gives one piece of advice.
@@ -220,9 +274,9 @@ impl Analysis {
         regions::advise(self, &mut findings);
         breakage::advise(self, &mut findings);
         timeouts::advise(self, &mut findings);
-        quarantine::advise(self, &mut findings);
+        let ledger = causes::advise(self, &mut findings);
         let Findings { drafts, mut questions } = findings;
         questions.sort_by(|a, b| b.cost.weight().total_cmp(&a.cost.weight()).then_with(|| a.subject.cmp(&b.subject)));
-        Recommendations { advice: draft::merge(self, drafts), questions }
+        Recommendations { advice: merge::merge(self, drafts, &ledger), questions, red_runs: ledger.red_runs(self) }
     }
 }

@@ -1,5 +1,6 @@
 //! Was it my change? A failure is excused only on evidence from code that is not the change.
 
+mod figures;
 mod newest;
 mod ruling;
 
@@ -15,7 +16,7 @@ pub use self::newest::newest_runs_of_pull;
 use self::ruling::{Accused, Ruling};
 use crate::{
     Analysis, FailureKind, RunLink, RunRow,
-    judge::{Subject, name_of_leg, reruns::pipeline},
+    judge::{name_of_leg, reruns::pipeline},
 };
 
 /// How far from a run an outage or an error of the cloud still says something about it.
@@ -149,15 +150,8 @@ impl Analysis {
         if run.outcome == RunOutcome::Passed {
             return entries;
         }
-        let job = Subject::Job(self.lanes.all[self.lanes.of_run[index]].job_index);
         for failure in &stored.failures {
-            let accused = Accused {
-                analysis: self,
-                index,
-                run,
-                failure,
-                track: self.jobs.iter().find(|track| track.subject == job),
-            };
+            let accused = Accused { analysis: self, index, run, failure, track: self.job_track(index) };
             entries.push(entry(None, failure, accused.rule()));
         }
         let unexplained = match (run.outcome, run.reports) {

@@ -1,8 +1,9 @@
 //! The verdict on one failure. The excuses are tried in order, and without one it is new.
 
+use foldhash::HashSet;
 use model::{Category, Failure, Outcome, Phase, Run, RunOutcome, text};
 
-use super::{FailureVerdict, NEARBY};
+use super::{FailureVerdict, NEARBY, figures::figures};
 use crate::{
     Analysis, FailureKind, Rate,
     advice::{on_branch, quote},
@@ -57,19 +58,40 @@ impl<'a> Accused<'a> {
 
     /// A size is not part of a signature, and a pull request may have asked for another one.
     fn is_alike(&self, other: &Failure) -> bool {
+        self.failure.is_specific() && self.reads_like(other)
+    }
+
+    /// Even where both could be said of any failure.
+    fn reads_like(&self, other: &Failure) -> bool {
         let (ours, theirs) = (self.failure.diagnosis(), other.diagnosis());
-        let says_something = !ours.generic && !self.failure.text().is_empty();
-        says_something && ours.signature == theirs.signature && ours.sku == theirs.sku
+        ours.signature == theirs.signature && ours.sku == theirs.sku
+    }
+
+    /// A job can fail for several reasons at once.
+    fn failures_in(&self, observation: &Observation) -> impl Iterator<Item = &'a Failure> + use<'a> {
+        let of_job = observation.is_of_job() && observation.outcome != Outcome::Passed;
+        let of_job = of_job.then_some(&self.analysis.history.runs[observation.run].failures).into_iter().flatten();
+        self.analysis.failure(observation).filter(|_| observation.position.is_some()).into_iter().chain(of_job)
     }
 
     fn failed_alike(&self, observation: &Observation) -> bool {
-        let of_job = || self.analysis.history.runs[observation.run].failures.iter().any(|other| self.is_alike(other));
-        observation.outcome != Outcome::Passed
-            && if observation.position.is_some() {
-                self.analysis.failure(observation).is_some_and(|other| self.is_alike(other))
-            } else {
-                of_job()
-            }
+        self.failures_in(observation).any(|other| self.is_alike(other))
+    }
+
+    /// Whether its assertion saw other numbers than it ever did in `alike`, and not because they vary all the time.
+    fn has_other_figures(&self, alike: &[&Observation]) -> bool {
+        let Some(ours) = figures(self.failure) else { return false };
+        let figures_in = |o: &Observation| self.failures_in(o).filter(|other| self.reads_like(other)).find_map(figures);
+        let theirs: HashSet<Vec<&str>> = alike.iter().filter_map(|observation| figures_in(observation)).collect();
+        let repeats = self.failures_of_commit().filter(|own| figures_in(own).as_ref() == Some(&ours)).count() > 1;
+        !theirs.contains(&ours) && (repeats || theirs.len() == 1 && alike.len() >= MIN_SEGMENT)
+    }
+
+    fn with_other_figures(&self, alike: &[&Observation]) -> Option<Ruling<'a>> {
+        let (times, place) = (text::count(alike.len(), "time"), on_branch(self.run.branch.as_deref()));
+        let summary =
+            format!("The same assertion failed {times}{place} without this change, but never with these values.");
+        self.has_other_figures(alike).then_some((FailureVerdict::New, summary, Vec::new()))
     }
 
     /// What the test did on the base branch, in its own runs and in other pull requests', oldest first.
@@ -97,14 +119,17 @@ impl<'a> Accused<'a> {
             .map(|observation| (observation, self.analysis.run(observation)))
     }
 
-    /// How often it has failed on this commit. A pull request's commit is the same on any base.
-    fn failures_of_commit(&self) -> usize {
+    /// A pull request's commit is the same on any base.
+    fn failures_of_commit(&self) -> impl Iterator<Item = &'a Observation> {
         let lane = |run: usize| self.analysis.lanes.of_run[run];
         let is_of_head = |run: &Run| run.pull_head().is_some() && run.pull_head() == self.run.pull_head();
-        let is_same = |(o, run): &(&Observation, &Run)| {
+        let is_same = move |(o, run): &(&Observation, &Run)| {
             lane(o.run) == lane(self.index) && (is_of_head(run) || run.is_repeat_of(self.run))
         };
-        self.observations().filter(is_same).filter(|(observation, _)| observation.failed()).count()
+        self.observations()
+            .filter(is_same)
+            .map(|(observation, _)| observation)
+            .filter(|observation| observation.failed())
     }
 
     /// A job whose tests failed got through its setup, and perhaps no further.
@@ -130,8 +155,13 @@ impl<'a> Accused<'a> {
             .into_iter()
             .filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch && !o.is_set_aside())
             .collect();
-        let is_broken = |o: &&&Observation| {
-            matches!(o.kind, Some(FailureKind::Breakage | FailureKind::Undecided)) && self.failed_alike(o)
+        // A plain assertion tells little, but enough where the base fails it every time with the same values.
+        let is_same_assertion = |other: &Failure| {
+            self.reads_like(other) && figures(other).is_some_and(|theirs| Some(theirs) == figures(self.failure))
+        };
+        let is_broken = |o: &&&Observation| match o.kind {
+            Some(FailureKind::Breakage) => self.failed_alike(o) || self.failures_in(o).any(is_same_assertion),
+            kind => kind == Some(FailureKind::Undecided) && self.failed_alike(o),
         };
         // The base's runs just before and just after, or one of the very commit that the change sits on.
         let at = base.partition_point(|observation| observation.run < self.index);
@@ -147,7 +177,10 @@ impl<'a> Accused<'a> {
             neighbours.filter(|o| !fixed_on_commit && !may_be_ours(o)).chain(base.iter().filter(on_commit));
         let witness = witnesses.find(is_broken)?;
         let broken: Vec<_> =
-            base[..at.max(base.partition_point(|o| o.run <= witness.run))].iter().filter(is_broken).collect();
+            base[..at.max(base.partition_point(|o| o.run <= witness.run))].iter().filter(is_broken).copied().collect();
+        if let Some(ruling) = self.with_other_figures(&broken) {
+            return Some(ruling);
+        }
         let summary = format!(
             "It fails the same way{} without this change, in {} so far.",
             on_branch(self.run.branch.as_deref()),
@@ -162,37 +195,57 @@ impl<'a> Accused<'a> {
 
     fn known_flake(&self) -> Option<Ruling<'a>> {
         // Once the change is merged, the base's failures may be its doing, so later ones count only on the same base.
-        let is_independent = |o: &&Observation| {
+        let is_independent = |o: &Observation| {
             o.run < self.index || (self.run.commit.is_some() && self.analysis.run(o).commit == self.run.commit)
         };
-        let base: Vec<_> = self.on_base().into_iter().filter(|o| o.is_judged()).filter(is_independent).collect();
-        let last = base.iter().rposition(|observation| self.failed_alike(observation))?;
-        if has_stopped(base[..=last].iter().map(|o| self.failed_alike(o)).collect(), base.len() - last - 1) {
+        let mut base = self.on_base();
+        base.retain(|observation| is_independent(observation));
+        let flakes: Vec<&Observation> = base.iter().copied().filter(|o| o.is_flake() && self.failed_alike(o)).collect();
+        // Nothing proves these to be flakes, but when several pull requests meet a known one, it has not stopped.
+        let is_unproven = |o: &Observation| o.kind == Some(FailureKind::PullRequest) && self.failed_alike(o);
+        let pulls = base.iter().filter(|o| is_unproven(o)).filter_map(|o| self.analysis.run(o).pull.as_ref());
+        let goes_on = pulls.map(|pull| pull.number).collect::<HashSet<_>>().len() > 1;
+        let counted = base.iter().filter(|o| o.is_judged() || goes_on && is_unproven(o));
+        let struck: Vec<bool> = counted.map(|observation| self.failed_alike(observation)).collect();
+        let last = struck.iter().rposition(|struck| *struck).filter(|_| !flakes.is_empty())?;
+        if has_stopped(struck[..=last].iter().copied().collect(), struck.len() - last - 1) {
             return None;
         }
-        let rate: Rate = base.iter().map(|observation| self.failed_alike(observation)).collect();
-        let streak = self.failures_of_commit();
+        let (rate, streak) = (struck.into_iter().collect::<Rate>(), self.failures_of_commit().count());
         if streak >= MIN_SEGMENT && rate.high().powi(streak as i32) < TOO_UNLUCKY {
             let summary =
-                format!("It has failed in all {streak} runs of this commit, and in only {rate} without the change.");
+                format!("It has failed {streak} times on this commit, and this way in only {rate} runs without it.");
             return Some((FailureVerdict::New, summary, Vec::new()));
         }
-        let own: Vec<_> = base.iter().filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch).collect();
-        let on_branch_itself: Rate = own.iter().map(|observation| self.failed_alike(observation)).collect();
-        let summary = match (on_branch_itself, self.run.branch.as_deref()) {
-            (Rate { count: count @ 1.., total }, branch) => {
-                format!("It failed the same way in {count} of the last {total} runs{}.", on_branch(branch))
-            }
-            _ => format!(
-                "It failed the same way in {} of other pull requests, which then passed unchanged.",
-                text::count(rate.count, "run")
+        if let Some(ruling) = self.with_other_figures(&flakes) {
+            return Some(ruling);
+        }
+        let own = self.of_branch_itself(&base);
+        let summary = match own.iter().filter(|observation| self.failed_alike(observation)).count() {
+            0 => format!(
+                "It failed the same way in {} of other code, which also passed unchanged.",
+                text::count(flakes.len(), "run")
+            ),
+            count => format!(
+                "It failed the same way in {count} of the last {}{}.",
+                text::count(own.len(), "run"),
+                on_branch(self.run.branch.as_deref())
             ),
         };
-        Some((
-            self.excuse(),
-            summary,
-            base.into_iter().filter(|o| self.failed_alike(o)).map(|o| self.analysis.run(o)).collect(),
-        ))
+        Some((self.excuse(), summary, flakes.into_iter().map(|o| self.analysis.run(o)).collect()))
+    }
+
+    /// What a sentence may count as its runs on the branch. For a job those are its own, where it has any there.
+    fn of_branch_itself(&self, base: &[&'a Observation]) -> Vec<&'a Observation> {
+        let mut own: Vec<_> =
+            base.iter().copied().filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch).collect();
+        let is_of_its_job = |o: &&Observation| o.is_of_job() && self.analysis.run(o).key.job == self.run.key.job;
+        let alike_elsewhere =
+            own.iter().any(|o| self.failed_alike(o)) && !own.iter().any(|o| is_of_its_job(o) && self.failed_alike(o));
+        if own.iter().any(is_of_its_job) && !alike_elsewhere {
+            own.retain(is_of_its_job);
+        }
+        own
     }
 
     fn infrastructure(&self) -> Option<Ruling<'a>> {
@@ -256,22 +309,26 @@ impl<'a> Accused<'a> {
     }
 
     fn why_new(&self) -> String {
-        let base: Vec<_> = self
-            .on_base()
-            .into_iter()
-            .filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch && o.run < self.index)
-            .collect();
+        let mut base = self.on_base();
+        base.retain(|observation| observation.run < self.index);
+        let base = self.of_branch_itself(&base);
         let (place, runs) = (on_branch(self.run.branch.as_deref()), text::count(base.len(), "run"));
-        match base.iter().filter(|observation| observation.is_flake()).count() {
+        let reads_alike = |o: &&Observation| self.failures_in(o).any(|other| self.reads_like(other));
+        let (failed, alike) =
+            (base.iter().filter(|o| o.kind.is_some()).count(), base.iter().copied().filter(reads_alike).count());
+        match base.iter().rev().position(reads_alike) {
             _ if base.is_empty() => format!("It has no earlier runs{place} to compare with."),
-            0 => format!("It has not failed this way in the last {runs}{place}."),
-            _ if self.failure.diagnosis().generic => {
-                format!("It is flaky{place}, but this message is too plain to show that it is the same flake.")
+            None if failed == 0 => format!("It has not failed this way in the last {runs}{place}."),
+            None => format!("It failed in {failed} of the last {runs}{place}, but never in this way."),
+            Some(_) if !self.failure.is_specific() => format!(
+                "It failed with these words in {alike} of the last {runs}{place}, but they are too plain to show that the cause is the same."
+            ),
+            Some(0) => format!(
+                "It failed this way in {alike} of the last {runs}{place}, but not as a flake or on this change's base."
+            ),
+            Some(since) => {
+                format!("It failed this way in {alike} of the last {runs}{place}, but not in the newest {since}.")
             }
-            _ if base.iter().any(|observation| self.failed_alike(observation)) => {
-                format!("It used to fail this way{place}, but that had stopped.")
-            }
-            flakes => format!("It flaked in {flakes} of the last {runs}{place}, but never in this way."),
         }
     }
 }

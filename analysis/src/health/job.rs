@@ -8,14 +8,16 @@ use utoipa::ToSchema;
 use super::{BranchVerdict, Listed, NAMED_TESTS, Policy};
 use crate::{
     Analysis, Commits, Rate, RunLink,
-    judge::{Track, name_of_leg},
-    stats::{MIN_SEGMENT, median},
+    judge::{MIN_RUNS, Track, name_of_leg},
+    stats::{MIN_SEGMENT, chance_of_none, median},
 };
 
 /// The chance of a green run is judged on this many of the newest.
 const RECENT_RUNS: usize = 20;
 /// Below this share of green runs, a job is flaky.
 const HEALTHY_GREEN: f64 = 0.9;
+/// The chance of so many red runs in a row, below which the job is no longer what it was.
+const TOO_UNLUCKY: f64 = 0.001;
 /// A green run with less than this share of the usual tests has lost some.
 const FULL_RUN: f64 = 0.7;
 
@@ -76,30 +78,17 @@ impl Analysis {
         }
 
         // A test that fails every time and leaves its job green blocks nothing.
-        for track in gate.suspects.iter().filter(|_| !is_green(newest)) {
-            let broken = track
-                .series
-                .iter()
-                .filter(|series| series.lane == job.index && series.breakage().is_some() && self.is_still_run(series));
-            for change in broken.filter_map(|series| self.outcome_changes(track.test(), series).pop()) {
-                let what = change
-                    .test
-                    .as_ref()
-                    .map_or("the job itself".into(), |name| format!("\"{}\"", text::elide(name, 120)));
-                let blame =
-                    change.commits.as_ref().map_or(String::new(), |commits| format!("; it broke {}", commits.blame()));
-                if health.broken_tests.len() < NAMED_TESTS {
-                    health = health.with(
-                        BranchVerdict::Broken,
-                        format!("is broken: {what} has failed since {}{blame}", change.began.started.date_naive()),
-                    );
-                }
-                health.broken_tests.extend(change.test);
-                health.commits = health.commits.or(change.commits);
-            }
+        if !is_green(newest) {
+            health = self.with_breakages(health, job, gate);
         }
-        if health.broken_tests.len() > NAMED_TESTS {
-            health.reasons.push(format!("has {} broken tests in all", health.broken_tests.len()));
+        if health.verdict != BranchVerdict::Broken {
+            let outcomes: Vec<bool> = finished.iter().map(|stored| is_green(stored)).collect();
+            if let Some((verdict, reason)) = red_streak(&outcomes, policy.min_runs) {
+                health = health.with(verdict, reason);
+            }
+            if let Some(reason) = self.new_failures(job, gate).filter(|_| !is_green(newest)) {
+                health = health.with(BranchVerdict::Unknown, reason);
+            }
         }
 
         if finished.len() < policy.min_runs && !(job.is_chore && (is_old || is_green(newest))) {
@@ -124,6 +113,62 @@ impl Analysis {
                 health.with(BranchVerdict::Flaky, format!("failed in its newest run, and was green in {green}"))
             }
             _ => health.with(BranchVerdict::Healthy, format!("was green in {green} of its newest runs")),
+        }
+    }
+
+    fn with_breakages(&self, mut health: JobHealth, job: &Listed<'_>, gate: &Gate<'_>) -> JobHealth {
+        for track in &gate.suspects {
+            let own = track.series.iter().filter(|series| series.lane == job.index && series.is_still_run);
+            let broken = own.filter(|series| series.breakage().is_some());
+            for change in broken.filter_map(|series| self.outcome_changes(track.test(), series).pop()) {
+                let what = change.test.as_deref().map_or("the job itself".into(), quoted);
+                let blame =
+                    change.commits.as_ref().map_or(String::new(), |commits| format!("; it broke {}", commits.blame()));
+                if health.broken_tests.len() < NAMED_TESTS {
+                    let since = change.began.started.date_naive();
+                    health = health
+                        .with(BranchVerdict::Broken, format!("is broken: {what} has failed since {since}{blame}"));
+                }
+                health.broken_tests.extend(change.test);
+                health.commits = health.commits.or(change.commits);
+            }
+        }
+        if health.broken_tests.len() > NAMED_TESTS {
+            health.reasons.push(format!("has {} broken tests in all", health.broken_tests.len()));
+        }
+        health
+    }
+
+    /// What has failed in a new way, and then again.
+    fn new_failures(&self, job: &Listed<'_>, gate: &Gate<'_>) -> Option<String> {
+        let repeats = |track: &&'_ Track| {
+            let series = track.series.iter().find(|series| series.lane == job.index && series.is_still_run)?;
+            let what =
+                track.test().map_or("the job itself".into(), |test| quoted(&self.history.test(test).test.title()));
+            (series.new_failures > 1).then_some((what, series.new_failures))
+        };
+        let (names, runs): (Vec<String>, Vec<usize>) = gate.suspects.iter().filter_map(repeats).unzip();
+        let (runs, names) = (runs.into_iter().min()?, text::first_few(names, "test"));
+        Some(format!("may be broken: {names} failed in a new way, in the newest {runs} runs"))
+    }
+}
+
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", text::elide(name, 120))
+}
+
+/// A job can be broken as a whole, whichever of its tests fail. `green` is by finished run, newest first.
+fn red_streak(green: &[bool], min_runs: usize) -> Option<(BranchVerdict, String)> {
+    let red = green.iter().take_while(|green| !**green).count();
+    let before: Rate = green[red..].iter().take(RECENT_RUNS).copied().collect();
+    match before.total {
+        0 => (red >= min_runs.max(MIN_SEGMENT))
+            .then(|| (BranchVerdict::Broken, format!("is broken: it was red in all of its {red} runs"))),
+        _ if chance_of_none(before, red) >= TOO_UNLUCKY => None,
+        _ => {
+            let (verdict, is) =
+                if red >= MIN_RUNS { (BranchVerdict::Broken, "is") } else { (BranchVerdict::Unknown, "may be") };
+            Some((verdict, format!("{is} broken: it was red in its newest {red} runs, and green in {before} before")))
         }
     }
 }
@@ -173,6 +218,10 @@ impl JobHealth {
     pub fn name(&self) -> String {
         let name = name_of_leg(&self.job, self.leg.as_deref());
         self.repository.as_ref().map(|repository| format!("{name} of {repository}")).unwrap_or(name)
+    }
+
+    pub(super) fn sentence(&self, reason: &str) -> String {
+        format!("{} {reason}.", self.name())
     }
 
     /// A required job of which nothing is stored.

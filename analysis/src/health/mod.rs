@@ -67,7 +67,7 @@ impl Analysis {
 
     /// The history is of one project and ends at `at`. It holds the other branches too, to compare with.
     pub fn health(&self, branch: &str, at: Time, policy: &Policy) -> Health {
-        let (listed, missing) = self.roll(branch, policy.required_on(branch));
+        let (listed, missing) = self.roll(branch, policy);
         let repositories = listed.iter().map(|job| job.lane.scope()).collect::<HashSet<_>>().len();
         let gate = Gate { at, policy, names_repository: repositories > 1, suspects: self.tracks_that_may_be_broken() };
         let mut jobs: Vec<_> = listed.iter().map(|job| self.job_health(job, &gate)).collect();
@@ -76,12 +76,15 @@ impl Analysis {
 
         let verdict = jobs.first().map_or(BranchVerdict::Unknown, |worst| worst.verdict);
         let mut reasons: Vec<String> =
-            jobs.iter().flat_map(|job| job.reasons.iter().map(|reason| format!("{} {reason}.", job.name()))).collect();
+            jobs.iter().flat_map(|job| job.reasons.iter().map(|reason| job.sentence(reason))).collect();
         if jobs.is_empty() {
             let known = self.branches();
             let hint =
                 if known.is_empty() { String::new() } else { format!(" There are runs of {}.", text::list(known)) };
-            reasons.push(format!("{branch} has no runs of its own in this window.{hint}"));
+            reasons.push(match self.lanes.all.iter().any(|lane| lane.is_of_branch(branch)) {
+                true => format!("None of the jobs of {branch} holds the gate."),
+                false => format!("{branch} has no runs of its own in this window.{hint}"),
+            });
         }
         if repositories > 1 {
             reasons.push(format!("{repositories} repositories have this branch, and the worst of them stands: ask for one with --repository."));
@@ -134,7 +137,7 @@ impl Analysis {
     fn regressions(&self, branch: &str, against: &str) -> Vec<TestDifference> {
         let track = |id| self.track(self.history.find_test(id)?);
         let is_live = |id| track(id).is_some_and(|track| self.status(track) != Status::Healthy);
-        let mut tests = self.compare(branch, against).tests;
+        let mut tests = self.compare_lanes(branch, against, |lane| lane.is_blocking).tests;
         tests.retain(|test| test.gap() > 0.0 && !test.region_mix && is_live(test.id));
         tests
     }
@@ -169,6 +172,16 @@ fn last_green_commit(jobs: &[Listed<'_>]) -> Option<String> {
 }
 
 impl Health {
+    /// The first reason of each of the worst `jobs`, and the reasons that are of no job.
+    pub fn main_reasons(&self, jobs: usize) -> Vec<&String> {
+        let is_of = |job: &JobHealth, reason: &str| job.reasons.iter().position(|own| job.sentence(own) == reason);
+        let is_main = |reason: &&String| {
+            let found = self.jobs.iter().enumerate().find_map(|(rank, job)| Some((rank, is_of(job, reason)?)));
+            found.is_none_or(|(rank, nth)| rank < jobs && nth == 0)
+        };
+        self.reasons.iter().filter(is_main).collect()
+    }
+
     /// Something outside the history shows that newer runs may be missing from it.
     pub fn mark_stale(&mut self, reason: String) {
         if self.verdict != BranchVerdict::Broken {

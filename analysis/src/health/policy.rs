@@ -1,15 +1,20 @@
 use std::{collections::BTreeMap, time::Duration};
 
+use model::Window;
 use serde::Deserialize;
 
-use crate::stats::MIN_SEGMENT;
+use crate::{JobNames, stats::MIN_SEGMENT};
 
 /// `[health]` in the config.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
-    /// With none, every job that ran on the branch within the window is required.
+    /// With none, every job that ran on the branch within `days` is required.
     pub required_jobs: Vec<String>,
+    /// Nothing waits for these, so they hold no gate and their failures cost nothing.
+    pub non_blocking_jobs: JobNames,
+    /// How far back a verdict looks.
+    pub days: u32,
     /// The fewest finished runs that a job is judged on.
     pub min_runs: usize,
     /// A job whose newest finished run is this old is stale.
@@ -35,6 +40,8 @@ impl Default for Policy {
         let max_age = Duration::from_secs(7 * 86_400);
         Self {
             required_jobs: Vec::new(),
+            non_blocking_jobs: JobNames::default(),
+            days: Window::DEFAULT_DAYS,
             min_runs: MIN_SEGMENT,
             max_age,
             max_flake_rate: None,
@@ -45,6 +52,12 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// A job that it both requires and says to block nothing.
+    pub fn contradiction(&self) -> Option<&String> {
+        let of_branches = self.branches.values().filter_map(|own| own.required_jobs.as_ref()).flatten();
+        self.required_jobs.iter().chain(of_branches).find(|job| self.non_blocking_jobs.has(job))
+    }
+
     pub(super) fn required_on(&self, branch: &str) -> &[String] {
         self.branches.get(branch).and_then(|own| own.required_jobs.as_ref()).unwrap_or(&self.required_jobs)
     }

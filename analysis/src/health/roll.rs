@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 use model::{Origin, Reports, Run, StoredRun};
 
+use super::Policy;
 use crate::{
     Analysis,
     judge::{Lane, reruns::pipeline},
@@ -20,8 +21,11 @@ pub(super) struct Listed<'a> {
 }
 
 impl Analysis {
-    /// With no `required` jobs it is all that the branch still runs. Also gives the required ones that have no runs.
-    pub(super) fn roll<'a, 'r>(&'a self, branch: &str, required: &'r [String]) -> (Vec<Listed<'a>>, Vec<&'r String>) {
+    /// Where the policy requires no jobs it is all that the branch still runs. Also gives the required ones that have no runs.
+    pub(super) fn roll<'a, 'r>(&'a self, branch: &str, policy: &'r Policy) -> (Vec<Listed<'a>>, Vec<&'r String>) {
+        let required = policy.required_on(branch);
+        let is_blocking =
+            |lane: &Lane| ![&lane.job, &lane.name()].iter().any(|name| policy.non_blocking_jobs.has(name));
         let of_branch = || self.lanes.all.iter().enumerate().filter(|(_, lane)| lane.is_of_branch(branch));
         let is_named = |lane: &Lane, name: &String| {
             *name == lane.job || *name == lane.name() || self.runs_in(lane).any(|run| has_shard_job(run, name))
@@ -32,6 +36,7 @@ impl Analysis {
             let is_required = required.is_empty() || required.iter().any(|name| is_named(lane, name));
             let is_named_leg = lane.leg.is_some() && required.contains(&lane.name());
             is_required
+                && is_blocking(lane)
                 && !of_branch().any(|(_, other)| self.is_shard_of(lane, other))
                 && (is_named_leg || !self.has_left_matrix(lane, of_branch().map(|(_, other)| other)))
         };

@@ -1,11 +1,11 @@
 use foldhash::HashSet;
-use model::{RunOutcome, text};
+use model::{RunOutcome, TestIndex, text};
 use serde::Serialize;
 
-use super::{Analysis, FailureKind, Observation};
+use super::{Analysis, FailureKind, MIN_RUNS, Observation};
 
-/// What something costs in a week. A run that several tests failed is shared among them, and a failure that left
-/// its job green costs nothing.
+/// What something costs in a week, at its present rate. A run that was red for several reasons is shared among them. A
+/// failure costs nothing where it has ended, left its job green, or is in a job that blocks nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct Cost {
     pub failed_runs_per_week: f64,
@@ -15,10 +15,13 @@ pub struct Cost {
     pub ci_hours_per_week: Option<f64>,
 }
 
-/// What failed in the run of this index.
-pub(crate) enum Share {
-    Job(usize),
-    Test(usize),
+/// A failure in the run of an index, and how much of that run is put down to it.
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    pub(crate) run: usize,
+    /// None for a failure of the job.
+    pub(crate) test: Option<TestIndex>,
+    pub(crate) part: f64,
 }
 
 impl Cost {
@@ -44,39 +47,44 @@ impl Analysis {
     /// A pull request's own failures are left out: catching those is what the tests are for.
     pub(crate) fn cost<'a>(&self, observations: impl IntoIterator<Item = &'a Observation>) -> Cost {
         let costly = observations.into_iter().filter(|o| o.failed() && o.kind != Some(FailureKind::PullRequest));
-        self.cost_of_shares(costly.map(|o| o.position.map_or(Share::Job(o.run), |_| Share::Test(o.run))))
+        self.cost_of_shares(costly.map(|o| self.equal_share(o.run, self.result(o).map(|result| result.test()))))
     }
 
-    pub(crate) fn cost_of_shares(&self, failures: impl Iterator<Item = Share>) -> Cost {
-        let (mut runs, mut hours, mut pulls) = (0.0, None, HashSet::default());
-        for failure in failures {
-            let (index, share) = match failure {
-                Share::Job(run) => (run, 1.0),
-                Share::Test(run) => (run, 1.0 / self.blames[run].count.max(1) as f64),
-            };
-            let stored = &self.history.runs[index];
-            if stored.run.outcome != RunOutcome::Failed {
+    /// Where each test that failed in the run takes as much of it as the others.
+    pub(crate) fn equal_share(&self, run: usize, test: Option<TestIndex>) -> Share {
+        Share { run, test, part: 1.0 / test.map_or(1, |_| self.blames[run].count.max(1)) as f64 }
+    }
+
+    pub(crate) fn cost_of_shares(&self, shares: impl IntoIterator<Item = Share>) -> Cost {
+        let (mut cost, mut pulls) = (Cost::default(), HashSet::default());
+        for Share { run: index, test, part } in shares {
+            let run = &self.history.runs[index].run;
+            let is_red = run.outcome == RunOutcome::Failed;
+            let Some(weekly) = self.judging().weekly(index + self.hidden_runs(), test).filter(|_| is_red) else {
                 continue;
+            };
+            cost.failed_runs_per_week += part * weekly;
+            if let Some(seconds) = run.duration_s {
+                *cost.ci_hours_per_week.get_or_insert(0.0) += part * weekly * seconds / 3600.0;
             }
-            runs += share;
-            if let Some(seconds) = stored.run.duration_s {
-                *hours.get_or_insert(0.0) += share * seconds / 3600.0;
+            if run.pull.as_ref().is_some_and(|pull| pulls.insert((run.scope(), pull.number))) {
+                cost.blocked_prs_per_week += weekly;
             }
-            pulls.extend(stored.run.pull.as_ref().map(|pull| (stored.run.scope(), pull.number)));
         }
-        let weeks = self.weeks();
-        Cost {
-            failed_runs_per_week: runs / weeks,
-            blocked_prs_per_week: pulls.len() as f64 / weeks,
-            ci_hours_per_week: hours.or((runs == 0.0).then_some(0.0)).map(|hours| hours / weeks),
-        }
+        Cost { ci_hours_per_week: cost.ci_hours_per_week.or((cost.failed_runs_per_week == 0.0).then_some(0.0)), ..cost }
     }
 
-    /// At least one, so that a day's data is not multiplied up. A later experiment does not thin the others out.
-    fn weeks(&self) -> f64 {
-        let heard = self.history.runs.iter().enumerate().filter(|(at, _)| self.lanes.is_heard(*at));
-        let mut runs = heard.map(|(_, stored)| stored);
-        let ends = runs.next().zip(runs.next_back());
-        ends.map_or(0.0, |(first, last)| (last.run.started - first.run.started).as_seconds_f64() / 604_800.0).max(1.0)
+    /// How many runs a week fail as the one of this index did, for each time that it has happened. None where it is
+    /// no part of the present.
+    pub(crate) fn weekly(&self, run: usize, test: Option<TestIndex>) -> Option<f64> {
+        let track = test.filter(|_| !self.outages[run]).map_or(self.job_track(run), |test| self.track(test))?;
+        let series = track.series_of(run, &self.lanes).filter(|series| series.is_still_run)?;
+        let (lane, first, is_broken) = (self.lane(series), series.present().first()?.run, series.breakage().is_some());
+        let recent = &lane.runs[lane.runs.len() - lane.recent_runs..];
+        let present = &recent[recent.partition_point(|own| *own < first)..];
+        let was_fixed = !is_broken && series.at(run)?.kind == Some(FailureKind::Breakage);
+        // A flake in the first runs after a change is not yet a rate.
+        let runs = if is_broken { present.len() } else { present.len().max(MIN_RUNS.min(recent.len())) };
+        (lane.is_blocking && !was_fixed && run >= *present.first()?).then(|| lane.runs_per_week / runs as f64)
     }
 }

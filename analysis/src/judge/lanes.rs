@@ -1,8 +1,11 @@
+use chrono::TimeDelta;
 use foldhash::HashMap;
-use model::{History, PullRequest, Run, Trigger, Verification};
+use model::{History, PullRequest, Run, Time, Trigger, Verification, Window};
+
+use crate::JobNames;
 
 /// What a lane's runs are evidence for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::EnumCount)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Role {
     /// The branch as it is.
     Branch,
@@ -16,8 +19,8 @@ pub(crate) enum Role {
 }
 
 impl Role {
-    /// Runs with chosen settings speak only where no others do: only those of the lowest rank are heard.
-    pub(crate) fn rank(self) -> Self {
+    /// Of a repository's runs, only those of the lowest rank are heard.
+    fn rank(self) -> Self {
         self.max(Self::Unmerged)
     }
 
@@ -62,6 +65,15 @@ pub(crate) struct Lane {
     pub(crate) family: Option<usize>,
     /// Indexes into the history, ascending.
     pub(crate) runs: Vec<usize>,
+    /// Whether it counts in rates and advice. Experiments do only in a repository that has no other runs.
+    pub(crate) is_heard: bool,
+    /// False where the team has said that nothing waits for it.
+    pub(crate) is_blocking: bool,
+    /// The start of the newest run in its repository that has the same role.
+    pub(super) newest_alike: Time,
+    /// How many of its runs are of the repository's last 30 days, and how many that makes in a week.
+    pub(super) recent_runs: usize,
+    pub(super) runs_per_week: f64,
 }
 
 impl Lane {
@@ -93,11 +105,10 @@ pub(crate) struct Lanes {
     pub(crate) of_run: Vec<usize>,
     pub(crate) job_count: usize,
     pub(crate) family_count: usize,
-    lowest_rank: Option<Role>,
 }
 
 impl Lanes {
-    pub(crate) fn of(history: &History) -> Self {
+    pub(crate) fn of(history: &History, non_blocking: &JobNames) -> Self {
         let (mut lanes, mut lane_by_key) = (Self::default(), HashMap::default());
         let (mut jobs, mut families) = (HashMap::default(), HashMap::default());
         for (index, run) in history.runs.iter().map(|stored| &stored.run).enumerate() {
@@ -111,10 +122,16 @@ impl Lanes {
                     job: run.key.job.clone(),
                     branch: branch.clone(),
                     role,
+                    is_blocking: !non_blocking.has(&run.key.job)
+                        && !non_blocking.has(&name_of_leg(&run.key.job, leg.as_deref())),
                     leg,
                     job_index: *jobs.entry(job).or_insert(lanes.job_count),
                     family,
                     runs: Vec::new(),
+                    is_heard: true,
+                    newest_alike: run.started,
+                    recent_runs: 0,
+                    runs_per_week: 0.0,
                 });
                 (lanes.job_count, lanes.family_count) = (jobs.len(), families.len());
                 lanes.all.len() - 1
@@ -122,13 +139,33 @@ impl Lanes {
             lanes.all[lane].runs.push(index);
             lanes.of_run.push(lane);
         }
-        lanes.lowest_rank = lanes.all.iter().map(|lane| lane.role.rank()).min();
+        lanes.place_in_repositories(history);
         lanes
     }
 
-    /// Whether the run counts in figures that are about all runs: see [`Role::rank`].
+    fn place_in_repositories(&mut self, history: &History) {
+        let run = |index: &usize| &history.runs[*index].run;
+        let mut newest: HashMap<_, HashMap<Role, Time>> = HashMap::default();
+        for (stored, lane) in history.runs.iter().zip(&self.of_run) {
+            newest.entry(stored.run.scope()).or_default().insert(self.all[*lane].role, stored.run.started);
+        }
+        for lane in &mut self.all {
+            let (first, by_role) = (run(&lane.runs[0]), &newest[&run(&lane.runs[0]).scope()]);
+            let heard = by_role.keys().map(|role| role.rank()).min();
+            let now = by_role.iter().filter(|(role, _)| Some(role.rank()) == heard).map(|(_, time)| *time).max();
+            let Window { since, until } = Window::ending(now.unwrap_or(first.started), Window::DEFAULT_DAYS);
+            // At least a week, so that a day's data is not multiplied up.
+            let weeks =
+                ((until - since.max(first.started)).as_seconds_f64() / TimeDelta::weeks(1).as_seconds_f64()).max(1.0);
+            (lane.is_heard, lane.newest_alike) = (Some(lane.role.rank()) == heard, by_role[&lane.role]);
+            lane.recent_runs = lane.runs.iter().rev().take_while(|index| run(index).started >= since).count();
+            lane.runs_per_week = lane.recent_runs as f64 / weeks;
+        }
+    }
+
+    /// See [`Lane::is_heard`].
     pub(crate) fn is_heard(&self, run: usize) -> bool {
-        Some(self.role_of_run(run).rank()) == self.lowest_rank
+        self.all[self.of_run[run]].is_heard
     }
 
     pub(crate) fn role_of_run(&self, run: usize) -> Role {

@@ -15,7 +15,7 @@ mod track;
 use std::sync::OnceLock;
 
 use foldhash::HashSet;
-use model::{Failure, History, Outcome, Run, RunOutcome, StoredResult, TestIndex};
+use model::{Failure, History, Outcome, Run, RunOutcome, StoredResult, TestIndex, Time};
 use rayon::prelude::*;
 
 pub use cost::Cost;
@@ -25,11 +25,13 @@ pub(crate) use lanes::{Lane, Lanes, Role, name_of_leg};
 pub(crate) use places::Places;
 use reruns::Reruns;
 pub use series::FailureKind;
-pub(crate) use series::{Observation, Segment, Series};
+pub(crate) use series::{MIN_RUNS, Observation, Segment, Series};
 use silence::Silence;
 pub(crate) use tally::Tally;
 pub use track::Status;
-pub(crate) use track::{MIN_RUNS, Subject, Track, flake_rate};
+pub(crate) use track::{Subject, Track, flake_rate};
+
+use crate::JobNames;
 
 /// A history, with what its failures are judged to be. Ask it for reports and advice.
 ///
@@ -46,41 +48,101 @@ pub struct Analysis {
     troubled: Vec<TestIndex>,
     places: Places,
     tracks: Vec<OnceLock<Track>>,
-    /// Each job's own failures: of its setup, and outages.
+    /// Each job's own failures: of its setup, and outages. In the order of their subjects.
     pub(crate) jobs: Vec<Track>,
     /// By run index.
     pub(crate) outages: Vec<bool>,
     /// By run index.
     blames: Vec<Blame>,
+    /// Of a longer history that ends with this one, where there is one. All judgements are taken from it.
+    longer: Option<Box<Self>>,
 }
 
 impl Analysis {
     pub fn new(history: History) -> Self {
-        let lanes = Lanes::of(&history);
-        let (reruns, silence) = (Reruns::of(&history, &lanes), Silence::of(&history, &lanes));
-        let blames: Vec<Blame> = history.runs.iter().map(|stored| Blame::of(&history, stored)).collect();
-        let runs = history.runs.iter().zip(&blames);
-        let mut outages: Vec<bool> =
-            runs.map(|(stored, blame)| blame.row != Some(Row::Install) && outages::is_outage(stored)).collect();
-        let mut jobs = job_tracks(&history, &lanes, &reruns, &outages, &blames);
-        if outages::withdraw_lasting(&jobs, &mut outages) {
-            jobs = job_tracks(&history, &lanes, &reruns, &outages, &blames);
-        }
-        let troubled = troubled_tests(&history);
-        let (places, tracks) = (Places::of(&history, &troubled), vec![OnceLock::new(); troubled.len()]);
+        Self::showing(history, Time::MIN_UTC, &JobNames::default())
+    }
+
+    /// Judges all of the history, and shows the runs from `since` on. Failures of `non_blocking` jobs cost nothing.
+    pub fn showing(history: History, since: Time, non_blocking: &JobNames) -> Self {
+        // To the millisecond, as a window selects.
+        let first =
+            history.runs.partition_point(|stored| stored.run.started.timestamp_millis() < since.timestamp_millis());
+        let shown = (first > 0).then(|| History { tests: history.tests.clone(), runs: history.runs[first..].to_vec() });
+        let mut whole = Self::unjudged(history, non_blocking);
+        whole.judge_jobs();
+        let Some(mut shown) = shown.map(|history| Self::unjudged(history, non_blocking)) else { return whole };
+        shown.outages = whole.outages[first..].to_vec();
+        shown.jobs = whole.jobs.iter().map(|track| track.since(first, &shown.lanes)).collect();
+        shown.jobs.retain(|track| !track.series.is_empty());
+        shown.jobs.sort_by_key(|track| track.subject);
+        Self { longer: Some(Box::new(whole)), ..shown }
+    }
+
+    fn unjudged(history: History, non_blocking: &JobNames) -> Self {
+        let (lanes, troubled) = (Lanes::of(&history, non_blocking), troubled_tests(&history));
         Self {
+            reruns: Reruns::of(&history, &lanes),
+            silence: Silence::of(&history, &lanes),
+            blames: history.runs.iter().map(|stored| Blame::of(&history, stored)).collect(),
+            places: Places::of(&history, &troubled),
+            tracks: vec![OnceLock::new(); troubled.len()],
+            tallies: OnceLock::new(),
+            jobs: Vec::new(),
+            outages: Vec::new(),
+            longer: None,
             history,
             lanes,
-            reruns,
-            silence,
-            tallies: OnceLock::new(),
             troubled,
-            places,
-            tracks,
-            jobs,
-            outages,
-            blames,
         }
+    }
+
+    fn judge_jobs(&mut self) {
+        let runs = self.history.runs.iter().zip(&self.blames);
+        self.outages =
+            runs.map(|(stored, blame)| blame.row != Some(Row::Install) && outages::is_outage(stored)).collect();
+        self.jobs = self.job_tracks();
+        // An outage that has not ended cannot be told from a commit that broke everything, and setting it aside would
+        // show those tests as healthy. So it counts against them.
+        let mut is_lasting = false;
+        for series in self.jobs.iter().flat_map(|track| &track.series) {
+            for observation in series.breakage().into_iter().flat_map(|segment| series.during(segment)) {
+                is_lasting |= std::mem::take(&mut self.outages[observation.run]);
+            }
+        }
+        if is_lasting {
+            self.jobs = self.job_tracks();
+        }
+    }
+
+    fn job_tracks(&self) -> Vec<Track> {
+        let Self { history, lanes, .. } = self;
+        let mut observed: Vec<Vec<Series>> = vec![Vec::new(); lanes.job_count];
+        for (run, stored) in history.runs.iter().enumerate() {
+            let failed = match stored.run.outcome {
+                RunOutcome::Aborted | RunOutcome::Unknown => continue,
+                _ if stored.run.secondary => continue,
+                RunOutcome::Passed => false,
+                RunOutcome::Failed => self.outages[run] || self.blames[run].row.is_none(),
+            };
+            let outcome = if failed { Outcome::Failed } else { Outcome::Passed };
+            let lane = lanes.of_run[run];
+            Series::in_lane(&mut observed[lanes.all[lane].job_index], lane).observe(Observation::new(run, outcome));
+        }
+        observed.iter_mut().flatten().for_each(|series| self.reruns.sift(series, history));
+        // An outage is a failure of the job, so here it is not set aside.
+        let judge = |(job, series)| Track::judge(Subject::Job(job), series, history, lanes, |_| None);
+        observed.into_iter().enumerate().map(judge).filter(|track| !track.series.is_empty()).collect()
+    }
+
+    /// The analysis that statuses and costs come from, which may reach further back than this one shows.
+    pub(crate) fn judging(&self) -> &Self {
+        self.longer.as_deref().unwrap_or(self)
+    }
+
+    /// How many of the runs of [`Self::judging`] come before the first that is shown.
+    fn hidden_runs(&self) -> usize {
+        self.judging().history.runs.len() - self.history.runs.len()
     }
 
     /// By test index.
@@ -92,15 +154,24 @@ impl Analysis {
         &self.history
     }
 
-    /// None for a test that never failed.
+    /// None for a test that never failed, or that only experiments ran.
     pub(crate) fn track(&self, test: TestIndex) -> Option<&Track> {
-        self.troubled.binary_search(&test).ok().map(|nth| self.nth_track(nth))
+        self.troubled.binary_search(&test).ok().map(|nth| self.nth_track(nth)).filter(|track| !track.series.is_empty())
+    }
+
+    /// Of the job that the run of this index belongs to.
+    pub(crate) fn job_track(&self, run: usize) -> Option<&Track> {
+        let job = Subject::Job(self.lanes.all[self.lanes.of_run[run]].job_index);
+        self.jobs.binary_search_by_key(&job, |track| track.subject).ok().map(|at| &self.jobs[at])
     }
 
     /// Nothing in here may use rayon: a worker that waits steals other work, which could ask for this very track.
     fn nth_track(&self, nth: usize) -> &Track {
         self.tracks[nth].get_or_init(|| {
             let (test, Self { history, lanes, .. }) = (self.troubled[nth], self);
+            if let Some(judged) = self.longer.as_ref().and_then(|longer| longer.track(test)) {
+                return judged.since(self.hidden_runs(), lanes);
+            }
             let row = Row::of(history, test);
             let set_aside = |run: usize| match self.outages[run] {
                 true => Some(FailureKind::Outage),
@@ -149,7 +220,11 @@ impl Analysis {
     }
 
     pub(crate) fn test_tracks(&self) -> Vec<&Track> {
-        (0..self.troubled.len()).into_par_iter().map(|nth| self.nth_track(nth)).collect()
+        (0..self.troubled.len())
+            .into_par_iter()
+            .map(|nth| self.nth_track(nth))
+            .filter(|track| !track.series.is_empty())
+            .collect()
     }
 
     /// Of tests and of jobs.
@@ -182,13 +257,7 @@ impl Analysis {
     }
 
     pub(crate) fn failure(&self, observation: &Observation) -> Option<&Failure> {
-        let stored = &self.history.runs[observation.run];
-        match self.result(observation) {
-            _ if observation.outcome == Outcome::Passed => None,
-            Some(result) => result.failure(),
-            None if self.outages[observation.run] => outages::common_failure(stored).map(|(failure, _)| failure),
-            None => stored.failures.first(),
-        }
+        observation.failure(&self.history)
     }
 
     /// Only a region that would be known had it passed, since no rate can be made from the others.
@@ -199,12 +268,19 @@ impl Analysis {
 
     /// What a test did in the run of this index, if it failed in any.
     pub(crate) fn observation(&self, test: TestIndex, run: usize) -> Option<&Observation> {
-        self.track(test)?.series.iter().find(|series| series.lane == self.lanes.of_run[run])?.at(run)
+        self.track(test)?.series_of(run, &self.lanes)?.at(run)
     }
 
     /// What a test's failure in the run of this index was judged to be.
     pub(crate) fn kind(&self, test: TestIndex, run: usize) -> Option<FailureKind> {
         self.observation(test, run)?.kind
+    }
+
+    /// Whether it is a reason that its run is red, and no pull request's own doing.
+    pub(crate) fn is_at_fault(&self, observation: &Observation) -> bool {
+        matches!(observation.kind, Some(FailureKind::Flake | FailureKind::Breakage | FailureKind::Undecided))
+            && observation.failed()
+            && self.run(observation).outcome == RunOutcome::Failed
     }
 
     pub(crate) fn has_failed_test(&self, run: usize) -> bool {
@@ -228,23 +304,4 @@ fn troubled_tests(history: &History) -> Vec<TestIndex> {
     let mut troubled: Vec<TestIndex> = troubled.into_iter().collect();
     troubled.sort_unstable();
     troubled
-}
-
-fn job_tracks(history: &History, lanes: &Lanes, reruns: &Reruns, outages: &[bool], blames: &[Blame]) -> Vec<Track> {
-    let mut observed: Vec<Vec<Series>> = vec![Vec::new(); lanes.job_count];
-    for (run, stored) in history.runs.iter().enumerate() {
-        let failed = match stored.run.outcome {
-            RunOutcome::Aborted | RunOutcome::Unknown => continue,
-            _ if stored.run.secondary => continue,
-            RunOutcome::Passed => false,
-            RunOutcome::Failed => outages[run] || blames[run].row.is_none(),
-        };
-        let outcome = if failed { Outcome::Failed } else { Outcome::Passed };
-        let lane = lanes.of_run[run];
-        Series::in_lane(&mut observed[lanes.all[lane].job_index], lane).observe(Observation::new(run, outcome));
-    }
-    observed.iter_mut().flatten().for_each(|series| reruns.sift(series, history));
-    // An outage is a failure of the job, so here it is not set aside.
-    let judge = |(job, series)| Track::judge(Subject::Job(job), series, history, lanes, |_| None);
-    observed.into_iter().enumerate().filter(|(_, series)| !series.is_empty()).map(judge).collect()
 }

@@ -3,12 +3,14 @@
 use foldhash::HashMap;
 use model::{Failure, Id, Outcome, StoredRun};
 
-use super::Track;
+/// Two tests fail together by chance, or by one bug.
+const MIN_TESTS: usize = 3;
+/// With so many, a message that could be said of any failure is enough.
+const MIN_PLAIN: usize = 5;
+/// And with so many, it hardly matters with what they failed.
+const MIN_UNLIKE: usize = 20;
 
-/// Fewer tests than this can fail together by chance, or by one bug.
-const MIN_TESTS: usize = 5;
-
-/// Most of the tests that ran failed with one error; or so many failed that it hardly matters with what.
+/// Most of the tests that ran failed, with one error.
 pub(super) fn is_outage(stored: &StoredRun) -> bool {
     // Each failure has a detail, so in nearly every run a few results that ran settle it.
     let mut not_skipped = stored.outcomes.iter().filter(|outcome| **outcome != Outcome::Skipped);
@@ -16,8 +18,10 @@ pub(super) fn is_outage(stored: &StoredRun) -> bool {
         return false;
     }
     let (failed, ran) = (stored.count(Outcome::Failed), stored.outcomes.len() - stored.count(Outcome::Skipped));
-    let together = || common_failure(stored).is_some_and(|(_, count)| count >= MIN_TESTS && 2 * count > ran);
-    2 * failed > ran && (failed >= 4 * MIN_TESTS || together())
+    let is_shared = |(failure, count): (&Failure, usize)| {
+        2 * count > ran && count >= if failure.is_specific() { MIN_TESTS } else { MIN_PLAIN }
+    };
+    2 * failed > ran && (failed >= MIN_UNLIKE || common_failure(stored).is_some_and(is_shared))
 }
 
 /// The failure that most of the run's failed tests share, and their number.
@@ -27,16 +31,4 @@ pub(super) fn common_failure(stored: &StoredRun) -> Option<(&Failure, usize)> {
         by_cluster.entry(failure.cluster_id()).or_insert((failure, 0)).1 += 1;
     }
     by_cluster.into_iter().max_by_key(|(cluster, (_, count))| (*count, *cluster)).map(|(_, common)| common)
-}
-
-/// An outage that has not ended cannot be told from a commit that broke everything, and setting it aside would
-/// show those tests as healthy. So it counts against them. Returns whether there was one.
-pub(super) fn withdraw_lasting(jobs: &[Track], outages: &mut [bool]) -> bool {
-    let mut withdrawn = false;
-    for series in jobs.iter().flat_map(|track| &track.series) {
-        for observation in series.breakage().into_iter().flat_map(|segment| series.during(segment)) {
-            withdrawn |= std::mem::take(&mut outages[observation.run]);
-        }
-    }
-    withdrawn
 }

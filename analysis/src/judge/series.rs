@@ -1,12 +1,14 @@
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use model::{History, Id, Outcome, Run};
+use model::{Failure, History, Outcome, Run};
 use serde::Serialize;
 
-use super::{Role, track::MIN_RUNS};
-use crate::stats::{MIN_SEGMENT, Rate, change_points};
+use super::{Role, outages};
+use crate::stats::{MIN_SEGMENT, Rate, change_points, has_ended};
 
+/// With fewer passes than this, a test is unknown and not healthy.
+pub(crate) const MIN_RUNS: usize = 10;
 /// A segment that fails at least this often is broken: a stray pass does not make it a flake.
 const BROKEN_RATE: f64 = 0.9;
 
@@ -61,6 +63,17 @@ impl Observation {
         self.position.is_none() && !self.is_silent
     }
 
+    /// For a job, its own failure, or else the error of its outage.
+    pub(super) fn failure<'h>(&self, history: &'h History) -> Option<&'h Failure> {
+        let stored = &history.runs[self.run];
+        match self.position {
+            _ if self.outcome == Outcome::Passed => None,
+            Some(at) => stored.result(at as usize).failure(),
+            None if outages::is_outage(stored) => outages::common_failure(stored).map(|(failure, _)| failure),
+            None => stored.failures.first(),
+        }
+    }
+
     fn only_failed(&self) -> bool {
         self.failed() && !self.also_passed
     }
@@ -92,18 +105,25 @@ pub(crate) struct Segment {
 }
 
 /// The observations of one test or job in one lane, oldest first.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Series {
     pub(crate) lane: usize,
     pub(crate) observations: Vec<Observation>,
     /// They cover the observations, in order.
     pub(crate) segments: Vec<Segment>,
+    /// Where [`Self::present`] begins.
+    pub(crate) present_from: usize,
+    /// How many of its newest runs have failed in a way that it has not recovered from before.
+    pub(crate) new_failures: usize,
+    /// False for a test that was removed or renamed, for a job that was retired, and for trials that are meant to
+    /// fail: they need no advice.
+    pub(crate) is_still_run: bool,
 }
 
 impl Series {
     pub(super) fn in_lane(all: &mut Vec<Self>, lane: usize) -> &mut Self {
         let at = all.iter().position(|series| series.lane == lane).unwrap_or_else(|| {
-            all.push(Self { lane, observations: Vec::new(), segments: Vec::new() });
+            all.push(Self { lane, ..Self::default() });
             all.len() - 1
         });
         &mut all[at]
@@ -129,9 +149,27 @@ impl Series {
         &self.observations[segment.observations.clone()]
     }
 
-    /// Since the last change point.
+    /// Since the last change point. It reaches back to flakes that are not shown to have ended.
     pub(crate) fn present(&self) -> &[Observation] {
-        self.segments.last().map_or(&[], |segment| self.during(segment))
+        &self.observations[self.present_from..]
+    }
+
+    /// What is left of it from the run of this index on, where the history begins there.
+    pub(super) fn since(&self, first: usize, lane_of_run: &[usize]) -> Option<Self> {
+        let cut = self.observations.partition_point(|observation| observation.run < first);
+        let observations: Vec<_> =
+            self.observations[cut..].iter().map(|o| Observation { run: o.run - first, ..*o }).collect();
+        let segments = self.segments.iter().filter(|segment| segment.observations.end > cut).map(|segment| Segment {
+            observations: segment.observations.start.saturating_sub(cut)..segment.observations.end - cut,
+            ..*segment
+        });
+        Some(Self {
+            lane: lane_of_run[observations.first()?.run],
+            observations,
+            segments: segments.collect(),
+            present_from: self.present_from.saturating_sub(cut),
+            ..*self
+        })
     }
 
     /// The breakage that it is in now.
@@ -148,7 +186,11 @@ impl Series {
             self.doubt_unproven(0, FailureKind::PullRequest, history);
             return;
         }
-        self.segments = self.split(history);
+        self.segments = self.split(&[], history);
+        let bursts = self.bursts(history);
+        if !bursts.is_empty() {
+            self.segments = self.split(&bursts, history);
+        }
         for segment in self.segments.iter().filter(|segment| segment.is_breakage) {
             let during = self.observations[segment.observations.clone()].iter_mut();
             during.filter(|o| o.only_failed() && o.is_flake()).for_each(|o| o.kind = Some(FailureKind::Breakage));
@@ -156,7 +198,42 @@ impl Series {
         // Failures at the very end, of a sort that it has not recovered from before, may be a new breakage.
         let streak = self.streak_start();
         if self.is_novel(streak, history) {
+            self.new_failures = self.observations[streak..].iter().filter(|o| !o.is_set_aside()).count();
             self.doubt_unproven(streak, FailureKind::Undecided, history);
+        }
+        self.settle_present();
+    }
+
+    /// The stretches that look like a breakage which was fixed, though all the code that failed in them has passed too.
+    fn bursts(&self, history: &History) -> Vec<Range<usize>> {
+        let has_ended = |segment: &&Segment| segment.is_breakage && segment.observations.end < self.observations.len();
+        let ended: Vec<&Segment> = self.segments.iter().filter(has_ended).collect();
+        let code = |observation: &Observation| history.runs[observation.run].run.code();
+        let passes = self.observations.iter().filter(|o| !ended.is_empty() && !o.failed());
+        let passed: HashSet<_> = passes.filter_map(code).collect();
+        let is_burst = |segment: &&Segment| {
+            self.observations[..segment.observations.start].iter().any(|o| !o.failed())
+                && self.during(segment).iter().all(|o| code(o).is_some_and(|code| passed.contains(&code)))
+        };
+        ended.into_iter().filter(is_burst).map(|segment| segment.observations.clone()).collect()
+    }
+
+    /// A flake that is on a lucky streak, or was hidden by a breakage, is still there.
+    fn settle_present(&mut self) {
+        let Some(last) = self.segments.last() else { return };
+        self.present_from = last.observations.start;
+        let has_flakes =
+            |segment: &Segment| !segment.is_breakage && self.during(segment).iter().any(Observation::is_flake);
+        let Some(flaky) = self.segments.iter().rposition(has_flakes).filter(|_| !last.is_breakage) else { return };
+        let start = self.segments[flaky].observations.start;
+        let flaked: Vec<bool> =
+            self.observations[start..].iter().filter(|o| o.is_judged()).map(Observation::is_flake).collect();
+        if start < self.present_from && !has_ended(&flaked) {
+            self.present_from = start;
+            if !self.segments[flaky..].iter().any(|segment| segment.is_breakage) {
+                self.segments.truncate(flaky + 1);
+                self.segments[flaky].observations.end = self.observations.len();
+            }
         }
     }
 
@@ -182,23 +259,26 @@ impl Series {
 
     /// Whether the failures from `start` on differ from every earlier flake, so far as that can be told.
     fn is_novel(&self, start: usize, history: &History) -> bool {
+        let cluster_of = |observation: &Observation| observation.failure(history).map(Failure::cluster_id);
         let (before, since) = self.observations.split_at(start);
-        let new: HashSet<_> = since.iter().filter(|o| o.is_flake()).map(|o| cluster_of(o, history)).collect();
+        let new: HashSet<_> = since.iter().filter(|o| o.is_flake()).map(cluster_of).collect();
         if new.is_empty() {
             return false;
         }
         let mut old: HashMap<_, usize> = HashMap::default();
         for observation in before.iter().filter(|observation| observation.is_flake()) {
-            *old.entry(cluster_of(observation, history)).or_default() += 1;
+            *old.entry(cluster_of(observation)).or_default() += 1;
         }
         // Where most earlier failures were one of a kind, one more that is new says nothing.
         let varied = old.len() > MIN_SEGMENT && 2 * old.len() > old.values().sum();
         !varied && new.iter().all(|cluster| !old.contains_key(cluster))
     }
 
-    fn split(&self, history: &History) -> Vec<Segment> {
-        let places: Vec<usize> =
-            (0..self.observations.len()).filter(|at| !self.observations[*at].is_set_aside()).collect();
+    /// Each of the `bursts` counts as one failure.
+    fn split(&self, bursts: &[Range<usize>], history: &History) -> Vec<Segment> {
+        let mut counts: Vec<bool> = self.observations.iter().map(|observation| !observation.is_set_aside()).collect();
+        bursts.iter().for_each(|burst| counts[burst.start + 1..burst.end].fill(false));
+        let places: Vec<usize> = (0..counts.len()).filter(|at| counts[*at]).collect();
         let flags = |is: fn(&Observation) -> bool| -> Vec<bool> {
             places.iter().map(|at| is(&self.observations[*at])).collect()
         };
@@ -257,12 +337,6 @@ fn breakage_within(failed: &[bool]) -> Option<Range<usize>> {
     let rate: Rate = failed[first..=last].iter().copied().collect();
     // Where it has passed now and then all along, one more pass is not yet a fix.
     let is_fixed = rate.rest() == 0 || failed.len() - last > MIN_SEGMENT;
-    (rate.count >= MIN_SEGMENT && rate.or_zero() >= BROKEN_RATE)
-        .then_some(first..if is_fixed { last + 1 } else { failed.len() })
-}
-
-fn cluster_of(observation: &Observation, history: &History) -> Option<Id> {
-    let stored = &history.runs[observation.run];
-    let failure = observation.position.map_or(stored.failures.first(), |at| stored.result(at as usize).failure());
-    failure.map(model::Failure::cluster_id)
+    let broken = first..if is_fixed { last + 1 } else { failed.len() };
+    (rate.count >= MIN_SEGMENT && Rate::new(rate.count, broken.len()).or_zero() >= BROKEN_RATE).then_some(broken)
 }

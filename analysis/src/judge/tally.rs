@@ -1,5 +1,4 @@
 use model::{History, Outcome};
-use strum::EnumCount;
 
 use super::{Lanes, Role, Silence};
 
@@ -7,8 +6,10 @@ use super::{Lanes, Role, Silence};
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Tally {
     results: [u32; 4],
-    /// The runs in which it ran and that count in a rate, by role.
-    runs: [u32; Role::COUNT],
+    /// The results that are not of experiments: see [`Lanes::is_heard`].
+    heard: [u32; 4],
+    /// The runs in which it ran and that count in a rate: the others, and those of a branch.
+    runs: [u32; 2],
     /// The runs that name only their failures, and not this test.
     silent_passes: u32,
     /// The index of the newest run that names it as run, plus one.
@@ -20,8 +21,17 @@ impl Tally {
         self.results[outcome as usize] as usize
     }
 
-    pub(crate) fn runs(&self, role: Role) -> usize {
-        self.runs[role as usize] as usize
+    pub(crate) fn heard(&self, outcome: Outcome) -> usize {
+        self.heard[outcome as usize] as usize
+    }
+
+    /// On branches, and elsewhere.
+    pub(crate) fn runs(&self) -> (usize, usize) {
+        (self.runs[1] as usize, self.runs[0] as usize)
+    }
+
+    pub(crate) fn is_heard(&self) -> bool {
+        self.heard != [0; 4]
     }
 
     pub(crate) fn silent_passes(&self) -> usize {
@@ -40,11 +50,12 @@ impl Tally {
 pub(super) fn of(history: &History, lanes: &Lanes, silence: &Silence) -> Vec<Tally> {
     let mut tallies = vec![Tally::default(); history.tests.len()];
     for (index, stored) in history.runs.iter().enumerate() {
-        let (role, newest) = (lanes.role_of_run(index) as usize, index as u32 + 1);
-        let counts = !silence.is_blind(index);
+        let (role, newest) = (usize::from(lanes.role_of_run(index) == Role::Branch), index as u32 + 1);
+        let (is_heard, counts) = (lanes.is_heard(index), lanes.is_heard(index) && !silence.is_blind(index));
         for (test, outcome) in stored.tests.iter().zip(&stored.outcomes) {
             let tally = &mut tallies[*test as usize];
             tally.results[*outcome as usize] += 1;
+            tally.heard[*outcome as usize] += u32::from(is_heard);
             if *outcome != Outcome::Skipped {
                 tally.runs[role] += u32::from(counts && tally.newest != newest);
                 tally.newest = newest;

@@ -2,11 +2,9 @@ use chrono::TimeDelta;
 use model::{History, RunOutcome, StoredRun, TestIndex};
 use serde::{Deserialize, Serialize};
 
-use super::{Analysis, FailureKind, Lanes, Observation, Role, Series, silence::got_through};
+use super::{Analysis, FailureKind, Lane, Lanes, MIN_RUNS, Observation, Role, Series, silence::got_through};
 use crate::stats::{MIN_SEGMENT, Rate};
 
-/// With fewer passes than this, a test is unknown and not healthy.
-pub(crate) const MIN_RUNS: usize = 10;
 /// A lane that has not run a test for this long, while others have, no longer speaks for it.
 const RETIRED_AFTER: TimeDelta = TimeDelta::days(7);
 
@@ -47,13 +45,32 @@ impl Track {
         lanes: &Lanes,
         set_aside: impl Fn(usize) -> Option<FailureKind>,
     ) -> Self {
-        let rank = |series: &Series| lanes.all[series.lane].role.rank();
-        let lowest = series.iter().map(rank).min();
-        series.retain(|series| Some(rank(series)) == lowest);
+        series.retain(|series| lanes.all[series.lane].is_heard);
         for series in &mut series {
-            series.judge(lanes.all[series.lane].role, history, &set_aside);
+            let lane = &lanes.all[series.lane];
+            series.judge(lane.role, history, &set_aside);
+            series.is_still_run = is_still_run(series, lane, history);
         }
         Self { subject, series }
+    }
+
+    /// See [`Series::since`].
+    pub(super) fn since(&self, first: usize, lanes: &Lanes) -> Self {
+        let series: Vec<_> = self.series.iter().filter_map(|series| series.since(first, &lanes.of_run)).collect();
+        let subject = match (self.subject, series.first()) {
+            (Subject::Job(_), Some(own)) => Subject::Job(lanes.all[own.lane].job_index),
+            (subject, _) => subject,
+        };
+        Self { subject, series }
+    }
+
+    pub(crate) fn is_still_run(&self) -> bool {
+        self.series.iter().any(|series| series.is_still_run)
+    }
+
+    /// The one that holds the run of this index.
+    pub(crate) fn series_of(&self, run: usize, lanes: &Lanes) -> Option<&Series> {
+        self.series.iter().find(|series| series.lane == lanes.of_run[run])
     }
 
     pub(crate) fn test(&self) -> Option<TestIndex> {
@@ -77,6 +94,16 @@ impl Track {
     pub(crate) fn count(&self, kind: FailureKind) -> usize {
         self.observations().filter(|observation| observation.kind == Some(kind)).count()
     }
+}
+
+fn is_still_run(series: &Series, lane: &Lane, history: &History) -> bool {
+    let Some(last) = series.observations.last().filter(|_| !lane.role.is_on_trial()) else { return false };
+    let later = lane.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &history.runs[*run]);
+    let size = last.position.map(|_| history.runs[last.run].outcomes.len());
+    let is_whole =
+        |stored: &StoredRun| size.map_or(stored.run.outcome == RunOutcome::Passed, |size| got_through(stored, size));
+    let is_gone = later.filter(|stored| is_whole(stored)).nth(MIN_SEGMENT - 1).is_some();
+    !is_gone && lane.newest_alike - history.runs[last.run].run.started <= RETIRED_AFTER * 2
 }
 
 /// The flake rate of some observations.
@@ -110,36 +137,14 @@ impl Analysis {
             .filter(move |series| newest.zip(last_run(series)).is_some_and(|(a, b)| a - b <= RETIRED_AFTER))
     }
 
-    /// False for a test that was removed or renamed, for a job that was retired, and for trials that are
-    /// meant to fail: they need no advice.
-    pub(crate) fn is_still_run(&self, series: &Series) -> bool {
-        let (lane, Some(last)) = (self.lane(series), series.observations.last()) else { return false };
-        if lane.role.is_on_trial() {
-            return false;
-        }
-        let later = lane.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &self.history.runs[*run]);
-        let size = last.position.map(|_| self.history.runs[last.run].outcomes.len());
-        let is_whole = |stored: &StoredRun| {
-            size.map_or(stored.run.outcome == RunOutcome::Passed, |size| got_through(stored, size))
-        };
-        let gone = later.filter(|stored| is_whole(stored)).count() >= MIN_SEGMENT;
-        let of_project = self.lanes.all.iter().filter(|other| other.scope() == lane.scope() && other.role == lane.role);
-        let newest = of_project.filter_map(|other| other.runs.last()).max().map_or(last.run, |run| *run);
-        !gone && self.history.runs[newest].run.started - self.run(last).started <= RETIRED_AFTER * 2
-    }
-
     pub(crate) fn status(&self, track: &Track) -> Status {
         let broken: Vec<_> = self.live(track).filter(|series| series.breakage().is_some()).collect();
         if !broken.is_empty() {
             // One that was removed or skipped while broken was never seen to recover.
-            return if broken.iter().any(|series| self.is_still_run(series)) {
-                Status::Broken
-            } else {
-                Status::Unknown
-            };
+            return if broken.iter().any(|series| series.is_still_run) { Status::Broken } else { Status::Unknown };
         }
         // Pull requests have no change points, so their flakes count only since the branches last changed.
-        let changes = track.series.iter().filter(|series| series.segments.len() > 1);
+        let changes = track.series.iter().filter(|series| series.present_from > 0);
         let settled = changes.filter_map(|series| Some(series.present().first()?.run)).max().unwrap_or(0);
         let is_flaky = |series: &Series| match self.lane(series).role {
             Role::Unmerged | Role::UnmergedExperiment => {

@@ -105,7 +105,7 @@ impl Setting {
                     && admits(&self.steps, advice.step.iter())
                     && (!is_of_job || advice.tests.is_empty())
             }
-            AdviceKind::Quarantine => false,
+            AdviceKind::Quarantine | AdviceKind::FixCause => false,
         };
         sort && admits(&self.tests, advice.tests.iter()) && admits(&self.jobs, advice.jobs.iter())
     }

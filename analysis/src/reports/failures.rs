@@ -1,11 +1,10 @@
 use std::collections::BTreeSet;
 
-use model::{Category, Failure, Id, Outcome, Provider, StoredResult, Time, text};
-use polars::prelude::*;
+use model::{Category, Failure, Id, Outcome, Provider, StoredResult, Time};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Analysis, Cost, Error, FailureKind, RunLink, judge::Share};
+use crate::{Analysis, Cost, Error, FailureKind, RunLink, group_by};
 
 const EXAMPLE_LENGTH: usize = 1000;
 
@@ -71,16 +70,9 @@ impl Analysis {
     }
 
     fn failures_by(&self, key: fn(&Failure) -> Id) -> Result<Vec<FailureRow>, Error> {
-        let all: Vec<Occurrence<'_>> = self.occurrences().collect();
-        let projects: Vec<&str> = all.iter().map(|each| self.history.runs[each.run].run.key.project.as_str()).collect();
-        let keys: Vec<i64> = all.iter().map(|each| key(each.failure).to_bits()).collect();
-        let frame = df!("project" => projects, "key" => keys)?;
-        let members = frame.group_by_stable(["project", "key"])?.groups()?;
-        let mut rows = Vec::new();
-        for group in members.column("groups")?.list()?.amortized_iter().flatten() {
-            let group: Vec<_> = group.as_ref().idx()?.into_no_null_iter().map(|at| all[at as usize]).collect();
-            rows.extend(self.failure_row(&group));
-        }
+        let groups =
+            group_by(self.occurrences(), |each| (key(each.failure), &self.history.runs[each.run].run.key.project));
+        let mut rows: Vec<_> = groups.values().filter_map(|group| self.failure_row(group)).collect();
         rows.sort_by(|a, b| {
             b.cost.weight().total_cmp(&a.cost.weight()).then(b.count.cmp(&a.count)).then(a.signature.cmp(&b.signature))
         });
@@ -99,7 +91,7 @@ impl Analysis {
             }
             None => !self.has_failed_test(each.run),
         };
-        let share = |each: &Occurrence<'_>| each.result.map_or(Share::Job(each.run), |_| Share::Test(each.run));
+        let share = |each: &Occurrence<'_>| self.equal_share(each.run, each.result.map(StoredResult::test));
         let (first, newest) = (group.first()?, group.last()?);
         let diagnosis = newest.failure.diagnosis();
         Some(FailureRow {
@@ -114,7 +106,7 @@ impl Analysis {
             jobs: distinct(&|each| Some(&run_of(each).key.job)),
             regions: distinct(&|each| each.region),
             skus: distinct(&|each| each.failure.diagnosis().sku.as_deref()),
-            example: text::elide(newest.failure.text(), EXAMPLE_LENGTH).into_owned(),
+            example: newest.failure.example(EXAMPLE_LENGTH),
             example_run: run_of(newest).into(),
             first_seen: run_of(first).started,
             last_seen: run_of(newest).started,

@@ -5,7 +5,6 @@
 
 use foldhash::HashMap;
 use model::{Dimension, Outcome, Reports, RunOutcome, StoredRun};
-use polars::prelude::*;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -80,6 +79,8 @@ struct Trial {
     setup_failed: bool,
     /// Its region came from a failure's text.
     count_only: bool,
+    /// It is in the second half of the window.
+    is_late: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -107,25 +108,22 @@ impl<'a> Grouping<'a> {
 type Group = (String, Option<String>, String, GroupRates);
 /// The dimension's value, and the suite.
 type Key<'a> = (Option<&'a str>, Option<&'a str>);
-const KEYS: [&str; 3] = ["project", "value", "suite"];
-const COUNTS: [&str; 10] =
-    ["runs", "rated", "failed", "rated_failed", "judged", "flaked", "outage", "setup", "late_judged", "late_flaked"];
 
 impl Analysis {
     pub fn suites(&self) -> Result<Vec<SuiteRow>, Error> {
         let row = |(project, _, suite, rates)| SuiteRow { project, suite, rates };
-        Ok(self.grouped(Grouping::Suite)?.into_iter().map(row).collect())
+        Ok(self.grouped(Grouping::Suite).into_iter().map(row).collect())
     }
 
     pub fn regions(&self) -> Result<Vec<RegionRow>, Error> {
         let row = |(project, region, suite, rates)| RegionRow { project, region, suite, rates };
-        Ok(self.grouped(Grouping::RegionAndSuite)?.into_iter().map(row).collect())
+        Ok(self.grouped(Grouping::RegionAndSuite).into_iter().map(row).collect())
     }
 
     /// By `job`, `branch`, `region`, or the name of another dimension.
     pub fn rates_by(&self, dimension: &str) -> Result<Vec<GroupRow>, Error> {
         let row = |(project, value, _, rates)| GroupRow { project, dimension: dimension.into(), value, rates };
-        Ok(self.grouped(Grouping::Dimension(dimension))?.into_iter().map(row).collect())
+        Ok(self.grouped(Grouping::Dimension(dimension)).into_iter().map(row).collect())
     }
 
     pub fn region_coverage(&self) -> RegionCoverage {
@@ -144,65 +142,28 @@ impl Analysis {
         coverage
     }
 
-    fn grouped(&self, grouping: Grouping<'_>) -> Result<Vec<Group>, Error> {
-        let frame = self.trials(grouping)?;
-        if frame.height() == 0 {
-            return Ok(Vec::new());
+    fn grouped(&self, grouping: Grouping<'_>) -> Vec<Group> {
+        let (mut groups, suite_numbers) = (HashMap::<_, Vec<Trial>>::default(), self.suite_numbers(grouping));
+        for (index, stored) in self.history.runs.iter().enumerate() {
+            if !self.lanes.is_heard(index) || stored.run.secondary {
+                continue;
+            }
+            let is_late = 2 * index >= self.history.runs.len();
+            for (key, trial) in self.trials_of(index, stored, grouping, &suite_numbers) {
+                groups.entry((&stored.run.key.project, key)).or_default().push(Trial { is_late, ..trial });
+            }
         }
-        #[expect(deprecated, reason = "its replacement is the lazy engine, which would double the build")]
-        let sums = frame.group_by_stable(KEYS)?.select(COUNTS).sum()?;
-        let [project, value, suite] = KEYS.map(|name| sums.column(name).and_then(Column::str));
-        let (project, value, suite) = (project?, value?, suite?);
-        let counts =
-            COUNTS.iter().map(|name| sums.column(&format!("{name}_sum"))?.u32()).collect::<PolarsResult<Vec<_>>>()?;
-        let row = |at: usize| {
-            let text = |column: &StringChunked| column.get(at).map(str::to_owned);
-            let rates = rates(std::array::from_fn(|column| counts[column].get(at).unwrap_or(0) as usize));
-            (text(project).unwrap_or_default(), text(value), text(suite).unwrap_or_default(), rates)
+        let row = |((project, (value, suite)), trials): ((&String, Key<'_>), Vec<Trial>)| -> Group {
+            (project.clone(), value.map(Into::into), suite.unwrap_or_default().into(), rates(&trials))
         };
-        let mut rows: Vec<_> = (0..sums.height()).map(row).collect();
+        let mut rows: Vec<_> = groups.into_iter().map(row).collect();
         // By the interval's lower end, so that one failure in one run does not lead.
         let badness = |rates: &GroupRates| rates.flakiness.flake_low.unwrap_or(0.0);
         rows.sort_by(|a, b| {
             let worse = badness(&b.3).total_cmp(&badness(&a.3)).then(b.3.failed_runs.cmp(&a.3.failed_runs));
             worse.then_with(|| (&a.0, &a.1, &a.2).cmp(&(&b.0, &b.1, &b.2)))
         });
-        Ok(rows)
-    }
-
-    /// A row for each run of each group.
-    fn trials(&self, grouping: Grouping<'_>) -> PolarsResult<DataFrame> {
-        let (mut keys, mut counts) = (KEYS.map(|_| Vec::new()), COUNTS.map(|_| Vec::new()));
-        let suite_numbers = self.suite_numbers(grouping);
-        for (index, stored) in self.history.runs.iter().enumerate() {
-            if !self.lanes.is_heard(index) || stored.run.secondary {
-                continue;
-            }
-            let is_late = 2 * index >= self.history.runs.len();
-            for ((value, suite), trial) in self.trials_of(index, stored, grouping, &suite_numbers) {
-                let (rated, judged) = (!trial.count_only, !trial.count_only && (trial.flaked || !trial.clouded));
-                let flaked = judged && trial.flaked;
-                let flags = [
-                    true,
-                    rated,
-                    trial.failed,
-                    rated && trial.failed,
-                    judged,
-                    flaked,
-                    trial.outage,
-                    trial.setup_failed,
-                    is_late && judged,
-                    is_late && flaked,
-                ];
-                counts.iter_mut().zip(flags).for_each(|(column, flag)| column.push(u32::from(flag)));
-                keys.iter_mut()
-                    .zip([Some(stored.run.key.project.as_str()), value, suite])
-                    .for_each(|(column, key)| column.push(key));
-            }
-        }
-        let keys = KEYS.into_iter().zip(keys).map(|(name, values)| Column::new(name.into(), values));
-        let counts = COUNTS.into_iter().zip(counts).map(|(name, values)| Column::new(name.into(), values));
-        DataFrame::new_infer_height(keys.chain(counts).collect())
+        rows
     }
 
     /// For each test, a number that is equal within a suite, so that a run's suites are found without hashing.
@@ -274,18 +235,20 @@ impl Analysis {
     }
 }
 
-fn rates(
-    [runs, rated, failed, rated_failed, judged, flaked, outages, setup_failures, late_judged, late_flaked]: [usize; 10],
-) -> GroupRates {
-    let (early, late) = (Rate::new(flaked - late_flaked, judged - late_judged), Rate::new(late_flaked, late_judged));
+/// `trials` are in the order of time.
+fn rates(trials: &[Trial]) -> GroupRates {
+    let count = |is: fn(&Trial) -> bool| trials.iter().filter(|trial| is(trial)).count();
+    let rated = || trials.iter().filter(|trial| !trial.count_only);
+    let judged = || rated().filter(|trial| trial.flaked || !trial.clouded);
+    let [early, late] = [false, true].map(|half| judged().filter(|t| t.is_late == half).map(|t| t.flaked).collect());
     let exceeds = |group, others| excess_p_value([Table { group, others }]) < TREND_LEVEL;
     GroupRates {
-        runs,
-        failed_runs: failed,
-        failure_rate: Rate::new(rated_failed, rated).value(),
-        flakiness: Rate::new(flaked, judged).into(),
-        outages,
-        setup_failures,
+        runs: trials.len(),
+        failed_runs: count(|trial| trial.failed),
+        failure_rate: rated().map(|trial| trial.failed).collect::<Rate>().value(),
+        flakiness: FlakeRate::of_series(&judged().map(|trial| trial.flaked).collect::<Vec<_>>()),
+        outages: count(|trial| trial.outage),
+        setup_failures: count(|trial| trial.setup_failed),
         trend: match (exceeds(late, early), exceeds(early, late)) {
             (true, _) => Trend::Rising,
             (_, true) => Trend::Falling,

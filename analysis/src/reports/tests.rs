@@ -5,10 +5,12 @@ use utoipa::ToSchema;
 
 use crate::{
     Analysis, Cost, FailureKind, Rate, Status,
-    judge::{MIN_RUNS, Observation, Role, Track, flake_rate},
+    judge::{MIN_RUNS, Observation, Track, flake_rate},
+    stats::design_effect,
 };
 
-/// Flakes among the runs that say something about flakiness, with the 95% interval. Null where there are none.
+/// Flakes among the runs that say something about flakiness, with a 95% interval that allows for bursts. Null where
+/// there are none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct FlakeRate {
     pub flakes: usize,
@@ -23,12 +25,21 @@ impl FlakeRate {
     pub fn rate(&self) -> Rate {
         Rate::new(self.flakes, self.judged_runs)
     }
+
+    /// Of runs in the order of time.
+    pub(super) fn of_series(flaked: &[bool]) -> Self {
+        Self::with(flaked.iter().copied().collect(), design_effect(flaked))
+    }
+
+    fn with(rate: Rate, design_effect: f64) -> Self {
+        let (flake_low, flake_high) = rate.interval_with(design_effect).unzip();
+        Self { flakes: rate.count, judged_runs: rate.total, flake_rate: rate.value(), flake_low, flake_high }
+    }
 }
 
 impl From<Rate> for FlakeRate {
     fn from(rate: Rate) -> Self {
-        let (flake_low, flake_high) = rate.interval().unzip();
-        Self { flakes: rate.count, judged_runs: rate.total, flake_rate: rate.value(), flake_low, flake_high }
+        Self::with(rate, design_effect(&[]))
     }
 }
 
@@ -69,8 +80,11 @@ pub struct TestRow {
     pub silent_passes: usize,
     #[serde(flatten)]
     pub flakiness: FlakeRate,
-    /// Failures of every kind, among the results that were not skipped.
+    /// Failures of every kind, among the results that were not skipped and are not of experiments.
     pub failure_rate: Option<f64>,
+    /// What `failure_rate` is made from.
+    #[serde(skip)]
+    pub failures: Rate,
     /// The failures that are not flakes, by what they are.
     pub breakage_failures: usize,
     pub outage_failures: usize,
@@ -95,7 +109,7 @@ impl TestRow {
 impl Analysis {
     /// Broken tests, then flaky ones, each by what they cost; then the rest.
     pub fn tests(&self) -> Vec<TestRow> {
-        let present = self.tallies().par_iter().enumerate().filter(|(_, tally)| !tally.is_empty());
+        let present = self.tallies().par_iter().enumerate().filter(|(_, tally)| tally.is_heard());
         let mut rows: Vec<_> = present.map(|(test, _)| self.test_row(test as TestIndex)).collect();
         rows.par_sort_by(|a, b| {
             let heavier = |of: fn(&TestRow) -> f64| of(b).total_cmp(&of(a));
@@ -112,14 +126,17 @@ impl Analysis {
 
     pub(crate) fn test_row(&self, index: TestIndex) -> TestRow {
         let (stored, tally, track) = (self.history.test(index), &self.tallies()[index as usize], self.track(index));
-        let flakes = track.map_or_else(|| self.clean_runs(index), |track| self.flakes(track));
         let (failed, retried) = (tally.count(Outcome::Failed), tally.count(Outcome::Retried));
         let passed = tally.count(Outcome::Passed) + retried;
         let count = |kind| track.map_or(0, |track| track.count(kind));
-        let unblemished = if flakes.total >= MIN_RUNS { Status::Healthy } else { Status::Unknown };
-        let status = track.map_or(unblemished, |track| self.status(track));
+        let (judging, judged) = (self.judging(), self.judging().track(index));
+        let unblemished =
+            || if judging.clean_runs(index).total >= MIN_RUNS { Status::Healthy } else { Status::Unknown };
+        let status = judged.map_or_else(unblemished, |track| judging.status(track));
+        let heard = [Outcome::Passed, Outcome::Retried, Outcome::Failed].map(|outcome| tally.heard(outcome));
         let silent_passes =
             track.map_or(tally.silent_passes(), |track| track.observations().filter(|o| o.is_silent).count());
+        let failures = Rate::new(tally.heard(Outcome::Failed), heard.iter().sum::<usize>() + silent_passes);
         let newest = tally.newest_run().map(|run| &self.history.runs[run].run);
         TestRow {
             id: stored.id,
@@ -136,25 +153,32 @@ impl Analysis {
             skipped: tally.count(Outcome::Skipped),
             retried,
             silent_passes,
-            flakiness: flakes.into(),
-            failure_rate: Rate::new(failed, passed + silent_passes + failed).value(),
+            flakiness: track.map_or_else(|| self.clean_runs(index).into(), |track| self.flakiness(track)),
+            failure_rate: failures.value(),
+            failures,
             breakage_failures: count(FailureKind::Breakage),
             outage_failures: count(FailureKind::Outage),
             echo_failures: count(FailureKind::Echo),
             pr_failures: count(FailureKind::PullRequest),
-            trend: track.map_or(Trend::Steady, |track| trend(track, status)),
+            trend: judged.map_or(Trend::Steady, |track| trend(track, status)),
             category: track.and_then(|track| self.main_category(track)),
-            cost: self.cost(track.into_iter().flat_map(Track::observations).filter(|o| !o.is_set_aside())),
+            cost: judging.cost(judged.into_iter().flat_map(Track::observations).filter(|o| !o.is_set_aside())),
             last_run: newest.map(|run| run.started),
         }
     }
 
     /// For a test that never failed, by the same choice of runs as [`Self::rated`].
     fn clean_runs(&self, index: TestIndex) -> Rate {
-        let runs = |role| self.tallies()[index as usize].runs(role);
-        let ordinary = runs(Role::Branch) + if runs(Role::Branch) >= MIN_RUNS { 0 } else { runs(Role::Unmerged) };
-        let chosen = [Role::Experiment, Role::Trial, Role::UnmergedExperiment].map(runs);
-        Rate::new(0, [ordinary].into_iter().chain(chosen).find(|runs| *runs > 0).unwrap_or(0))
+        let (on_branches, elsewhere) = self.tallies()[index as usize].runs();
+        Rate::new(0, on_branches + if on_branches >= MIN_RUNS { 0 } else { elsewhere })
+    }
+
+    fn flakiness(&self, track: &Track) -> FlakeRate {
+        let judged = self.rated(track).into_iter().flat_map(|series| &series.observations).filter(|o| o.is_judged());
+        let mut runs: Vec<(usize, bool)> =
+            judged.map(|observation| (observation.run, observation.is_flake())).collect();
+        runs.sort();
+        FlakeRate::of_series(&runs.into_iter().map(|(_, flaked)| flaked).collect::<Vec<_>>())
     }
 
     fn main_category(&self, track: &Track) -> Option<Category> {

@@ -55,9 +55,13 @@ pub(crate) fn discoveries(p_values: &[f64], rate: f64) -> Vec<bool> {
 pub(crate) fn has_stopped(before: Rate, passes: usize) -> bool {
     /// Calling a live problem over is costly, and many are looked at.
     const SURPRISE: f64 = 0.005;
-    // The predictive chance under a uniform prior, which allows for the rate itself being uncertain.
-    let chance = |n: usize| (before.rest() + 1 + n) as f64 / (before.total + 2 + n) as f64;
-    (0..passes).map(chance).product::<f64>() < SURPRISE
+    chance_of_none(before, passes) < SURPRISE
+}
+
+/// The chance that what happened at the rate `before` does not happen in the next `trials`. It is the predictive one
+/// under a uniform prior, which allows for the rate itself being uncertain.
+pub(crate) fn chance_of_none(before: Rate, trials: usize) -> f64 {
+    (0..trials).map(|n| (before.rest() + 1 + n) as f64 / (before.total + 2 + n) as f64).product()
 }
 
 #[cfg(test)]

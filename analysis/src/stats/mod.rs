@@ -1,13 +1,15 @@
 //! Statistical routines. They know nothing about tests.
 
+mod bursts;
 mod censored;
 mod exact;
 mod rate;
 mod segments;
 mod shift;
 
+pub(crate) use bursts::{design_effect, has_ended};
 pub(crate) use censored::LogNormal;
-pub(crate) use exact::{Table, discoveries, excess_p_value, has_stopped};
+pub(crate) use exact::{Table, chance_of_none, discoveries, excess_p_value, has_stopped};
 pub use rate::Rate;
 pub(crate) use segments::{MIN_SEGMENT, change_points};
 pub(crate) use shift::{Slowdown, rank_sum_z, slowdowns};

@@ -29,12 +29,14 @@ impl Rate {
         (self.total > 0).then(|| (self.low(), self.high()))
     }
 
+    /// As [`Self::interval`], where it takes `design_effect` trials to tell as much as an independent one.
+    pub(crate) fn interval_with(self, design_effect: f64) -> Option<(f64, f64)> {
+        let low = |count: usize| lower_end(count as f64 / design_effect, self.total as f64 / design_effect);
+        (self.total > 0).then(|| (low(self.count), 1.0 - low(self.rest())))
+    }
+
     pub(crate) fn low(self) -> f64 {
-        match (self.count as f64, self.total as f64) {
-            (0.0, _) => 0.0,
-            (count, total) if count >= total => TAIL.powf(1.0 / total),
-            (count, total) => inv_beta_reg(count, total - count + 1.0, TAIL),
-        }
+        lower_end(self.count as f64, self.total as f64)
     }
 
     pub(crate) fn high(self) -> f64 {
@@ -48,6 +50,14 @@ impl Rate {
     /// For ranking and arithmetic, where "nothing counted" may stand as zero.
     pub(crate) fn or_zero(self) -> f64 {
         self.value().unwrap_or(0.0)
+    }
+}
+
+fn lower_end(count: f64, total: f64) -> f64 {
+    match count {
+        0.0 => 0.0,
+        _ if count >= total => TAIL.powf(1.0 / total),
+        _ => inv_beta_reg(count, total - count + 1.0, TAIL),
     }
 }
 

@@ -59,7 +59,9 @@ impl Analysis {
         let mut days: Vec<Day> = self.dates().map(|date| Day { date, passed: 0, failed: 0 }).collect();
         let only_branches = self.lanes.all.iter().any(|lane| lane.role == Role::Branch);
         for (at, stored) in self.history.runs.iter().enumerate() {
-            let counts = (!only_branches || self.lanes.role_of_run(at) == Role::Branch) && !stored.run.secondary;
+            let speaks =
+                if only_branches { self.lanes.role_of_run(at) == Role::Branch } else { self.lanes.is_heard(at) };
+            let counts = speaks && !stored.run.secondary;
             let Some(day) = self.day_of(at).filter(|_| counts).and_then(|day| days.get_mut(day)) else { continue };
             day.passed += usize::from(stored.run.outcome == RunOutcome::Passed);
             day.failed += usize::from(stored.run.outcome == RunOutcome::Failed);

@@ -1,6 +1,6 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use model::{Category, Id, Outcome, text};
+use model::{Category, Id, Outcome};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -97,7 +97,7 @@ impl Analysis {
 
     fn dimension_rates(&self, index: &Index, results: &[Seen<'_>]) -> Vec<DimensionRate> {
         let mut counted: BTreeMap<(bool, &str), BTreeMap<&str, Rate>> = BTreeMap::new();
-        for seen in results {
+        for seen in results.iter().filter(|seen| self.lanes.is_heard(seen.at)) {
             if self.mark(index, *seen).kind.is_some_and(|kind| kind.is_set_aside() || kind == FailureKind::PullRequest)
             {
                 continue;
@@ -134,7 +134,7 @@ fn causes(results: &[Seen<'_>]) -> Vec<Cause> {
             category: newest.category(),
             count: group.len(),
             step: newest.step.clone(),
-            example: text::elide(newest.text(), EXAMPLE_LENGTH).into_owned(),
+            example: newest.example(EXAMPLE_LENGTH),
             example_run: run.into(),
         })
     });

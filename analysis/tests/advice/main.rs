@@ -2,8 +2,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod accuracy;
+mod causes;
 mod patches;
 mod rates;
 mod regions;
 mod simulation;
 mod timeouts;
+mod untidy;
+mod windows;

@@ -295,3 +295,35 @@ fn a_change_says_so_where_retries_have_stopped_helping() {
     let summary = &world.analysis().changes()[0].summary;
     assert!(summary.ends_with("failed outright in 30 of 60 (50%), against 0 of 60 (0%) before"), "{summary}");
 }
+
+#[test]
+fn an_outage_is_recognised_in_a_job_of_three_tests_but_not_of_two() {
+    let outages = |tests: usize| {
+        let world = World::new(1).runs("main", 40, |run| {
+            let error = (run.n % 15 == 7).then(|| failure(Category::CloudError, "the API is down"));
+            (0..tests).for_each(|test| run.fails_with(&format!("test {test}"), error.clone()));
+        });
+        row(&world, "test 0").outage_failures
+    };
+    assert_eq!([2, 3, 4].map(outages), [0, 3, 3]);
+}
+
+#[test]
+fn a_burst_on_a_commit_that_also_passed_is_a_flake_and_no_fixed_breakage() {
+    let world = World::new(1).runs("main", 60, |run| {
+        run.record.run.commit = Some(commit(run.n / 20 * 2));
+        run.fails_if("test", (45..51).contains(&run.n));
+    });
+    let burst = row(&world, "test");
+    assert_eq!((burst.status, burst.flakiness.flakes, burst.breakage_failures), (Status::Flaky, 6, 0));
+}
+
+#[test]
+fn a_lucky_streak_is_no_fix_and_a_long_one_is() {
+    let trend = |passes: usize| {
+        let world = World::new(1).runs("main", 45 + passes, |run| run.fails_if("test", run.n < 45 && run.n % 9 >= 7));
+        let test = row(&world, "test");
+        (test.status, test.trend == Trend::Fixed)
+    };
+    assert_eq!([25, 90].map(trend), [(Status::Flaky, false), (Status::Healthy, true)]);
+}

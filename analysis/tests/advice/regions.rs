@@ -1,7 +1,7 @@
 use flakescope_analysis::{
     Advice,
     AdviceKind::{AlignRegions, AvoidRegion, KeepTimeout},
-    AdviceState, Reason,
+    AdviceState, DueTo, Reason,
 };
 use model::Category::{self, Capacity, Quota, SkuUnavailable};
 
@@ -137,4 +137,27 @@ fn a_gap_between_branches_is_split_into_the_region_mix_and_the_rest() {
         [("gpu", true), ("other", false)]
     );
     assert!(comparison.region_mix_share.is_some_and(|share| (0.45..0.6).contains(&share)), "{comparison:#?}");
+}
+
+#[test]
+fn branches_that_share_no_region_cannot_be_told_apart_from_their_regions() {
+    let world = [("main", 0), ("release", 3)].into_iter().fold(World::new(1), |world, (branch, first)| {
+        world.runs(branch, 60, |run| {
+            run.region = REGIONS[first + run.n % 3];
+            run.fails_if("test", branch == "main" && run.n % 4 == 1);
+        })
+    });
+    let comparison = world.analysis().compare("main", "release");
+    assert_eq!((comparison.tests[0].due_to, comparison.region_mix_share), (DueTo::Unknown, None));
+}
+
+#[test]
+fn a_comparison_names_a_test_that_has_just_broken_and_says_when_it_has_too_few_runs() {
+    let compare = |runs: usize, broken_from: usize| {
+        let world = World::new(1).runs("main", runs, |run| run.fails_if("test", run.n >= broken_from));
+        world.runs("release", runs, |run| run.fails_if("test", false)).analysis().compare("main", "release")
+    };
+    let broken = compare(60, 56);
+    assert_eq!(broken.tests[0].broken_on.as_deref(), Some("main"), "{}", broken.summary);
+    assert_eq!([5, 60].map(|runs| compare(runs, runs).has_evidence()), [false, true]);
 }

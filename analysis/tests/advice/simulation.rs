@@ -14,7 +14,7 @@ pub(crate) const TEST_STEP: &str = "run the tests";
 pub(crate) const STEP: &str = "Waiting for nodes";
 
 pub(crate) struct World {
-    rng: StdRng,
+    pub(crate) rng: StdRng,
     pub(crate) records: Vec<RunRecord>,
 }
 

@@ -1,9 +1,11 @@
 use flakescope_analysis::{
-    AdviceKind::{KeepTimeout, LowerTimeout, RaiseTimeout},
+    AdviceKind::{FixCause, KeepTimeout, LowerTimeout, RaiseTimeout},
     AdviceState, Reason,
 };
 
-use crate::simulation::{Scene, World, commit};
+use model::{Category, Detail, Outcome};
+
+use crate::simulation::{Scene, World, commit, failure};
 
 fn hangs(run: &mut Scene<'_>, test: &str, rate: f64, median: f64) {
     let median = if run.chance(rate) { 1e9 } else { median };
@@ -133,12 +135,7 @@ fn thin_evidence_says_how_many_more_runs_would_settle_it() {
 
 #[test]
 fn without_step_timings_the_tests_duration_stands_in_and_it_says_so() {
-    let mut world = World::new(1).runs("main", 150, |run| run.waits_about("test", 930.0, 1200.0));
-    world
-        .records
-        .iter_mut()
-        .flat_map(|record| &mut record.results)
-        .for_each(|result| result.detail.as_mut().unwrap().steps.clear());
+    let world = World::new(1).runs("main", 150, |run| run.waits_about("test", 930.0, 1200.0)).without_steps();
     let advice = &world.advice()[0];
     assert!(advice.proposed_s == Some(1800.0) && advice.evidence.concat().contains("no step timings"), "{advice:#?}");
 }
@@ -166,4 +163,44 @@ fn a_few_runs_of_a_much_faster_branch_are_enough_to_withhold_a_raise() {
         world.runs("main", 28, |run| run.waits_about("test", 1000.0, 1200.0)).open(),
         [(KeepTimeout, Reason::Regression)]
     );
+}
+
+#[test]
+fn a_wait_inside_a_long_test_is_judged_only_by_its_own_times() {
+    let world = World::new(1).runs("main", 150, |run| {
+        let seconds = run.log_normal(930.0, 0.25);
+        run.waits_in_long_test("test", seconds, 1200.0);
+    });
+    assert_eq!(world.open(), [(RaiseTimeout, Reason::SlowTail)]);
+    let found = world.without_steps().analysis().recommend();
+    assert_eq!(found.advice.iter().map(|advice| advice.kind).collect::<Vec<_>>(), [FixCause]);
+    assert!(found.questions[0].summary.contains("make the wait a step of its own"), "{:?}", found.questions);
+}
+
+#[test]
+fn how_long_a_test_happened_to_run_is_no_limit() {
+    let world = World::new(1).runs("main", 100, |run| match run.n % 8 {
+        3 => {
+            let failure = Some(failure(Category::Timeout, "context deadline exceeded"));
+            run.result("test", Outcome::Failed, 276.0, Detail { failure, ..Detail::default() });
+        }
+        _ => run.fails_if("test", false),
+    });
+    let found = world.analysis().recommend();
+    assert_eq!(found.advice.iter().map(|advice| (advice.kind, advice.current_s)).collect::<Vec<_>>(), [(FixCause, None)]);
+    assert!(found.questions[0].summary.contains("did not state its limit"));
+}
+
+#[test]
+fn a_suites_limit_is_judged_by_the_job_and_not_by_the_test_that_it_cut_off() {
+    let world = World::new(1).runs("main", 150, |run| {
+        let seconds = run.log_normal(470.0, 0.25);
+        let mut cut = failure(Category::Timeout, "panic: test timed out after 10m0s");
+        (cut.symptom.timeout_s, cut.symptom.cut_off) = (Some(600.0), true);
+        run.record.run.duration_s = Some(seconds.min(600.0));
+        (0..3).for_each(|at| run.fails_with(&at.to_string(), (seconds >= 600.0 && run.n % 3 == at).then(|| cut.clone())));
+    });
+    let [raise] = &world.advice()[..] else { panic!("{:?}", world.open()) };
+    assert_eq!((raise.kind, raise.current_s, raise.tests.len()), (RaiseTimeout, Some(600.0), 0));
+    assert!(raise.evidence.concat().contains("The limit is the whole suite's"));
 }

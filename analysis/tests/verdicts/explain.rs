@@ -1,5 +1,5 @@
 use flakescope_analysis::{ExplainedFailure, FailureVerdict::*};
-use model::{Category, Dimension, Reports, RunOutcome, Trigger, Verification};
+use model::{Category, Dimension, Failure, Reports, RunOutcome, Trigger, Verification};
 
 use crate::{Build, analyse, build, builds, error, failure, green};
 
@@ -181,4 +181,39 @@ fn an_experiment_is_no_excuse() {
             assert_eq!(only(&history, &build(30).pull(7, "h1").setup_fails(&error)).verdict, New, "{dimension}");
         }
     }
+}
+
+/// Numbers are no part of a signature, and without them it could be said of any test.
+fn assertion(message: &str, generic: bool) -> Failure {
+    let mut failure = Failure { message: message.into(), ..error("assert * == *") };
+    failure.symptom.generic = generic;
+    failure
+}
+
+#[test]
+fn a_plain_assertion_that_the_base_always_fails_is_broken_on_base_only_with_the_same_values() {
+    let base = builds(30, |at| at >= 24, &assertion("assert 4 == 7", true));
+    let verdict = |message| only(&base, &build(31).pull(7, "h1").fails("checkout", &assertion(message, true))).verdict;
+    assert_eq!(["assert 4 == 7", "assert 13 == 7"].map(verdict), [BrokenOnBase, New]);
+}
+
+#[test]
+fn a_flake_with_one_value_does_not_excuse_a_change_that_gives_another() {
+    let base = builds(28, |at| at % 3 == 1, &assertion("assert 4 == 7", false));
+    let verdict = |message| only(&base, &build(30).pull(7, "h1").fails("checkout", &assertion(message, false))).verdict;
+    assert_eq!(["assert 4 == 7", "assert 13 == 7"].map(verdict), [KnownFlake, New]);
+}
+
+#[test]
+fn a_flake_that_goes_on_in_pull_requests_has_not_stopped() {
+    let base = builds(60, |at| at < 20 && at % 2 == 0, &error("cart is empty"));
+    assert_eq!(only(&base, &red(70, "cart is empty")).verdict, New);
+    let others = (61..64).map(|at| build(at).pull(at as u64, "other").fails("checkout", &error("cart is empty")));
+    assert_eq!(only(&[base, others.collect()].concat(), &red(70, "cart is empty")).verdict, KnownFlake);
+}
+
+#[test]
+fn a_new_failure_is_not_said_to_be_unheard_of_where_the_base_once_had_it() {
+    let explained = only(&builds(120, |at| at < 20 && at % 2 == 0, &error("cart is empty")), &red(130, "cart is empty"));
+    assert_eq!(explained.summary, "It failed this way in 10 of the last 120 runs on main, but not in the newest 101.");
 }

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use flakescope_analysis::{BranchPolicy, BranchVerdict::*, Health, Policy};
+use flakescope_analysis::{Analysis, BranchPolicy, BranchVerdict::*, Health, Policy};
 use model::{Category, Outcome, Reports, RunOutcome};
 
-use crate::{Build, analyse, build, builds, error, failure, green, hour};
+use crate::{Build, TESTS, analyse, build, builds, error, failure, green, hour};
 
 fn judge(builds: Vec<Build>, policy: &Policy) -> Health {
     let end = builds.iter().map(|build| build.0.run.started).max().unwrap();
@@ -145,4 +145,31 @@ fn a_green_run_that_skipped_every_test_proves_nothing() {
     skipped.0.results.iter_mut().for_each(|result| result.outcome = Outcome::Skipped);
     let health = health([green(20), vec![skipped]].concat());
     assert_eq!((health.verdict, health.last_green_commit.as_deref()), (Unknown, Some("c19")));
+}
+
+#[test]
+fn a_job_that_is_never_green_closes_the_gate_and_one_that_is_often_red_does_not() {
+    let red_but = |is_green: fn(i64) -> bool| {
+        let red = |at: i64| build(at).fails(TESTS[at as usize % 4], &error("it went wrong"));
+        health((0..40).map(|at| if is_green(at) { build(at) } else { red(at) }).collect())
+    };
+    assert_eq!(red_but(|_| false).reasons, ["e2e is broken: it was red in all of its 40 runs."]);
+    let verdicts = [|_| false, |at| at < 25, |at| at % 5 == 0].map(|is_green| red_but(is_green).verdict);
+    assert_eq!(verdicts, [Broken, Broken, Flaky]);
+}
+
+#[test]
+fn a_new_failure_that_repeats_holds_the_gate_and_is_named() {
+    let since = |first: i64| health(builds(30, |at| at >= first, &error("cart is empty")));
+    assert_eq!([29, 28, 27].map(|first| since(first).verdict), [Flaky, Unknown, Broken]);
+    assert!(since(28).reasons.concat().contains("\"checkout\" failed in a new way, in the newest 2 runs"));
+}
+
+#[test]
+fn a_job_that_blocks_nothing_holds_no_gate() {
+    let all = [green(20), of_job("canary-arm", builds(20, |at| at > 10, &error("cart is empty")))].concat();
+    let policy = Policy { non_blocking_jobs: vec!["canary-*".to_owned()].try_into().unwrap(), ..Policy::default() };
+    let history = all.into_iter().map(|build| build.0).collect();
+    let health = Analysis::showing(history, hour(0), &policy.non_blocking_jobs).health("main", hour(20), &policy);
+    assert_eq!((health.verdict, health.jobs.len()), (Healthy, 1));
 }

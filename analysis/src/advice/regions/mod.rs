@@ -73,8 +73,8 @@ fn have_stopped(there: &[&Observation], failures: &[&Observation]) -> bool {
 }
 
 pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
-    let is_live = |track: &&Track| track.series.iter().any(|series| analysis.is_still_run(series));
-    let spreads: Vec<_> = analysis.tracks().filter(is_live).map(|track| Spread::of(analysis, track)).collect();
+    let spreads: Vec<_> =
+        analysis.tracks().filter(|track| track.is_still_run()).map(|track| Spread::of(analysis, track)).collect();
     let mut culprits: Vec<_> = spreads.iter().map(|spread| stated::culprits(analysis, spread)).collect();
     compared::add_culprits(analysis, &spreads, &mut culprits, &mut findings.questions);
     for (spread, culprits) in spreads.iter().zip(culprits) {

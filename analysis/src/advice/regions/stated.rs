@@ -14,9 +14,9 @@ pub(super) fn culprits<'a>(analysis: &'a Analysis, spread: &Spread<'a>) -> Vec<C
         let region = diagnosis.region.as_deref().or_else(|| analysis.region(observation))?;
         // An outage's failures are counted for its tests, and not again for the job.
         let counted_elsewhere = observation.position.is_none() && analysis.outages[observation.run];
-        (!counted_elsewhere).then_some((
+        (diagnosis.category.is_regional() && !counted_elsewhere).then_some((
             region,
-            Reason::of_regional(diagnosis.category)?,
+            Reason::from(diagnosis.category),
             diagnosis.sku.as_deref(),
             observation,
         ))

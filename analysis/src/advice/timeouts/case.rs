@@ -1,5 +1,7 @@
 //! One wait under one limit, and the advice that each verdict on it comes to.
 
+use std::{cmp::Reverse, collections::BTreeSet};
+
 use foldhash::HashSet;
 use model::{Category, Failure, text};
 
@@ -8,7 +10,7 @@ use super::{
     limits::Limit,
     regression::Regression,
     tail::{self, Proposal},
-    wait::{SLACK, Sample, Timeout, Wait, same_limit, timeout_rate},
+    wait::{Awaited, SLACK, Sample, Timeout, Wait, same_limit, timeout_rate},
 };
 use crate::{
     Analysis, FailureKind, OpenQuestion, Rate,
@@ -17,6 +19,8 @@ use crate::{
         draft::{Draft, WHO},
         regions::cite,
     },
+    group_by,
+    judge::Track,
     stats::{median, quantile},
 };
 
@@ -24,6 +28,9 @@ use crate::{
 const GENEROUS: f64 = 10.0;
 const GENEROUS_PASSES: usize = 50;
 const GENEROUS_MIN_S: f64 = 600.0;
+
+pub(super) const HOW_TO_TIME: &str = "make the wait a step of its own, with Ginkgo's By or Playwright's test.step, \
+    in a report that keeps the steps of passing tests. That shows whether it is slow or hangs.";
 
 #[derive(Clone)]
 pub(super) struct Case<'a> {
@@ -52,10 +59,6 @@ impl<'a> Case<'a> {
         self.wait.cutoff(self.limit.seconds)
     }
 
-    pub(super) fn is_broken(&self) -> bool {
-        self.timeouts().any(|(sample, _)| self.analysis.live(sample.track).any(|series| series.breakage().is_some()))
-    }
-
     /// Its only timeouts are its newest runs.
     pub(super) fn may_be_broken(&self) -> bool {
         self.timeouts().all(|(sample, _)| sample.observation.kind == Some(FailureKind::Undecided))
@@ -79,22 +82,31 @@ impl<'a> Case<'a> {
         let mut seen = HashSet::default();
         let tracks =
             self.timeouts().map(|(sample, _)| sample.track).filter(|track| seen.insert(track.subject)).collect();
-        let newest = self.timeouts().next_back().map(|(_, timeout)| timeout.failure);
         Draft {
-            step: self.wait.step,
+            step: self.wait.awaited.step(),
             current_s: Some(self.limit.seconds),
-            // Without a step, only the same message makes it the same wait.
-            cause: newest
-                .filter(|_| self.wait.step.is_none())
-                .map(|failure| failure.symptom.signature.to_string())
-                .unwrap_or_default(),
+            cause: match self.wait.awaited {
+                Awaited::Message(signature) => signature.to_string(),
+                Awaited::Suite => "suite".into(),
+                Awaited::Step(_) | Awaited::Test => String::new(),
+            },
             ..Draft::new(kind, reason, tracks, self.timeouts().map(|(sample, _)| sample.observation).collect())
         }
     }
 
     /// `"Waiting for nodes" in TEST`, or the test alone.
     fn subject(&self) -> String {
-        self.wait.step.map_or(WHO.into(), |step| format!("\"{}\" in {WHO}", text::elide(step, 80)))
+        self.wait.awaited.step().map_or(WHO.into(), |step| format!("\"{}\" in {WHO}", text::elide(step, 80)))
+    }
+
+    /// The tests that were running when a suite's limit ran out, the most frequent first, each with how often.
+    fn cut_off(&self) -> Vec<(&'a Track, usize)> {
+        let results = self.timeouts().filter_map(|(sample, _)| self.analysis.result(sample.observation));
+        let tests = group_by(results.filter(|_| self.wait.awaited == Awaited::Suite), |result| result.test());
+        let mut tracks: Vec<_> =
+            tests.into_iter().filter_map(|(test, all)| Some((self.analysis.track(test)?, all.len()))).collect();
+        tracks.sort_by_key(|(_, count)| Reverse(*count));
+        tracks
     }
 
     fn keep(&self, reason: Reason, because: &str) -> Draft<'a> {
@@ -112,7 +124,13 @@ impl<'a> Case<'a> {
             format!("It timed out in {} runs.", self.rate()),
             format!("Its {} passes took {typical} in the median, and {longest} at most.", passes.len()),
         ];
-        if self.wait.is_whole {
+        let name = |(track, count)| {
+            format!("\"{}\" ({})", text::elide(&self.analysis.title_of(track), 120), text::count(count, "time"))
+        };
+        let cut_off = text::first_few(self.cut_off().into_iter().map(name), "test");
+        if !cut_off.is_empty() {
+            evidence.push(format!("The limit is the whole suite's. It ran out during {cut_off}."));
+        } else if self.wait.is_whole && matches!(self.wait.awaited, Awaited::Step(_) | Awaited::Message(_)) {
             let what = if self.wait.samples.first().is_some_and(|sample| sample.track.test().is_none()) {
                 "job"
             } else {
@@ -127,8 +145,7 @@ impl<'a> Case<'a> {
     pub(super) fn masked(&self, elsewhere: Rate) -> Draft<'a> {
         let causes = self.timeouts().filter(|(_, timeout)| has_cause(timeout.failure));
         let category = crate::most_common(causes.clone().map(|(_, timeout)| timeout.failure.category()));
-        let regions: std::collections::BTreeSet<_> =
-            self.timeouts().filter_map(|(s, _)| self.analysis.region(s.observation)).collect();
+        let regions: BTreeSet<_> = self.timeouts().filter_map(|(s, _)| self.analysis.region(s.observation)).collect();
         let because = match category {
             Some(category) => format!("the timeout is a symptom of {}, which no wait cures", describe(category)),
             None => format!("it times out in {} and hardly anywhere else", text::list(regions)),
@@ -158,13 +175,10 @@ impl<'a> Case<'a> {
         let longest = quantile(passes.iter().copied(), 1.0);
         let evidence = self.describe_passes();
         if passes.len() < GENEROUS_PASSES || limit < (GENEROUS * longest).max(GENEROUS_MIN_S) {
-            return Draft {
-                evidence,
-                ..self.keep(
-                    Reason::Hang,
-                    "it either ends well before the limit or hangs, so a longer wait would not help",
-                )
-            };
+            let because = "it either ends well before the limit or hangs, so a longer wait would not help";
+            let mut draft = Draft { evidence, ..self.keep(Reason::Hang, because) };
+            draft.tracks.extend(self.cut_off().into_iter().map(|(track, _)| track));
+            return draft;
         }
         let proposed = tail::round_up((3.0 * longest).max(60.0));
         let [from, to, saved] = [limit, proposed, limit - proposed].map(text::duration);
@@ -215,28 +229,23 @@ impl<'a> Case<'a> {
     /// What to say where the evidence gives no verdict.
     pub(super) fn question(&self) -> Option<OpenQuestion> {
         let (first, rate) = (self.timeouts().next()?.0, self.rate());
-        // A source without durations has no passes among the samples.
-        let is_untimed = rate.rest() == 0;
-        let rate = if is_untimed {
-            Rate::new(rate.count, self.analysis.flakes(first.track).total.max(rate.count))
-        } else {
-            rate
-        };
-        if is_untimed && rate.count < MIN_TIMEOUTS {
+        if !self.wait.is_timed && rate.count < MIN_TIMEOUTS {
             return None;
         }
-        let what = self.wait.step.map_or("It".into(), |step| format!("\"{}\"", text::elide(step, 80)));
-        let start = format!("{what} timed out after {} in {rate} runs.", text::duration(self.limit.seconds));
-        let (more, needed) = if is_untimed || !self.durations_show_the_wait() {
-            (
-                "Its passes do not show how long this wait takes: report step timings to learn whether it is slow or hangs.",
-                None,
-            )
+        let what = self.wait.awaited.step().map_or("It".into(), |step| format!("\"{}\"", text::elide(step, 80)));
+        let tests: HashSet<_> = self.timeouts().map(|(sample, _)| sample.track.subject).collect();
+        let runs =
+            if tests.len() > 1 { format!("runs of this test and {} more", tests.len() - 1) } else { "runs".into() };
+        let start = format!("{what} timed out after {} in {rate} {runs}.", text::duration(self.limit.seconds));
+        let (more, needed) = if !self.wait.is_timed && self.wait.awaited == Awaited::Suite {
+            ("The job's times do not show how long the suite takes: run it as a job of its own to learn whether it is slow or hangs.".into(), None)
+        } else if !self.wait.is_timed {
+            (format!("Its passes do not show how long this wait takes: {HOW_TO_TIME}"), None)
         } else {
             // Enough for twice the timeouts, which is when the passes near the limit begin to tell.
             let wanted = (2 * rate.count).max(2 * MIN_TIMEOUTS) - rate.count;
             (
-                "It is too early to tell whether it is slow or hangs.",
+                "It is too early to tell whether it is slow or hangs.".to_owned(),
                 Some((wanted * rate.total).div_ceil(rate.count.max(1))),
             )
         };

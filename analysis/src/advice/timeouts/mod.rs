@@ -8,6 +8,7 @@ mod tail;
 mod wait;
 
 use foldhash::{HashMap, HashSet};
+use model::text;
 use rayon::prelude::*;
 
 pub(crate) use self::wait::is_timeout;
@@ -15,10 +16,13 @@ use self::{
     case::Case,
     limits::Limit,
     tail::Tail,
-    wait::{Sample, Wait, timeout_rate},
+    wait::{Sample, Wait, timeout_in, timeout_rate},
 };
 use super::{AdviceKind, AdviceState, Findings, Reason, draft::Draft};
-use crate::{Analysis, group_by, judge::Subject};
+use crate::{
+    Analysis, OpenQuestion, group_by,
+    judge::{Subject, Track},
+};
 
 /// One timeout can be anything.
 const MIN_TIMEOUTS: usize = 2;
@@ -33,8 +37,8 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
     for draft in findings.drafts.iter().filter(|draft| draft.kind == AdviceKind::AvoidRegion) {
         draft.tracks.iter().for_each(|track| bad_regions.entry(track.subject).or_default().extend(&draft.regions));
     }
-    let tracks: Vec<_> =
-        analysis.tracks().filter(|track| track.series.iter().any(|s| analysis.is_still_run(s))).collect();
+    let tracks: Vec<_> = analysis.tracks().filter(|track| track.is_still_run()).collect();
+    findings.questions.extend(unstated_limits(analysis, &tracks));
     let waits = tracks.into_par_iter().flat_map_iter(|track| Wait::all_of(analysis, track));
     let judge_each = |wait: Wait<'a>| {
         let verdicts = limits::in_force(&wait)
@@ -54,24 +58,47 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
     let shared = |case: &Case<'a>| {
         (
             case.wait.samples.first().map(|s| analysis.scope(s.track)),
-            case.wait.step,
-            case.wait.is_whole,
+            case.wait.awaited,
+            (case.wait.is_whole, case.wait.is_timed),
             case.limit.seconds.to_bits(),
         )
     };
-    for ((_, step, is_whole, _), cases) in group_by(undecided, shared) {
-        let pooled = (step.is_some() && !is_whole && cases.len() > 1).then(|| {
-            let mut samples: Vec<Sample<'_>> = cases.iter().flat_map(|case| &case.wait.samples).copied().collect();
-            samples.sort_by_key(|sample| sample.observation.run);
-            let limit = Limit { seconds: cases[0].limit.seconds, ..Limit::default() };
-            judge(Case { analysis, wait: Wait { step, is_whole, samples }, limit }, &bad_regions)
-        });
-        match pooled {
-            Some(Verdict::Advice(drafts)) => findings.drafts.extend(drafts),
-            _ => findings.questions.extend(cases.iter().filter_map(Case::question)),
+    for cases in group_by(undecided, shared).into_values() {
+        let mut samples: Vec<Sample<'_>> = cases.iter().flat_map(|case| &case.wait.samples).copied().collect();
+        samples.sort_by_key(|sample| sample.observation.run);
+        let wait = Wait { samples, is_broken: cases.iter().any(|case| case.wait.is_broken), ..cases[0].wait };
+        let pooled = Case { analysis, wait, limit: Limit { seconds: cases[0].limit.seconds, ..Limit::default() } };
+        match (pooled.wait.is_timed, pooled.wait.is_whole || cases.len() == 1) {
+            (false, _) => findings.questions.extend(pooled.question()),
+            (true, true) => findings.questions.extend(cases.iter().filter_map(Case::question)),
+            (true, false) => match judge(pooled, &bad_regions) {
+                Verdict::Advice(drafts) => findings.drafts.extend(drafts),
+                Verdict::Undecided(_) => findings.questions.extend(cases.iter().filter_map(Case::question)),
+            },
         }
     }
     warn_of_shared_limits(&mut findings.drafts);
+}
+
+/// How long a test happened to run is not its limit.
+fn unstated_limits(analysis: &Analysis, tracks: &[&Track]) -> Vec<OpenQuestion> {
+    let observations =
+        tracks.iter().flat_map(|track| track.series.iter().flat_map(|s| s.present()).map(move |o| (*track, o)));
+    let unstated = observations.filter_map(|(track, observation)| {
+        let (failure, None) = timeout_in(analysis, observation)? else { return None };
+        (!case::has_cause(failure)).then_some((failure.cluster_id(), track, observation))
+    });
+    let groups = group_by(unstated, |(cluster, track, _)| (analysis.scope(track), *cluster));
+    let question = |group: Vec<(_, &Track, _)>| {
+        let summary = format!(
+            "A wait ran out {} and did not state its limit. Put the limit in its message, as in \"timed out after 5m\", \
+             and {}",
+            text::count(group.len(), "time"),
+            case::HOW_TO_TIME
+        );
+        analysis.question(group[0].1, group.iter().map(|(.., observation)| *observation), summary, None)
+    };
+    groups.into_values().filter(|group| group.len() >= MIN_TIMEOUTS).map(question).collect()
 }
 
 fn judge<'a>(case: Case<'a>, bad_regions: &HashMap<Subject, HashSet<&str>>) -> Verdict<'a> {
@@ -86,6 +113,7 @@ fn judge<'a>(case: Case<'a>, bad_regions: &HashMap<Subject, HashSet<&str>>) -> V
     if case.limit.raised.is_some() {
         return Verdict::Advice(judge_raised(&rest).into_iter().collect());
     }
+    let rest = if rest.durations_show_the_wait() { rest } else { Case { wait: rest.wait.untimed(), ..rest } };
     if with_cause >= MIN_TIMEOUTS && with_cause >= without {
         return Verdict::Advice(vec![masked.masked(timeout_rate(&rest.wait.samples))]);
     }
@@ -97,10 +125,8 @@ fn judge<'a>(case: Case<'a>, bad_regions: &HashMap<Subject, HashSet<&str>>) -> V
     }
     match tail::judge(&rest.wait, case.limit.seconds) {
         // Fixing the breakage comes first, and says that a longer limit would hide it.
-        Tail::Slow(_) if rest.is_broken() => Verdict::Advice(Vec::new()),
-        Tail::Slow(proposal) if rest.durations_show_the_wait() && !rest.may_be_broken() => {
-            Verdict::Advice(vec![rest.raise(&proposal)])
-        }
+        Tail::Slow(_) if rest.wait.is_broken => Verdict::Advice(Vec::new()),
+        Tail::Slow(proposal) if !rest.may_be_broken() => Verdict::Advice(vec![rest.raise(&proposal)]),
         Tail::Hang => Verdict::Advice(vec![rest.hang()]),
         Tail::Slow(_) | Tail::Unclear => Verdict::Undecided(Box::new(rest)),
     }

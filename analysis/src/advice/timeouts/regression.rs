@@ -39,12 +39,12 @@ pub(super) fn find<'a>(analysis: &'a Analysis, wait: &Wait<'a>, cutoff: f64) -> 
     let branches = group_by(direct.samples.iter().copied(), |sample| sample.branch);
     let at_commit = lanes
         .values()
-        .filter_map(|samples| at_a_commit(analysis, samples, cutoff))
+        .filter_map(|samples| at_a_commit(analysis, samples, cutoff, wait.is_timed))
         .max_by_key(|found| found.rates.0.count);
     at_commit.or_else(|| {
         let pairs = branches.values().flat_map(|slow| branches.values().map(move |fine| (slow, fine)));
         pairs
-            .filter_map(|(slow, fine)| against_branch(analysis, slow, fine, cutoff))
+            .filter_map(|(slow, fine)| against_branch(analysis, [slow, fine], cutoff, wait.is_timed))
             .max_by_key(|found| found.rates.0.count)
     })
 }
@@ -62,16 +62,19 @@ fn lengths(samples: &[Sample<'_>], cutoff: f64) -> Vec<f64> {
     samples.iter().map(|sample| if sample.timeout.is_some() { cutoff } else { sample.seconds.min(cutoff) }).collect()
 }
 
-fn at_a_commit<'a>(analysis: &Analysis, samples: &[Sample<'a>], cutoff: f64) -> Option<Regression<'a>> {
+fn at_a_commit<'a>(analysis: &Analysis, samples: &[Sample<'a>], cutoff: f64, is_timed: bool) -> Option<Regression<'a>> {
     let slower = slowdowns(&lengths(samples, cutoff), SHIFT_Z, SHIFT_RATIO)
         .pop()
-        .filter(|found| found.slow.end == samples.len());
+        .filter(|found| is_timed && found.slow.end == samples.len());
     let flags: Vec<bool> = samples.iter().map(|sample| is_over(sample, cutoff)).collect();
     let is_worse =
         |start: &usize| over(&samples[*start..], cutoff).or_zero() > over(&samples[..*start], cutoff).or_zero();
     let slower = slower.filter(|found| is_worse(&found.slow.start));
-    let start =
-        slower.as_ref().map(|found| found.slow.start).or_else(|| change_points(&flags).into_iter().find(is_worse))?;
+    // A bad patch that is over is no regression.
+    let changes = change_points(&flags);
+    let present = over(&samples[changes.last().copied().unwrap_or(0)..], cutoff).or_zero();
+    let lasts = |start: &usize| is_worse(start) && present > over(&samples[..*start], cutoff).or_zero();
+    let start = slower.as_ref().map(|found| found.slow.start).or_else(|| changes.into_iter().find(lasts))?;
     let (before, since) = (over(&samples[..start], cutoff), over(&samples[start..], cutoff));
     // Durations show a change at once. Timeouts alone may have been possible for some runs before the first.
     let (earlier, later) = slower.as_ref().map_or((unseen_runs(since), 0), |found| (found.doubt, found.doubt));
@@ -86,16 +89,16 @@ fn at_a_commit<'a>(analysis: &Analysis, samples: &[Sample<'a>], cutoff: f64) -> 
     evidence.extend(slower.as_ref().map(|found| {
         format!("Its median went from {} to {}.", text::duration(found.before), text::duration(found.during))
     }));
-    let what = if slower.is_some() { "it got slower" } else { "it began to hang" };
+    let what = if slower.is_some() { "it got slower" } else { "it began to time out" };
     let finding = format!("{what}{} on {}{blame}", on_branch(branch), bad.started.date_naive());
     Some(Regression { branch, commits, began: Some(bad.started), finding, evidence, rates: (since, before) })
 }
 
 fn against_branch<'a>(
     analysis: &Analysis,
-    slow: &[Sample<'a>],
-    fine: &[Sample<'a>],
+    [slow, fine]: [&[Sample<'a>]; 2],
     cutoff: f64,
+    is_timed: bool,
 ) -> Option<Regression<'a>> {
     let (branch, other) = (slow.first()?.branch?, fine.first()?.branch?);
     let (here, there) = (over(slow, cutoff), over(fine, cutoff));
@@ -104,9 +107,10 @@ fn against_branch<'a>(
     }
     let (these, others) = (lengths(slow, cutoff), lengths(fine, cutoff));
     let medians = [&these, &others].map(|lengths| median(lengths.iter().copied()));
-    let is_slower = [(SHIFT_Z, SHIFT_RATIO), (STARK_Z, STARK_RATIO)]
-        .iter()
-        .any(|(z, ratio)| rank_sum_z(&these, &others) >= *z && medians[0] >= ratio * medians[1]);
+    let is_slower = is_timed
+        && [(SHIFT_Z, SHIFT_RATIO), (STARK_Z, STARK_RATIO)]
+            .iter()
+            .any(|(z, ratio)| rank_sum_z(&these, &others) >= *z && medians[0] >= ratio * medians[1]);
     let hangs_more = excess_p_value([Table { group: here, others: there }]) < BRANCH_LEVEL
         && here.or_zero() >= 2.0 * there.or_zero();
     if !(is_slower || hangs_more) {
@@ -127,7 +131,7 @@ fn against_branch<'a>(
     if !shared.is_empty() && shared.len() < slow.len() {
         evidence.push(format!("In the regions that both use, it timed out on {branch} in {}.", over(&shared, cutoff)));
     }
-    evidence.push("It began before these runs, so no commit can be named. A longer window may show one.".into());
+    evidence.push("These runs do not show when it began, so no commit can be named.".into());
     let finding = format!("{branch} has the problem and {other} does not");
     Some(Regression { branch: Some(branch), commits: None, began: None, finding, evidence, rates: (here, there) })
 }

@@ -48,7 +48,7 @@ pub(super) fn judge(wait: &Wait<'_>, limit_s: f64) -> Tail {
     // A steady wait can end well into the last quarter and still leave a gap before the limit.
     let at_limit = passes.iter().filter(|seconds| **seconds >= AT_LIMIT * cutoff).count();
     let is_gapless = at_limit as f64 >= MIN_AT_LIMIT * (at_limit + finishing.rest()) as f64;
-    if passes.len() < MIN_PASSES {
+    if !wait.is_timed || passes.len() < MIN_PASSES {
         Tail::Unclear
     } else if at_limit == 0 && finishing.count >= GAP_PASSES {
         Tail::Hang

@@ -1,0 +1,111 @@
+//! The failures that no other rule explains, gathered by their cause.
+
+mod cause;
+mod facts;
+mod onset;
+mod quarantine;
+
+use foldhash::{HashMap, HashSet};
+use model::{Id, text};
+use rayon::prelude::*;
+
+use self::{
+    cause::{Cause, Fault},
+    onset::Onset,
+};
+use super::{
+    AdviceKind, Findings, OpenQuestion,
+    draft::Draft,
+    red_runs::{Ledger, Standing},
+};
+use crate::{
+    Analysis, FailureKind, Status, group_by,
+    judge::{Subject, Track},
+};
+
+/// Returns the cause of every failure, whichever rule found it.
+pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) -> Ledger {
+    let mut ledger = Ledger::default();
+    let (breakages, others): (Vec<&Draft<'_>>, Vec<_>) =
+        findings.drafts.iter().partition(|draft| draft.kind == AdviceKind::FixBreakage);
+    for drafts in group_by(breakages, |draft| &draft.cause).into_values() {
+        ledger.enter(analysis, Standing::Breakage, drafts.iter().flat_map(|draft| &draft.failures).copied());
+    }
+    let mut advised_errors: HashMap<Id, usize> = HashMap::default();
+    for draft in &others {
+        ledger.enter(analysis, Standing::Present, draft.failures.iter().copied());
+        let errors = draft.failures.iter().filter_map(|observation| analysis.failure(observation));
+        errors.for_each(|failure| *advised_errors.entry(failure.cluster_id()).or_default() += 1);
+    }
+    let mut advised: HashSet<Subject> =
+        others.iter().flat_map(|draft| &draft.tracks).map(|track| track.subject).collect();
+
+    let (over, open): (Vec<Fault<'a>>, Vec<_>) = (analysis.tracks().flat_map(|track| Fault::all_of(analysis, track)))
+        .filter(|fault| !ledger.has(analysis, fault.observation))
+        .partition(|fault| fault.is_over(analysis));
+    let (silent, over): (Vec<Fault<'a>>, Vec<_>) = over.into_iter().partition(|fault| fault.is_silent());
+    ledger.enter(analysis, Standing::Silent, silent.iter().map(|fault| fault.observation));
+    ledger.enter(analysis, Standing::Ended, over.iter().map(|fault| fault.observation));
+    let causes: Vec<(bool, Cause<'a>)> =
+        Cause::gather(analysis, open).into_par_iter().map(|cause| (cause.has_ended(analysis), cause)).collect();
+    for (has_ended, cause) in &causes {
+        let standing = match () {
+            () if cause.is_silent() => Standing::Silent,
+            () if *has_ended => Standing::Ended,
+            () => Standing::Present,
+        };
+        ledger.enter(analysis, standing, cause.failures());
+    }
+
+    // What is left of an error that other advice is mostly about would only say the same again.
+    let is_advised =
+        |cause: &Cause<'_>| cause.error.and_then(|error| advised_errors.get(&error)) > Some(&cause.faults.len());
+    let live = causes.into_iter().filter(|(has_ended, cause)| !has_ended && !is_advised(cause)).map(|(_, cause)| cause);
+    let costly: Vec<Cause<'a>> = live.filter(|cause| is_costly(analysis, cause, &ledger)).collect();
+    for cause in &costly {
+        let (lead, failures) = (cause.tracks[0], cause.failures());
+        if cause.is_silent() {
+            let summary = format!(
+                "Failed outside its tests in {}, and left nothing that says why. Ingest its logs, or report its steps as \
+                 test cases, to learn the cause.",
+                text::count(cause.runs.len(), "run")
+            );
+            findings.questions.push(analysis.question(lead, failures, summary, None));
+            continue;
+        }
+        let onset = Onset::of(analysis, &cause.trials(analysis));
+        findings
+            .questions
+            .extend(onset.iter().map(|onset| analysis.question(lead, failures.clone(), onset.question(), None)));
+        let may_be_skipped = onset.is_none() && !advised.contains(&lead.subject);
+        let skipped = may_be_skipped.then(|| quarantine::draft(analysis, cause, &ledger)).flatten();
+        findings.drafts.push(skipped.unwrap_or_else(|| facts::draft(analysis, cause, onset)));
+    }
+
+    // A flake that a commit brought is a regression, also where a retry keeps its job green.
+    advised.extend(costly.iter().flat_map(|cause| &cause.tracks).map(|track| track.subject));
+    let tracks = analysis.test_tracks().into_par_iter().filter(|track| !advised.contains(&track.subject));
+    findings.questions.par_extend(tracks.filter_map(|track| new_flake(analysis, track)));
+    ledger
+}
+
+/// It has come back, has turned a whole run red by its shares, and goes on doing so.
+fn is_costly(analysis: &Analysis, cause: &Cause<'_>, ledger: &Ledger) -> bool {
+    let is_proven = cause.faults.iter().any(|fault| fault.observation.kind != Some(FailureKind::Undecided));
+    let shares = ledger.shares(analysis, &cause.failures());
+    is_proven
+        && cause.runs.len() > 1
+        && shares.iter().map(|share| share.part).sum::<f64>() >= 1.0
+        && analysis.cost_of_shares(shares).weight() > 0.0
+}
+
+fn new_flake(analysis: &Analysis, track: &Track) -> Option<OpenQuestion> {
+    if analysis.status(track) != Status::Flaky || !track.is_still_run() {
+        return None;
+    }
+    let mut judged = track.timeline();
+    judged.retain(|observation| observation.is_judged());
+    let onset = Onset::of(analysis, &judged.iter().map(|o| (o.run, o.is_flake())).collect::<Vec<_>>())?;
+    let flakes = track.series.iter().flat_map(|series| series.present()).filter(|o| o.is_flake());
+    Some(analysis.question(track, flakes, onset.question(), None))
+}
