@@ -96,7 +96,7 @@ pub(crate) fn test(ui: &Ui, detail: &TestDetail) -> String {
         flakes.rate(),
         flakes.flake_low.percent(),
         flakes.flake_high.percent(),
-        text::share(test.failed, test.failed + test.passed)
+        test.failures
     ));
     let failing = detail.history.iter().filter(|lane| lane.failed.count > 0);
     report.list("Where it fails", failing.map(|lane| markdown(&format!("{}: {}", lane.job, lane.failed))));

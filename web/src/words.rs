@@ -149,6 +149,8 @@ impl Headline for Advice {
             }
             (AdviceKind::KeepTimeout, Reason::Hang) => format!("Keep the {current} timeout: it hangs"),
             (AdviceKind::KeepTimeout, _) => format!("Keep the {current} timeout: it hides another cause"),
+            (AdviceKind::FixCause, Reason::Unknown) => "Fix a recurring failure".into(),
+            (AdviceKind::FixCause, reason) => format!("Fix a recurring failure: {}", reason.words()),
             (AdviceKind::Quarantine, _) => "Quarantine a flaky test".into(),
         }
     }

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use analysis::Analysis;
+use analysis::{Analysis, JobNames, Recommendations};
 use anyhow::Result;
 use model::{Filter, History, Run, Time, Window};
 use store::{HistoryLoader, Selection};
@@ -19,8 +19,8 @@ use tokio::sync::{Mutex as AsyncMutex, Semaphore};
 use super::{Snapshot, compute, snapshot::Whole};
 use crate::{app::App, failures};
 
-/// The default window, and some slack for questions that start a little earlier.
-const RESIDENT_DAYS: u32 = Window::DEFAULT_DAYS + 7;
+/// As far back as advice looks, and some slack for questions that end a little earlier.
+const RESIDENT_DAYS: u32 = Recommendations::DAYS + 7;
 const KEPT_FILTERS: usize = 24;
 /// How soon a large history is analysed again while runs keep arriving, and how old an answer a reader may get.
 const REFRESH_AFTER: Duration = Duration::from_secs(10);
@@ -102,10 +102,10 @@ impl Memory {
     }
 
     /// Shared with the snapshots that have the same runs.
-    fn whole(&self, history: History) -> Arc<Whole> {
+    fn whole(&self, history: History, non_blocking: &JobNames) -> Arc<Whole> {
         let slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
         let mut known = slots.values().filter_map(|(_, slot)| Some(slot.last()?.snapshot.whole.clone()));
-        known.find(|whole| whole.holds_just(&history)).unwrap_or_else(|| Whole::new(history))
+        known.find(|whole| whole.holds_just(&history)).unwrap_or_else(|| Whole::new(history, non_blocking.clone()))
     }
 }
 
@@ -126,7 +126,7 @@ impl App {
     /// The analysis of the runs that a filter selects.
     pub(crate) async fn snapshot(self: &Arc<Self>, filter: &Filter, freshness: Freshness) -> Result<Arc<Snapshot>> {
         if !self.memory.is_resident.load(Ordering::Relaxed) {
-            return self.single_snapshot(filter).await;
+            return self.single_snapshot(filter, Recommendations::DAYS).await;
         }
         let (slot, revision) = (self.memory.slot(filter), self.store().await?.revision().await?);
         match slot.at(revision) {
@@ -155,12 +155,26 @@ impl App {
         }
     }
 
-    /// For a single question that needs no advice: it loads no more than the filter selects.
+    /// As [`Self::snapshot`], for a question that needs no advice.
+    pub(super) async fn snapshot_for_verdict(
+        self: &Arc<Self>,
+        filter: &Filter,
+        freshness: Freshness,
+    ) -> Result<Arc<Snapshot>> {
+        match self.memory.is_resident.load(Ordering::Relaxed) {
+            true => self.snapshot(filter, freshness).await,
+            false => self.single_snapshot(filter, Window::DEFAULT_DAYS).await,
+        }
+    }
+
+    /// For a single question that needs no advice: it loads no more than the filter selects and its judgement needs.
     pub(super) async fn analyse(&self, filter: &Filter, mut loader: HistoryLoader) -> Result<(Analysis, Window)> {
         failures::before_reading(self).await?;
         let selection = self.selection(filter).await?;
-        let (history, filter) = (loader.load(self.store().await?, &selection).await?, filter.clone());
-        compute(move || (Analysis::new(filter.apply(&history)), selection.window)).await
+        let (window, non_blocking) = (selection.window, self.config.health.non_blocking_jobs.clone());
+        let judged = Selection { window: window.at_least(Window::DEFAULT_DAYS), ..selection };
+        let (history, filter) = (loader.load(self.store().await?, &judged).await?, filter.clone());
+        compute(move || (Analysis::showing(filter.apply(&history), window.since, &non_blocking), window)).await
     }
 
     pub(crate) fn loader(&self) -> HistoryLoader {
@@ -180,12 +194,13 @@ impl App {
         })
     }
 
-    async fn single_snapshot(&self, filter: &Filter) -> Result<Arc<Snapshot>> {
+    async fn single_snapshot(&self, filter: &Filter, days: u32) -> Result<Arc<Snapshot>> {
         failures::before_reading(self).await?;
-        let (store, selection) = (self.store().await?, of_whole_project(self.selection(filter).await?));
-        let whole = Whole::new(self.loader().load(store, &selection).await?);
+        let (store, shown) = (self.store().await?, self.selection(filter).await?);
+        let history = self.loader().load(store, &of_whole_project(&shown, days)).await?;
+        let whole = Whole::new(history, self.config.health.non_blocking_jobs.clone());
         let (filter, projects) = (filter.clone(), store.projects().await?);
-        compute(move || Arc::new(Snapshot::new(whole, &filter, selection.window, projects))).await
+        compute(move || Arc::new(Snapshot::new(whole, &filter, shown.window, projects))).await
     }
 
     /// With an `older` snapshot to catch up with, nobody is waiting for it.
@@ -193,21 +208,25 @@ impl App {
         let _permit = self.memory.builders.acquire().await?;
         // In this order, or a run stored in between would lie beyond the window of a snapshot that claims to hold it.
         let Loaded { revision, since, history, projects } = self.resident_history().await?;
-        let selection = of_whole_project(self.selection(filter).await?);
+        let shown = self.selection(filter).await?;
+        let selection = of_whole_project(&shown, Recommendations::DAYS);
         let is_selected = |run: &Run| {
             selection.window.contains(run.started) && filter.project.as_ref().is_none_or(|own| *own == run.key.project)
         };
-        let whole = self.memory.whole(match selection.window.since >= since {
+        let history = match selection.window.since >= since {
             true => history.retaining(is_selected),
             false => self.loader().load(self.store().await?, &selection).await?,
-        });
+        };
+        let whole = self.memory.whole(history, &self.config.health.non_blocking_jobs);
         // Runs of another project, or outside the window, change no answer.
-        let is_untouched = |last: &Arc<Snapshot>| Arc::ptr_eq(&last.whole, &whole) && last.projects == projects;
+        let is_untouched = |last: &Arc<Snapshot>| {
+            Arc::ptr_eq(&last.whole, &whole) && last.window == shown.window && last.projects == projects
+        };
         let snapshot = match slot.last().map(|built| built.snapshot).filter(is_untouched) {
             Some(last) => last,
             None => {
                 let filter = filter.clone();
-                let analyse = move || Arc::new(Snapshot::new(whole, &filter, selection.window, projects));
+                let analyse = move || Arc::new(Snapshot::new(whole, &filter, shown.window, projects));
                 match older {
                     None => compute(analyse).await?,
                     Some(older) => compute(move || in_the_background(analyse, &older)).await??,
@@ -242,8 +261,8 @@ fn believable(newest: Option<Time>) -> Time {
     newest.filter(|newest| *newest <= now + chrono::TimeDelta::days(1)).unwrap_or(now)
 }
 
-fn of_whole_project(selection: Selection) -> Selection {
-    Selection { job: None, branch: None, ..selection }
+fn of_whole_project(shown: &Selection, days: u32) -> Selection {
+    Selection { project: shown.project.clone(), ..shown.window.at_least(days).into() }
 }
 
 /// On one thread, for work that nobody waits for: the other cores stay free for requests.

@@ -4,23 +4,24 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
-use analysis::{Analysis, Change, Recommendations, TestRow, views::Index};
-use model::{Filter, History, Id, Window};
+use analysis::{Analysis, Change, JobNames, Recommendations, TestRow, views::Index};
+use model::{Filter, History, Id, Time, Window};
 
 type Key = (TypeId, &'static str);
 type Answer = Arc<OnceLock<Arc<dyn Any + Send + Sync>>>;
 type Work = Arc<dyn Fn(&Snapshot) + Send + Sync>;
 
-/// All of a project's runs in a window. Advice always comes from these: seen alone, a branch with a regression would
-/// be told to raise its timeout. The snapshots of every filter that narrows them down share one.
+/// All of a project's runs, as far back as advice looks. Advice always comes from these: seen alone, a branch with a
+/// regression would be told to raise its timeout. The snapshots of every filter that narrows them down share one.
 pub(super) struct Whole {
     history: History,
+    non_blocking: JobNames,
     recommendations: OnceLock<Arc<Recommendations>>,
 }
 
 impl Whole {
-    pub(super) fn new(history: History) -> Arc<Self> {
-        Arc::new(Self { history, recommendations: OnceLock::new() })
+    pub(super) fn new(history: History, non_blocking: JobNames) -> Arc<Self> {
+        Arc::new(Self { history, non_blocking, recommendations: OnceLock::new() })
     }
 
     /// A loader hands out the same value for a run until that run changes.
@@ -42,7 +43,9 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     pub(super) fn new(whole: Arc<Whole>, filter: &Filter, window: Window, projects: Vec<String>) -> Self {
-        let analysis = Analysis::new(filter.apply(&whole.history));
+        let judged = window.at_least(Window::DEFAULT_DAYS);
+        let selected = filter.apply(&whole.history.retaining(|run| judged.contains(run.started)));
+        let analysis = Analysis::showing(selected, window.since, &whole.non_blocking);
         let is_narrowed = !whole.holds_just(analysis.history());
         Self { analysis, window, projects, whole, is_narrowed, answers: Mutex::default() }
     }
@@ -93,7 +96,7 @@ impl Snapshot {
     pub(super) fn recommendations(&self) -> Arc<Recommendations> {
         Arc::clone(&self.remember("", |Self { analysis, whole, is_narrowed, .. }| {
             let recommend = || match is_narrowed {
-                true => Analysis::new(whole.history.clone()).recommend(),
+                true => Analysis::showing(whole.history.clone(), Time::MIN_UTC, &whole.non_blocking).recommend(),
                 false => analysis.recommend(),
             };
             whole.recommendations.get_or_init(|| Arc::new(recommend())).clone()
@@ -108,7 +111,6 @@ impl Snapshot {
         let selected = self.remember("runs", |snapshot| -> HashSet<Id> {
             snapshot.analysis.history().runs.iter().map(|stored| stored.run.id()).collect()
         });
-        found.advice.retain(|advice| advice.failed_runs.iter().any(|run| selected.contains(run)));
-        found.questions.retain(|question| question.failed_runs.iter().any(|run| selected.contains(run)));
+        found.narrow(|run| selected.contains(run));
     }
 }

@@ -11,7 +11,8 @@ use super::{Freshness, Refusal, compute};
 use crate::{app::App, sources};
 
 impl App {
-    /// The filter's branch is ignored, and its window ends at `at`, or now.
+    /// As it was at `at`, or else at the end of the filter's window, or now. Of the other filters, the project and the
+    /// repository say whose branch it is, the job chooses the rows that are listed, and none changes the verdict.
     pub(crate) async fn health(
         self: &Arc<Self>,
         filter: &Filter,
@@ -25,12 +26,13 @@ impl App {
         let on_the_hour = |time: Time| time.duration_round_up(TimeDelta::hours(1)).unwrap_or(time);
         let end = past.unwrap_or_else(|| on_the_hour(now));
         // A branch that went quiet before the window is stale, and its last runs say since when.
-        let start = Window::ending(end, filter.days.unwrap_or(Window::DEFAULT_DAYS)).since;
+        let start = Window::ending(end, self.config.health.days).since;
         let newest = self.store().await?.newest_start_on(project.as_deref(), branch, end).await?;
         let until = newest.filter(|newest| *newest < start).map_or(end, on_the_hour);
 
-        let filter = Filter { project, branch: None, until: Some(until), ..filter.clone() };
-        let snapshot = self.snapshot(&filter, freshness).await?;
+        let (listed, repository, days) = (filter.job.clone(), filter.repository.clone(), Some(self.config.health.days));
+        let filter = Filter { project, repository, days, until: Some(until), ..Filter::default() };
+        let snapshot = self.snapshot_for_verdict(&filter, freshness).await?;
         let only_project = if let [only] = &snapshot.projects[..] { Some(only) } else { None };
         // A source's state is that of the present, and says nothing about an earlier time.
         let doubts = match past {
@@ -41,6 +43,7 @@ impl App {
         let judge = move || snapshot.analysis.health(&branch, past.unwrap_or(now), &app.config.health);
         let mut health = compute(judge).await?;
         doubts.into_iter().for_each(|doubt| health.mark_stale(doubt));
+        health.jobs.retain(|job| listed.as_ref().is_none_or(|name| *name == job.job));
         Ok(health)
     }
 
@@ -114,7 +117,7 @@ impl App {
             until: Some(until),
             ..Filter::default()
         };
-        let (snapshot, runs) = (self.snapshot(&filter, Freshness::Exact).await?, runs.to_vec());
+        let (snapshot, runs) = (self.snapshot_for_verdict(&filter, Freshness::Exact).await?, runs.to_vec());
         compute(move || snapshot.analysis.explain(&runs)).await
     }
 }

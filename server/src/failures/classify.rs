@@ -47,7 +47,7 @@ struct Answer {
 
 impl Answer {
     fn new(normalizer: &Normalizer, args: &Args, id: Value, text: &str) -> Self {
-        let Diagnosis { category, signature, generic, provider, code, region, sku, timeout_s } =
+        let Diagnosis { category, signature, generic, provider, code, region, sku, timeout_s, .. } =
             normalizer.classify(text);
         let explanation = args.explain.then(|| normalizer.explain(text));
         Self { id, category, provider, region, sku, timeout_s, signature, code, generic, explanation }

@@ -73,7 +73,6 @@ impl Asked {
         compute(move || snapshot.facets()).await
     }
 
-    /// Under the filter as it is given, as a gate needs it.
     pub(super) async fn health(&self, freshness: Freshness) -> Result<Arc<Health>> {
         self.service.health(&self.filter, self.params.required("branch")?, self.params.end("at")?, freshness).await
     }
@@ -86,7 +85,7 @@ impl Asked {
             compute(move || snapshot.remember("", |snapshot| snapshot.analysis.branches_by_project())).await?;
         for (project, branch) in branches.iter().take(most) {
             let named = has_projects.then(|| project.clone()).or_else(|| self.filter.project.clone());
-            let filter = Filter { project: named, ..self.filter.clone() };
+            let filter = Filter { project: named, job: None, ..self.filter.clone() };
             verdicts.push((project.clone(), self.service.health(&filter, branch, None, Freshness::Recent).await?));
         }
         Ok(verdicts)
@@ -97,6 +96,11 @@ impl Asked {
         let project = self.app().project_with(&self.filter, &branch).await?;
         let snapshot = self.snapshot_of(&Filter { project, branch: None, ..self.filter.clone() }).await?;
         compute(move || snapshot.comparison(&branch, &against)).await
+    }
+
+    pub(super) async fn has_test(&self, id: Id) -> Result<bool> {
+        let snapshot = self.snapshot().await?;
+        compute(move || !snapshot.analysis.recent(&snapshot.index(), id, 1).is_empty()).await
     }
 
     pub(super) async fn test(&self, id: Id) -> Result<TestDetail> {

@@ -67,7 +67,7 @@ impl Service {
     pub(crate) fn new(app: Arc<App>) -> Arc<Self> {
         app.memory.stay_resident();
         Arc::new(Self {
-            turns: Semaphore::new(app.config.serve.max_requests.clamp(1, Semaphore::MAX_PERMITS)),
+            turns: Semaphore::new(app.config.serve.max_requests),
             app,
             requests: Requests::default(),
             is_ready: false.into(),
@@ -108,7 +108,8 @@ impl Service {
         at: Option<Time>,
         freshness: Freshness,
     ) -> Result<Arc<Health>> {
-        let filter = Filter { branch: None, ..filter.clone() };
+        let Filter { project, repository, job, until, .. } = filter.clone();
+        let filter = Filter { project, repository, job, until, ..Filter::default() };
         let question = format!("health {filter:?} {at:?}");
         let slot = self.verdicts.slot(format!("{question} {freshness:?} {branch}"));
         let judge = async {

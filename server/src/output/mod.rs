@@ -1,6 +1,7 @@
 //! Results on stdout, in the form that `--format` asks for.
 
 mod csv;
+mod fit;
 mod prose;
 mod table;
 

@@ -1,5 +1,9 @@
+use std::mem::take;
+
 use comfy_table::{Attribute, CellAlignment, Color, presets};
 use model::text;
+
+use super::fit::fitted;
 
 /// Where stdout is no terminal, or one that does not say.
 const DEFAULT_WIDTH: usize = 160;
@@ -83,15 +87,17 @@ impl Table {
         let title =
             |column: &Column| comfy_table::Cell::new(column.title().to_uppercase()).add_attribute(Attribute::Bold);
         table.set_header(self.columns.iter().map(title));
-        let openings: Vec<&str> = (0..self.columns.len()).map(|column| self.common_opening(column)).collect();
-        for row in &self.rows {
-            table.add_row(row.iter().zip(&self.columns).zip(&openings).map(|((cell, column), opening)| {
-                let max = if matches!(column, Column::Wide(_)) { room } else { usize::MAX };
-                let rest =
-                    cell.text.strip_prefix(opening).filter(|_| !opening.is_empty() && cell.text.chars().count() > max);
-                let shown = rest.map_or(cell.text.clone(), |rest| format!("…{rest}"));
-                toned(comfy_table::Cell::new(text::elide(&shown, max)), cell.tone)
-            }));
+        let mut shown: Vec<Vec<String>> = (self.columns.iter().enumerate())
+            .map(|(at, column)| {
+                let texts: Vec<&str> = self.rows.iter().map(|row| row[at].text.as_str()).collect();
+                fitted(&texts, if matches!(column, Column::Wide(_)) { room } else { usize::MAX })
+            })
+            .collect();
+        for (at, row) in self.rows.iter().enumerate() {
+            let cell = |(cell, texts): (&Cell, &mut Vec<String>)| {
+                toned(comfy_table::Cell::new(take(&mut texts[at])), cell.tone)
+            };
+            table.add_row(row.iter().zip(&mut shown).map(cell));
         }
         for (shown, column) in table.column_iter_mut().zip(&self.columns) {
             shown.set_padding((0, GAP as u16));
@@ -111,18 +117,6 @@ impl Table {
         ];
         let body = self.rows.iter().map(|row| line(row.iter().map(|cell| text::markdown(&cell.text)).collect()));
         self.with_notes(head.into_iter().chain(body).collect::<Vec<_>>().join("\n"), text::markdown)
-    }
-
-    /// The words that most of a column's cells begin with. They tell nothing apart, so they are the first to go.
-    fn common_opening(&self, column: usize) -> &str {
-        let mut texts: Vec<&str> = self.rows.iter().map(|row| row[column].text.as_str()).collect();
-        texts.sort_unstable();
-        let most = texts.len() * 2 / 3;
-        let shared = texts.iter().zip(texts.iter().skip(most.max(1))).map(|(a, b)| {
-            let ends = a.match_indices(' ').map(|(at, _)| &a[..=at]);
-            ends.take_while(|opening| b.starts_with(opening) && a != b).last().unwrap_or_default()
-        });
-        shared.max_by_key(|opening| opening.len()).unwrap_or_default()
     }
 
     fn room_for_wide_columns(&self, width: usize) -> usize {

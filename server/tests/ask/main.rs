@@ -1,6 +1,7 @@
 //! `report`, `recommend`, `compare` and `quarantine`, through the binary.
 #![allow(clippy::unwrap_used)]
 
+mod filters;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -1,5 +1,5 @@
 use analysis::{
-    Advice, AdviceKind, AdviceState, OpenQuestion,
+    Advice, AdviceKind, AdviceState, Coverage, OpenQuestion,
     patch::Patch,
     quarantine::Row,
     views::{DimensionRate, Durations, LaneHistory, TestDetail},
@@ -15,6 +15,8 @@ pub struct AdviceList<'a> {
     pub page: Paged<'a, Advice>,
     pub open: usize,
     pub total: usize,
+    /// Of the pieces on this page.
+    pub coverage: Coverage,
     pub questions: &'a [OpenQuestion],
 }
 

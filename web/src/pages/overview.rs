@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use analysis::{
-    Advice, Change, Comparison, GroupRow, Health, Rate, Status, TestRow,
+    Advice, Change, Comparison, Coverage, GroupRow, Health, Rate, Status, TestRow,
     views::{Day, Mark, TestCatalog},
 };
 use model::{Origin, Problem, Time};
@@ -19,6 +19,8 @@ pub struct Overview<'a> {
     pub catalog: &'a TestCatalog,
     /// All that is open.
     pub advice: &'a [Advice],
+    /// Of the first [`Self::PIECES`].
+    pub coverage: Coverage,
     pub flakes: &'a [(&'a TestRow, Vec<Mark>)],
     /// All that began in the window's last week.
     pub changes: &'a [&'a Change],
@@ -26,6 +28,8 @@ pub struct Overview<'a> {
 }
 
 impl Overview<'_> {
+    pub const PIECES: usize = 5;
+
     fn green(&self) -> Rate {
         self.days.iter().map(|day| Rate::new(day.passed, day.passed + day.failed)).sum()
     }

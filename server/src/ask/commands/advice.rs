@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use analysis::{Advice, AdviceState, OpenQuestion, Recommendations};
+use analysis::{Advice, AdviceState, OpenQuestion};
 use anyhow::Result;
 use model::{Id, text};
 
@@ -65,18 +65,20 @@ pub(crate) struct DismissArgs {
 
 pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exit> {
     let snapshot = app.snapshot(&args.filter.into_filter(app.project.as_deref()), Freshness::Exact).await?;
-    let Recommendations { advice: standing, mut questions } = app.advice(&snapshot).await?;
+    let found = app.advice(&snapshot).await?;
+    let (standing, questions) = (&found.advice, &found.questions[..]);
     let scope = scope(&snapshot.analysis, snapshot.window);
     if args.questions {
-        questions.truncate(args.limit.unwrap_or(usize::MAX));
-        app.format.print_rows(&questions, || questions_table(&questions).note(scope))?;
+        let questions = &questions[..questions.len().min(args.limit.unwrap_or(usize::MAX))];
+        app.format.print_rows(questions, || questions_table(questions).note(scope))?;
         return Ok(Exit::Yes);
     }
+    let mut ids = Vec::new();
     for id in &args.ids {
-        app.find_advice(&snapshot, *id).await?;
+        ids.push(app.find_advice(&snapshot, *id).await?.id);
     }
     let is_wanted = |advice: &&Advice| {
-        if args.ids.is_empty() { args.all || advice.state == AdviceState::Open } else { args.ids.contains(&advice.id) }
+        if args.ids.is_empty() { args.all || advice.state == AdviceState::Open } else { ids.contains(&advice.id) }
     };
     let wanted: Vec<&Advice> = standing.iter().filter(is_wanted).collect();
     let is_short = matches!(app.format, Format::Text | Format::Markdown) && !args.all && !args.patch;
@@ -99,8 +101,12 @@ pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exi
             if standing.is_empty() && questions.is_empty() && !snapshot.analysis.history().runs.is_empty() {
                 prose.paragraph("These runs call for no change.");
             }
-            list_questions(&mut prose, &questions);
-            prose.paragraph(scope + &hints(standing.len() - shown.len(), &questions));
+            let coverage = found.coverage(shown.iter().copied());
+            if coverage.red_runs > 0 {
+                prose.paragraph(coverage);
+            }
+            list_questions(&mut prose, questions);
+            prose.paragraph(scope + &hints(standing.len() - shown.len(), questions));
         }
         prose
     })?;
@@ -109,7 +115,7 @@ pub(super) async fn recommend(app: &Arc<App>, args: RecommendArgs) -> Result<Exi
 
 fn list_questions(prose: &mut Prose, questions: &[OpenQuestion]) {
     if !questions.is_empty() {
-        prose.heading("Too early for advice");
+        prose.heading("Open questions");
     }
     for question in questions.iter().take(SHORT_QUESTIONS) {
         prose.item(format!("\"{}\": {}", text::elide(&question.subject, 200), settle(question)));
@@ -153,6 +159,7 @@ fn describe(prose: &mut Prose, number: usize, advice: &Advice) {
 }
 
 fn list_tests_and_runs(prose: &mut Prose, advice: &Advice) {
+    prose.field("Cluster", advice.cluster);
     advice.tests.iter().for_each(|test| prose.field("Test", Some(test)));
     for run in &advice.runs {
         match &run.url {

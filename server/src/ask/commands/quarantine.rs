@@ -94,7 +94,10 @@ async fn add(app: &Arc<App>, wanted: &str, reason: String, days: u32) -> Result<
     let test = pick(&tests, &current_id(&snapshot, wanted), |row| (row.id, &row.name))?;
     app.add_to_quarantine(test, reason, days).await?;
     let is_hidden = |advice: &&Advice| {
-        advice.state == AdviceState::Open && advice.kind != AdviceKind::Quarantine && advice.test_ids.contains(&test.id)
+        // Where no cure is known, and nothing else fails with it, there is nothing to hide.
+        let is_own_flake = advice.kind == AdviceKind::Quarantine
+            || advice.kind == AdviceKind::FixCause && advice.test_ids.len() == 1 && advice.commits.is_none();
+        advice.state == AdviceState::Open && !is_own_flake && advice.test_ids.contains(&test.id)
     };
     for advice in app.advice(&snapshot).await?.advice.iter().filter(is_hidden) {
         eprintln!("warning: this hides a known cause ({}): see `flakescope recommend {}`", advice.reason, advice.id);

@@ -1,5 +1,7 @@
 //! The reports as tables for people.
 
+use std::collections::HashMap;
+
 use analysis::{
     Change, Cost, FailureRow, FlakeRate, GroupRates, GroupRow, Rate, RegionCoverage, RegionRow, RunRow, Status,
     SuiteRow, TestRow, Trend,
@@ -40,6 +42,26 @@ pub(super) fn minute(time: Time) -> String {
     time.format("%Y-%m-%d %H:%M").to_string()
 }
 
+/// Each row's name, with as many of its `details` as it takes to tell it from the others of that name.
+fn told_apart<R>(rows: &[R], name: impl Fn(&R) -> String, details: &[fn(&R) -> String]) -> Vec<String> {
+    let mut names: Vec<String> = rows.iter().map(|row| text::one_line(&name(row))).collect();
+    for detail in details {
+        let mut by_name: HashMap<&str, Vec<usize>> = HashMap::new();
+        names.iter().enumerate().for_each(|(at, name)| by_name.entry(name).or_default().push(at));
+        let differ = |alike: &Vec<usize>| alike[1..].iter().any(|at| detail(&rows[*at]) != detail(&rows[alike[0]]));
+        for at in by_name.into_values().filter(differ).flatten().collect::<Vec<_>>() {
+            if let Some(detail) = Some(detail(&rows[at])).filter(|detail| !detail.is_empty()) {
+                names[at] = format!("{} ({detail})", names[at]).trim_start().into();
+            }
+        }
+    }
+    names
+}
+
+fn named(name: String) -> Cell {
+    Cell::optional(Some(name).filter(|name| !name.is_empty()))
+}
+
 /// Of a test with no failure of its own, what its failures were.
 fn cause(row: &TestRow) -> Cell {
     match row.category {
@@ -61,24 +83,24 @@ pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
         Text("Cause"),
         Wide("Test"),
     ];
-    // Tests of one name in several classes or suites must be told apart.
-    let is_twin = |a: &TestRow, b: &TestRow| a.name == b.name && a.variant == b.variant && a.id != b.id;
-    let name = |row: &TestRow| match rows.iter().take(200).find(|other| is_twin(other, row)) {
-        Some(twin) if twin.classname != row.classname => format!("{} ({})", row.title(), row.classname),
-        Some(twin) if twin.suite != row.suite => format!("{} ({})", row.title(), row.suite),
-        Some(twin) if twin.project != row.project => format!("{} ({})", row.title(), row.project),
-        Some(_) => format!("{} ({})", row.title(), row.repository.as_deref().unwrap_or_default()),
-        None => row.title(),
-    };
-    let cells = |row: &TestRow| {
+    let names = told_apart(
+        rows,
+        TestRow::title,
+        &[
+            |row| row.classname.clone(),
+            |row| row.suite.clone(),
+            |row| row.project.clone(),
+            |row| row.repository.clone().unwrap_or_default(),
+        ],
+    );
+    let cells = |(row, name): (&TestRow, String)| {
         let tone = match row.status {
             Status::Broken => Tone::Bad,
             Status::Flaky => Tone::Warning,
             Status::Unknown => Tone::Faint,
             Status::Healthy => Tone::Good,
         };
-        let (flaked, failed) =
-            (rate(row.flakiness.rate()), rate(Rate::new(row.failed, row.passed + row.silent_passes + row.failed)));
+        let (flaked, failed) = (rate(row.flakiness.rate()), rate(row.failures));
         [
             Cell::new(row.status, tone),
             flaked,
@@ -87,12 +109,13 @@ pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
             cost(row.cost),
             trend(row.trend),
             cause(row),
-            Cell::plain(name(row)),
+            Cell::plain(name),
         ]
     };
     let count = |status| format!("{} {status}", all.iter().filter(|row| row.status == status).count());
     let counts = [Status::Broken, Status::Flaky, Status::Unknown, Status::Healthy].map(count).join(", ");
-    Table::new(columns, rows.iter().map(cells)).note(format!("{}: {counts}.", text::count(all.len(), "test")))
+    Table::new(columns, rows.iter().zip(names).map(cells))
+        .note(format!("{}: {counts}.", text::count(all.len(), "test")))
 }
 
 fn failed_runs(rates: &GroupRates) -> Cell {
@@ -103,23 +126,19 @@ fn failed_runs(rates: &GroupRates) -> Cell {
 }
 
 pub(super) fn suites(rows: &[SuiteRow]) -> Table {
-    let cells = |SuiteRow { suite, rates, .. }: &SuiteRow| {
-        [
-            rate(rates.flakiness.rate()),
-            interval(&rates.flakiness),
-            failed_runs(rates),
-            trend(rates.trend),
-            Cell::optional(Some(suite).filter(|s| !s.is_empty())),
-        ]
+    let names = told_apart(rows, |row| row.suite.clone(), &[|row| row.project.clone()]);
+    let cells = |(SuiteRow { rates, .. }, suite): (&SuiteRow, String)| {
+        [rate(rates.flakiness.rate()), interval(&rates.flakiness), failed_runs(rates), trend(rates.trend), named(suite)]
     };
     Table::new(
         [Number("Runs with a flake"), Number("95%"), Number("Runs failed"), Text("Trend"), Wide("Suite")],
-        rows.iter().map(cells),
+        rows.iter().zip(names).map(cells),
     )
 }
 
 pub(super) fn regions(rows: &[RegionRow], coverage: RegionCoverage) -> Table {
-    let cells = |RegionRow { region, suite, rates, .. }: &RegionRow| {
+    let names = told_apart(rows, |row| row.suite.clone(), &[|row| row.project.clone()]);
+    let cells = |(RegionRow { region, rates, .. }, suite): (&RegionRow, String)| {
         let region = region.as_ref().map_or(Cell::new("(unknown)", Tone::Faint), Cell::plain);
         [
             region,
@@ -127,7 +146,7 @@ pub(super) fn regions(rows: &[RegionRow], coverage: RegionCoverage) -> Table {
             interval(&rates.flakiness),
             failed_runs(rates),
             trend(rates.trend),
-            Cell::optional(Some(suite).filter(|s| !s.is_empty())),
+            named(suite),
         ]
     };
     let missing = (coverage.without_region > 0).then(|| {
@@ -142,13 +161,14 @@ pub(super) fn regions(rows: &[RegionRow], coverage: RegionCoverage) -> Table {
         Text("Trend"),
         Wide("Suite"),
     ];
-    Table::new(columns, rows.iter().map(cells)).note(missing)
+    Table::new(columns, rows.iter().zip(names).map(cells)).note(missing)
 }
 
 pub(super) fn rates(rows: &[GroupRow]) -> Table {
-    let cells = |GroupRow { value, rates, .. }: &GroupRow| {
+    let names = told_apart(rows, |row| row.value.clone().unwrap_or("(unknown)".into()), &[|row| row.project.clone()]);
+    let cells = |(GroupRow { value, rates, .. }, name): (&GroupRow, String)| {
         let (setups, outages) = (Cell::plain(rates.setup_failures), Cell::plain(rates.outages));
-        let value = value.as_ref().map_or(Cell::new("(unknown)", Tone::Faint), Cell::plain);
+        let value = Cell::new(name, if value.is_some() { Tone::Plain } else { Tone::Faint });
         [
             rate(rates.flakiness.rate()),
             interval(&rates.flakiness),
@@ -168,27 +188,33 @@ pub(super) fn rates(rows: &[GroupRow]) -> Table {
         Text("Trend"),
         Wide("Name"),
     ];
-    Table::new(columns, rows.iter().map(cells))
+    Table::new(columns, rows.iter().zip(names).map(cells))
 }
 
 pub(super) fn failures(rows: &[FailureRow]) -> Table {
-    let cells = |row: &FailureRow| {
+    // The same words are another failure in another step or file.
+    let examples = told_apart(
+        rows,
+        |row| row.example.clone(),
+        &[
+            |row| row.project.clone(),
+            |row| text::elide(row.tests.first().or(row.jobs.first()).map_or("", String::as_str), 40).into_owned(),
+            |row| row.signature.to_string(),
+        ],
+    );
+    let cells = |(row, example): (&FailureRow, String)| {
         let regions = match row.regions.len() {
             0..=2 => row.regions.join(" "),
             count => text::count(count, "region"),
         };
-        let (regions, example) = (
-            Cell::optional(Some(regions).filter(|text| !text.is_empty())),
-            Some(&row.example).filter(|text| !text.is_empty()),
-        );
         [
             Cell::plain(row.count),
             cost(row.cost),
             Cell::plain(row.category),
             Cell::plain(row.tests.len()),
-            regions,
+            named(regions),
             day(row.last_seen),
-            Cell::optional(example),
+            named(example),
         ]
     };
     let columns = [
@@ -200,14 +226,24 @@ pub(super) fn failures(rows: &[FailureRow]) -> Table {
         Text("Last seen"),
         Wide("Example"),
     ];
-    Table::new(columns, rows.iter().map(cells))
+    Table::new(columns, rows.iter().zip(examples).map(cells))
 }
 
 pub(super) fn changes(rows: &[Change]) -> Table {
-    let cells = |row: &Change| {
+    let subject = |row: &Change| row.test.clone().unwrap_or_else(|| format!("setup of {}", row.job));
+    let subjects = told_apart(
+        rows,
+        subject,
+        &[
+            |row| row.job.clone(),
+            |row| row.leg.clone().unwrap_or_default(),
+            |row| row.project.clone(),
+            |row| row.test_id.map(|id| id.to_string()).unwrap_or_default(),
+        ],
+    );
+    let cells = |(row, subject): (&Change, String)| {
         let began = if row.began_in_window { day(row.began.started) } else { Cell::new("earlier", Tone::Faint) };
         let ended = row.ended.map_or(Cell::new("ongoing", Tone::Warning), day);
-        let subject = Cell::plain(row.test.clone().unwrap_or_else(|| format!("setup of {}", row.job)));
         [
             began,
             ended,
@@ -215,12 +251,12 @@ pub(super) fn changes(rows: &[Change]) -> Table {
             Cell::optional(row.branch.as_ref()),
             Cell::optional(row.commits.as_ref()),
             Cell::plain(&row.summary),
-            subject,
+            Cell::plain(subject),
         ]
     };
     let columns =
         [Text("Began"), Text("Ended"), Text("What"), Text("Branch"), Text("Commits"), Wide("Evidence"), Wide("Test")];
-    Table::new(columns, rows.iter().map(cells))
+    Table::new(columns, rows.iter().zip(subjects).map(cells))
         .note(rows.is_empty().then(|| "No test changed its behaviour.".to_owned()))
 }
 

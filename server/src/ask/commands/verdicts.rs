@@ -1,6 +1,6 @@
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use analysis::{BranchVerdict, Explanation, FailureVerdict, Health, TestDifference};
+use analysis::{BranchVerdict, DueTo, Explanation, FailureVerdict, Health, TestDifference};
 use anyhow::{Context, Result};
 use model::{Filter, Id, Time, text};
 
@@ -17,10 +17,17 @@ use crate::{
     },
 };
 
+/// How many jobs' reasons and rows a person is shown unless they ask for more.
+const EXPLAINED_JOBS: usize = 6;
+const LISTED_JOBS: usize = 20;
+
 pub(super) const HEALTH_EXAMPLES: &str = "\
 Examples:
   flakescope health --branch main
   flakescope health --branch release-1.3 --format markdown
+
+The verdict is the whole branch's: --job only chooses the rows that are listed, and `days` under [health] in the config
+says how far back it looks.
 
 Exits 0 for healthy or flaky, 1 for broken or over the policy's flake rate, 3 for stale or unknown.";
 
@@ -51,6 +58,9 @@ pub(crate) struct HealthArgs {
     /// Judge the branch as it was at this time [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_end, conflicts_with = "until")]
     at: Option<Time>,
+    /// Every job and every reason, also in text and Markdown
+    #[arg(long)]
+    all: bool,
     #[command(flatten)]
     filter: FilterArgs,
 }
@@ -65,6 +75,7 @@ pub(super) async fn compare(app: &Arc<App>, args: CompareArgs) -> Result<Exit> {
         let mut prose = Prose::default();
         prose.paragraph(&comparison.summary);
         prose.table(differences(&comparison.tests));
+        prose.table(by_region(&comparison.tests));
         prose
     })?;
     Ok(if comparison.has_evidence() { Exit::Yes } else { Exit::NotEnoughEvidence })
@@ -73,7 +84,11 @@ pub(super) async fn compare(app: &Arc<App>, args: CompareArgs) -> Result<Exit> {
 fn differences(tests: &[TestDifference]) -> Table {
     let cells = |test: &TestDifference| {
         let shared = test.on_branch_in_shared_regions;
-        let why = if test.region_mix { Cell::plain("regions") } else { Cell::new("branch", Tone::Warning) };
+        let why = match (&test.broken_on, test.due_to) {
+            (Some(side), _) => Cell::new(format!("broken on {side}"), Tone::Bad),
+            (None, DueTo::Branch) => Cell::new(DueTo::Branch, Tone::Warning),
+            (None, due_to) => Cell::plain(due_to),
+        };
         [
             Cell::plain(test.on_branch),
             Cell::plain(test.on_against),
@@ -85,6 +100,17 @@ fn differences(tests: &[TestDifference]) -> Table {
     Table::new(
         [Number("Fails here"), Number("Fails there"), Number("Here, in shared regions"), Text("Due to"), Wide("Test")],
         tests.iter().map(cells),
+    )
+}
+
+fn by_region(tests: &[TestDifference]) -> Table {
+    let rate = |rate: analysis::Rate| Cell::optional((rate.total > 0).then_some(rate));
+    let rows = tests.iter().flat_map(|test| test.regions.iter().map(move |there| (test, there)));
+    Table::new(
+        [Text("Region"), Number("Fails here"), Number("Fails there"), Wide("Test")],
+        rows.map(|(test, there)| {
+            [Cell::plain(&there.region), rate(there.on_branch), rate(there.on_against), Cell::plain(&test.name)]
+        }),
     )
 }
 
@@ -118,7 +144,7 @@ fn explained(explanation: &Explanation) -> Prose {
         prose.field(
             "Cause",
             (!failure.message.is_empty())
-                .then(|| format!("{}: {}", failure.category, text::elide(&failure.message, 300))),
+                .then(|| format!("{}: {}", failure.category, text::elide(&text::unpacked(&failure.message), 300))),
         );
         failure.evidence.iter().for_each(|run| prose.link("See", run.url.as_deref()));
     }
@@ -142,7 +168,15 @@ pub(super) async fn health(app: &Arc<App>, args: HealthArgs) -> Result<Exit> {
     let filter = args.filter.into_filter(app.project.as_deref());
     let branch = filter.branch.as_deref().context("name the branch with --branch")?;
     let health = app.health(&filter, branch, args.at, Freshness::Exact).await?;
-    app.format.print_prose(&health, &health.jobs, || checklist(&health))?;
+    if filter.days.is_some()
+        || filter.since.is_some()
+        || filter.job.is_some()
+        || filter.region.is_some()
+        || !filter.dimensions.is_empty()
+    {
+        eprintln!("note: the verdict is that of the whole branch, whatever the filters");
+    }
+    app.format.print_prose(&health, &health.jobs, || checklist(&health, args.all))?;
     Ok(match health.verdict {
         BranchVerdict::Stale | BranchVerdict::Unknown => Exit::NotEnoughEvidence,
         _ if health.passes => Exit::Yes,
@@ -150,10 +184,13 @@ pub(super) async fn health(app: &Arc<App>, args: HealthArgs) -> Result<Exit> {
     })
 }
 
-fn checklist(health: &Health) -> Prose {
+fn checklist(health: &Health, is_whole: bool) -> Prose {
     let mut prose = Prose::default();
+    let is_short = !is_whole && health.reasons.len() > 2 * EXPLAINED_JOBS;
+    let reasons = if is_short { health.main_reasons(EXPLAINED_JOBS) } else { health.reasons.iter().collect() };
+    let jobs = &health.jobs[..health.jobs.len().min(if is_short { LISTED_JOBS } else { usize::MAX })];
     prose.heading(format!("{} is {}", health.branch, health.verdict));
-    health.reasons.iter().for_each(|reason| prose.item(reason));
+    reasons.iter().for_each(|reason| prose.item(reason));
     prose.field("Gate", Some(if health.passes { "open" } else { "closed" }));
     prose.field("As of", Some(minute(health.at) + " UTC"));
     prose.field(
@@ -168,10 +205,8 @@ fn checklist(health: &Health) -> Prose {
             .as_ref()
             .map(|against| format!("{against}, {}", text::count(health.regressions.len(), "regression"))),
     );
-    health
-        .jobs
-        .iter()
-        .for_each(|job| prose.link("Commits", job.commits.as_ref().and_then(|commits| commits.compare_url.as_deref())));
+    let ranges: BTreeSet<_> = jobs.iter().filter_map(|job| job.commits.as_ref()?.compare_url.as_deref()).collect();
+    ranges.into_iter().for_each(|url| prose.link("Commits", Some(url)));
     let cells = |job: &analysis::JobHealth| {
         let tone = match job.verdict {
             BranchVerdict::Healthy => Tone::Good,
@@ -182,13 +217,18 @@ fn checklist(health: &Health) -> Prose {
         [
             Cell::new(job.verdict, tone),
             Cell::optional((job.green.total > 0).then_some(job.green)),
+            Cell::optional(Some(job.broken_tests.len()).filter(|count| *count > 0)),
             Cell::optional(newest),
             Cell::plain(job.name()),
         ]
     };
-    prose.table(Table::new(
-        [Text("Verdict"), Number("Green"), Text("Newest run"), Wide("Job")],
-        health.jobs.iter().map(cells),
-    ));
+    let hidden = [(health.reasons.len() - reasons.len(), "more reason"), (health.jobs.len() - jobs.len(), "more job")];
+    let hidden =
+        text::list(hidden.iter().filter(|(count, _)| *count > 0).map(|(count, what)| text::count(*count, what)));
+    let columns = [Text("Verdict"), Number("Green"), Number("Broken tests"), Text("Newest run"), Wide("Job")];
+    prose.table(
+        Table::new(columns, jobs.iter().map(cells))
+            .note((!hidden.is_empty()).then(|| format!("--all shows {hidden}."))),
+    );
     prose
 }

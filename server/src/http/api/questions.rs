@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use analysis::{
-    Advice, AdviceState, Change, Comparison, Explanation, FailureRow, GroupRow, Health, OpenQuestion, RegionCoverage,
-    RegionRow, RunRow, SuiteRow, TestRow,
+    Advice, AdviceState, Change, Comparison, Coverage, Explanation, FailureRow, GroupRow, Health, OpenQuestion,
+    RegionCoverage, RegionRow, RunRow, SuiteRow, TestRow,
     patch::Patch,
     quarantine,
     views::{ClusterDetail, Day, Facets, Grid, RunDetail, SkuRow, TestDetail},
@@ -273,6 +273,19 @@ fn about_advice() -> Vec<Question> {
             reference_to::<Patch>,
             &[ID, FILTERS],
             |asked| async move { Answer::one(&asked.advice_with_patch().await?.1) },
+        ),
+        Question::new(
+            (
+                "coverage",
+                "/coverage",
+                "How many red runs the open advice accounts for, and what the rest are put down to",
+            ),
+            reference_to::<Coverage>,
+            &[FILTERS],
+            |asked| async move {
+                let found = asked.app().advice(&asked.snapshot().await?).await?;
+                Answer::one(&found.coverage(found.advice.iter().filter(|advice| advice.state == AdviceState::Open)))
+            },
         ),
         Question::new(
             ("open_questions", "/open-questions", "What looks wrong on too little evidence for advice"),

@@ -1,4 +1,4 @@
-use analysis::{AdviceState, Recommendations};
+use analysis::AdviceState;
 use anyhow::Result;
 use web::{
     Paged,
@@ -9,12 +9,14 @@ use web::{
 use super::{ROWS, Visit};
 
 pub(super) async fn list(visit: Visit) -> Result<String> {
-    let Recommendations { advice, questions } = visit.asked.app().advice(&visit.snapshot).await?;
+    let found = visit.asked.app().advice(&visit.snapshot).await?;
     visit
         .show(move |ui, _, params| {
+            let (advice, questions) = (&found.advice[..], &found.questions);
             let open = advice.iter().take_while(|advice| advice.state == AdviceState::Open).count();
-            let page = Paged::new(if params.flag("all")? { &advice } else { &advice[..open] }, params.offset()?, ROWS);
-            Ok(render(&AdviceList { ui, page, open, total: advice.len(), questions: &questions })?)
+            let page = Paged::new(if params.flag("all")? { advice } else { &advice[..open] }, params.offset()?, ROWS);
+            let coverage = found.coverage(page.rows);
+            Ok(render(&AdviceList { ui, page, open, total: advice.len(), coverage, questions })?)
         })
         .await
 }
@@ -22,8 +24,9 @@ pub(super) async fn list(visit: Visit) -> Result<String> {
 pub(super) async fn one(visit: Visit) -> Result<String> {
     let (advice, patch) = visit.asked.advice_with_patch().await?;
     let test = match advice.test_ids.first() {
-        Some(id) => Some(visit.asked.test(*id).await?),
-        None => None,
+        // Advice looks further back than the window, in which the test may not have run.
+        Some(id) if visit.asked.has_test(*id).await? => Some(visit.asked.test(*id).await?),
+        _ => None,
     };
     visit
         .show(move |ui, _, _| Ok(render(&AdvicePage { ui, advice: &advice, patch: &patch, test: test.as_ref() })?))

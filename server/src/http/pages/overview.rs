@@ -26,8 +26,7 @@ pub(super) async fn overview(visit: Visit) -> Result<String> {
         return Ok(render(&Welcome { ui: &visit.ui, sources: &sources })?);
     }
     let branches = visit.asked.branches(OVERVIEW_BRANCHES).await?;
-    let mut advice = visit.asked.app().advice(&visit.snapshot).await?.advice;
-    advice.retain(|advice| advice.state == AdviceState::Open);
+    let found = visit.asked.app().advice(&visit.snapshot).await?;
     visit
         .show(move |ui, snapshot, _| {
             let (catalog, index, changes, jobs) =
@@ -41,13 +40,15 @@ pub(super) async fn overview(visit: Visit) -> Result<String> {
             let flakes: Vec<_> = flaky.into_iter().take(OVERVIEW_ROWS).map(|test| (test, recent(test.id))).collect();
             let week = ui.scope.map(|scope| scope.last - TimeDelta::days(7));
             let began = changes.iter().take_while(|change| Some(change.began.started) >= week);
+            let open = &found.advice[..found.advice.partition_point(|advice| advice.state == AdviceState::Open)];
             Ok(render(&Overview {
                 ui,
                 branches: &branches,
                 jobs: &jobs[..jobs.len().min(ROWS)],
                 days: &snapshot.days(),
                 catalog: &catalog,
-                advice: &advice,
+                advice: open,
+                coverage: found.coverage(open.iter().take(Overview::PIECES)),
                 flakes: &flakes,
                 changes: &began.filter(|change| change.began_in_window).collect::<Vec<_>>(),
                 sources: &sources,

@@ -1,3 +1,5 @@
+mod ranges;
+
 use std::{
     borrow::Cow,
     collections::BTreeMap,
@@ -71,11 +73,16 @@ impl Config {
             let what = "a key that ends in `_env` takes the NAME of an environment variable, not its value";
             return Err(mistake(pasted.span().start, what));
         }
-        Ok(Self {
-            path: Some(path.to_owned()),
-            named_variables: named.into_iter().map(|name| name.into_inner().into()).collect(),
-            ..toml::from_str(&text).map_err(unreadable)?
-        })
+        if let Some(outside) = ranges::first_outside(&document) {
+            return Err(mistake(outside.span().start, outside.get_ref()));
+        }
+        let config: Self = toml::from_str(&text).map_err(unreadable)?;
+        if let Some(job) = config.health.contradiction() {
+            let what = format!("{job:?} is in both `required_jobs` and `non_blocking_jobs`: take it out of one");
+            return Err(mistake(text.find("non_blocking_jobs").unwrap_or(0), &what));
+        }
+        let named_variables = named.into_iter().map(|name| name.into_inner().into()).collect();
+        Ok(Self { path: Some(path.to_owned()), named_variables, ..config })
     }
 
     /// Stands in for a file that cannot be read.
