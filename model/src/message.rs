@@ -43,7 +43,9 @@ fn without_attempts(message: &str) -> &str {
 }
 
 fn announces_error(line: &str) -> bool {
-    ["Unexpected error:", "but got an error:"].iter().any(|words| line.trim_end().ends_with(words))
+    ["Unexpected error:", "but got an error:", "returned the following error:"]
+        .iter()
+        .any(|words| line.trim_end().ends_with(words))
 }
 
 /// The indentation of `<*url.Error | 0xc000012345>: REST`, and its rest.

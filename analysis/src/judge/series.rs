@@ -113,7 +113,7 @@ pub(crate) struct Series {
     pub(crate) segments: Vec<Segment>,
     /// Where [`Self::present`] begins.
     pub(crate) present_from: usize,
-    /// How many of its newest runs have failed in a way that it has not recovered from before.
+    /// How many of its newest runs have failed in a new way, on code that has not passed too.
     pub(crate) new_failures: usize,
     /// False for a test that was removed or renamed, for a job that was retired, and for trials that are meant to
     /// fail: they need no advice.
@@ -198,8 +198,9 @@ impl Series {
         // Failures at the very end, of a sort that it has not recovered from before, may be a new breakage.
         let streak = self.streak_start();
         if self.is_novel(streak, history) {
-            self.new_failures = self.observations[streak..].iter().filter(|o| !o.is_set_aside()).count();
             self.doubt_unproven(streak, FailureKind::Undecided, history);
+            self.new_failures =
+                self.observations[streak..].iter().filter(|o| !o.is_set_aside() && !o.is_flake()).count();
         }
         self.settle_present();
     }

@@ -148,7 +148,8 @@ fn a_slow_tail_is_raised_enough_whatever_its_shape() {
 #[test]
 fn a_hang_or_a_regression_is_hardly_ever_raised_whatever_the_shape() {
     let hang = |shape: Shape| {
-        let seconds = |run: &mut Scene<'_>, hangs: &mut Bursts| if hangs.strikes(run, 0.1) { 1e9 } else { shape(run) / 2.5 };
+        let seconds =
+            |run: &mut Scene<'_>, hangs: &mut Bursts| if hangs.strikes(run, 0.1) { 1e9 } else { shape(run) / 2.5 };
         share(|seed| raise(&waiting(seed, seconds)).is_some())
     };
     is_published("A hang, in four shapes", SHAPES.map(hang));
@@ -165,7 +166,8 @@ fn the_times_of_a_long_test_do_not_judge_a_wait_inside_it() {
             let seconds = shape(run);
             run.waits_in_long_test("test", seconds, LIMIT);
         });
-        let by_its_times = |advice: &Advice| [Reason::SlowTail, Reason::Hang, Reason::TooGenerous].contains(&advice.reason);
+        let by_its_times =
+            |advice: &Advice| [Reason::SlowTail, Reason::Hang, Reason::TooGenerous].contains(&advice.reason);
         world.without_steps().advice().iter().any(by_its_times)
     };
     is_published("A wait inside a long test", SHAPES.map(|shape| share(|seed| is_judged(seed, shape))));

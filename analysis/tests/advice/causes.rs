@@ -72,7 +72,8 @@ fn a_breakage_in_a_small_job_does_not_hide_a_flake_elsewhere() {
         run.fails_with("test", Some(failure(Category::Crash, "illegal instruction")));
     });
     let pieces: Vec<_> = world.advice().into_iter().map(|advice| (advice.kind, advice.jobs.concat())).collect();
-    assert_eq!(pieces, [(FixBreakage, "arm".into()), (Quarantine, "e2e-main".into())]);
+    // No quarantine, which would hide the breakage.
+    assert_eq!(pieces, [(FixBreakage, "arm".into()), (FixCause, "e2e-main".into())]);
 }
 
 #[test]
@@ -146,7 +147,9 @@ fn a_likely_onset_is_a_question_that_names_its_commit() {
     let question = &found.questions[0].summary;
     assert!(question.starts_with("May have begun to flake on main"), "{question}");
     assert!(question.contains("12 of 30 (40%) runs since, against 0 of 12 (0%) before"), "{question}");
-    assert!(matches!(&found.advice[..], [one] if one.kind == FixCause && one.commits.as_ref().unwrap().bad == commit(12)));
+    assert!(
+        matches!(&found.advice[..], [one] if one.kind == FixCause && one.commits.as_ref().unwrap().bad == commit(12))
+    );
 }
 
 #[test]
@@ -167,4 +170,17 @@ fn a_job_that_fails_without_a_word_is_a_question() {
     let found = world.analysis().recommend();
     assert_eq!((found.advice.len(), found.coverage([]).silent), (0, 12));
     assert!(found.questions[0].summary.contains("left nothing that says why"));
+}
+
+#[test]
+fn a_rare_cause_among_many_red_runs_gets_no_piece() {
+    let pieces = |others: usize| {
+        let world = World::new(1).runs("main", 240, |run| {
+            steady(run);
+            run.fails_if("often", run.n % 3 == 0 && run.n >= 240 - 3 * others);
+            run.fails_with("seldom", reset([130, 232].contains(&run.n)));
+        });
+        world.advice().iter().filter(|advice| advice.tests == ["seldom"]).count()
+    };
+    assert_eq!([0, 80].map(pieces), [1, 0]);
 }

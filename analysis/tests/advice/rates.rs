@@ -114,7 +114,7 @@ fn a_flake_that_never_fails_a_job_ranks_low() {
     });
     let rows = world.analysis().tests();
     assert_eq!((rows[0].name.as_str(), row(&world, "warning").flakiness.flake_rate), ("costly", Some(1.0)));
-    assert_eq!(world.open(), []);
+    assert!(matches!(&world.advice()[..], [only] if only.tests[0] == "costly"));
 }
 
 #[test]
@@ -124,7 +124,9 @@ fn a_row_that_stands_for_the_whole_test_step_does_not_take_the_blame() {
         run.fails_if(TEST_STEP, run.n % 4 == 1);
         run.fails_if(INSTALL_STEP, run.n % 4 == 3);
     });
-    assert!(matches!(&world.advice()[..], [advice] if advice.tests == ["real"] && advice.reason == Reason::Flaky));
+    let blamed: std::collections::BTreeSet<_> =
+        world.advice().into_iter().map(|advice| advice.tests.concat()).collect();
+    assert_eq!(Vec::from_iter(blamed), [INSTALL_STEP, "real"]);
 }
 
 #[test]
@@ -143,7 +145,7 @@ fn a_failed_install_counts_against_its_step_and_not_against_the_rows_that_descri
     let [step, echo, own] = [install, "operator 0", "degrades"].map(|name| row(&world, name));
     assert_eq!((step.flakiness.flakes, echo.flakiness.flakes, own.flakiness.flakes), (6, 0, 3));
     assert_eq!((echo.status, echo.echo_failures), (Status::Healthy, 6));
-    assert_eq!(step.cost.failed_runs_per_week, 2.0 * own.cost.failed_runs_per_week);
+    assert!((step.cost.failed_runs_per_week - 2.0 * own.cost.failed_runs_per_week).abs() < 1e-9);
 
     let world = with_failed_installs(|n| n >= 55);
     assert_eq!([install, "operator 0"].map(|name| row(&world, name).status), [Status::Broken, Status::Unknown]);
@@ -170,7 +172,7 @@ fn changes_have_a_start_and_an_end_and_a_new_flake_is_not_quarantined() {
             (ChangeKind::BeganFailing, commit(30), true)
         ]
     );
-    assert_eq!(world.open(), []);
+    assert_eq!(world.open(), [(AdviceKind::FixCause, Reason::Assertion)]);
     assert!(world.analysis().recommend().questions[0].summary.starts_with("Began to flake on main"));
 }
 

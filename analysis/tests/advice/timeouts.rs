@@ -187,7 +187,10 @@ fn how_long_a_test_happened_to_run_is_no_limit() {
         _ => run.fails_if("test", false),
     });
     let found = world.analysis().recommend();
-    assert_eq!(found.advice.iter().map(|advice| (advice.kind, advice.current_s)).collect::<Vec<_>>(), [(FixCause, None)]);
+    assert_eq!(
+        found.advice.iter().map(|advice| (advice.kind, advice.current_s)).collect::<Vec<_>>(),
+        [(FixCause, None)]
+    );
     assert!(found.questions[0].summary.contains("did not state its limit"));
 }
 
@@ -198,7 +201,8 @@ fn a_suites_limit_is_judged_by_the_job_and_not_by_the_test_that_it_cut_off() {
         let mut cut = failure(Category::Timeout, "panic: test timed out after 10m0s");
         (cut.symptom.timeout_s, cut.symptom.cut_off) = (Some(600.0), true);
         run.record.run.duration_s = Some(seconds.min(600.0));
-        (0..3).for_each(|at| run.fails_with(&at.to_string(), (seconds >= 600.0 && run.n % 3 == at).then(|| cut.clone())));
+        (0..3)
+            .for_each(|at| run.fails_with(&at.to_string(), (seconds >= 600.0 && run.n % 3 == at).then(|| cut.clone())));
     });
     let [raise] = &world.advice()[..] else { panic!("{:?}", world.open()) };
     assert_eq!((raise.kind, raise.current_s, raise.tests.len()), (RaiseTimeout, Some(600.0), 0));

@@ -40,10 +40,15 @@ fn a_job_that_blocks_nothing_costs_nothing() {
 #[test]
 fn an_experiment_counts_in_no_rate_and_adds_no_test() {
     let world = World::new(1).runs("main", 40, |run| run.fails_if("test", run.n % 8 == 1));
-    let before = world.analysis().tests();
+    let judged = |world: &World| {
+        Vec::from_iter(
+            world.analysis().tests().into_iter().map(|row| (row.name, row.flakiness, row.failures, row.cost)),
+        )
+    };
+    let before = judged(&world);
     let world = world.runs("main", 20, |run| {
         (run.record.run.trigger, run.record.run.key.job) = (Trigger::Experiment, "by hand".into());
         ["test", "only tried"].into_iter().for_each(|test| run.fails_if(test, run.n % 2 == 0));
     });
-    assert_eq!(world.analysis().tests(), before);
+    assert_eq!(judged(&world), before);
 }

@@ -214,6 +214,7 @@ fn a_flake_that_goes_on_in_pull_requests_has_not_stopped() {
 
 #[test]
 fn a_new_failure_is_not_said_to_be_unheard_of_where_the_base_once_had_it() {
-    let explained = only(&builds(120, |at| at < 20 && at % 2 == 0, &error("cart is empty")), &red(130, "cart is empty"));
+    let explained =
+        only(&builds(120, |at| at < 20 && at % 2 == 0, &error("cart is empty")), &red(130, "cart is empty"));
     assert_eq!(explained.summary, "It failed this way in 10 of the last 120 runs on main, but not in the newest 101.");
 }

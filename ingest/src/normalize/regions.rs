@@ -38,7 +38,8 @@ pub(super) struct Mention {
     pub(super) region: String,
     pub(super) provider: Provider,
     pub(super) range: Range<usize>,
-    /// In a machine's name, `eastus2` may as well be the second zone of `eastus`.
+    /// In a machine's name, `eastus2` may as well be the second zone of `eastus`. Reading only the names that leave no
+    /// doubt would make their regions look worse than the others.
     pub(super) is_in_doubt: bool,
 }
 
@@ -65,7 +66,6 @@ pub(super) fn mentions(text: &str) -> Vec<Mention> {
         .filter_map(|(mut range, provider)| {
             let region = text[range.clone()].to_ascii_lowercase().replace(' ', "");
             let is_of_machine = provider == Provider::Azure && lower[..range.start].ends_with("-worker-");
-            let is_in_doubt = is_of_machine && region.ends_with(['1', '2', '3']) && !is_word(range.end);
             range.end += match (provider, &text.as_bytes()[range.end..]) {
                 (_, [b'1'..=b'3', ..]) if is_of_machine => 1,
                 (Provider::Aws, [b'a'..=b'z', ..]) => 1,
@@ -77,7 +77,7 @@ pub(super) fn mentions(text: &str) -> Vec<Mention> {
                 _ => 0,
             };
             let apart = !is_word(range.end) && !range.start.checked_sub(1).is_some_and(is_word);
-            apart.then_some(Mention { region, provider, range, is_in_doubt })
+            apart.then_some(Mention { region, provider, range, is_in_doubt: is_of_machine })
         })
         .collect()
 }

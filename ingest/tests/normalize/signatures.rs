@@ -141,8 +141,7 @@ fn where_testgrid_cut_a_message_makes_no_difference() {
 #[test]
 fn a_zone_in_a_machines_name_is_no_region() {
     let region = |zone| BUILT_IN.classify(&format!("node shop-2b7c-worker-{zone}-xhs5q is not ready")).region;
-    let found = ["eastus1", "eastus2", "eastus21", "westus"].map(region);
-    assert_eq!(found.each_ref().map(Option::as_deref), [Some("eastus"), None, Some("eastus2"), Some("westus")]);
+    assert_eq!(["eastus1", "eastus2", "eastus21", "westus"].map(region), [None, None, None, None]);
 }
 
 #[test]

@@ -11,7 +11,8 @@ fn add_job(flakescope: &Flakescope, job: &str, days: u32, fails: impl Fn(u32) ->
             (format!("bucket/logs/{job}/{}", 100 + day), 1_700_000_000 + 86_400 * day, fails(day));
         let started = json!({"timestamp": at, "repos": {"acme/shop": "main"}, "repo-commit": format!("{day:040x}")});
         let failure = message.map_or(String::new(), |message| format!("<failure message='{message}'/>"));
-        let report = format!("<testsuite><testcase name='{job} works' time='{seconds}'>{failure}</testcase></testsuite>");
+        let report =
+            format!("<testsuite><testcase name='{job} works' time='{seconds}'>{failure}</testcase></testsuite>");
         let finished = json!({"timestamp": at + 900, "passed": message.is_none()});
         flakescope
             .write(&format!("{folder}/started.json"), started.to_string())
@@ -27,7 +28,8 @@ fn no_filter_opens_the_gate_and_the_config_can() {
     add_job(&flakescope, "unit", 20, |_| (1.0, None));
     add_job(&flakescope, "canary", 20, |day| (1.0, (day > 12).then_some("no dashboard")));
     let health = |filter: &[&str]| {
-        let output = flakescope.run(&[&["health", "--branch", "main", "--at", "2023-12-04", "--format", "json"], filter].concat());
+        let output = flakescope
+            .run(&[&["health", "--branch", "main", "--at", "2023-12-04", "--format", "json"], filter].concat());
         (output.status, output.json()["verdict"].clone())
     };
     for filter in [&[][..], &["--job", "unit"], &["--days", "1"], &["--region", "eastus"], &["--dim", "os=linux"]] {
@@ -55,14 +57,13 @@ fn a_regression_from_before_the_window_still_keeps_its_timeout() {
 #[test]
 fn recommend_says_what_share_of_the_red_runs_it_has_shown() {
     let flakescope = history();
-    let id = find(&flakescope.ask(&["recommend"]), "kind", "avoid_region")["id"].as_str().unwrap().to_owned();
     let says = |arguments: &[&str], share: &str| {
         let text = flakescope.run(arguments).stdout.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(text.contains(&format!("accounts for {share} red runs")), "{text}");
     };
-    says(&["recommend"], "23 of 23 (100%)");
-    says(&["recommend", &id], "10 of 23 (43%)");
-    assert_eq!(flakescope.serve().get("/api/v1/coverage").json()["red_runs"], 23);
+    says(&["recommend"], "20 of 20 (100%)");
+    says(&["recommend", "--limit", "1"], "12 of 20 (60%)");
+    assert_eq!(flakescope.serve().get("/api/v1/coverage").json()["red_runs"], 20);
 }
 
 #[test]

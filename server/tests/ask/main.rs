@@ -11,7 +11,7 @@ use support::Flakescope;
 const HOSTILE: &str = "=cmd|' /C calc'!A0 <img src=x> @everyone [a](http://b) \u{9b}31m";
 
 /// Forty daily builds on each of two branches. On `main`, the GPU test meets a region without its machine size;
-/// on both, the test with the hostile name fails every fourth time.
+/// on both, the test with the hostile name fails every fifth time.
 fn history() -> Flakescope {
     let flakescope = Flakescope::new();
     for (branch, regions) in [("main", &["eastus", "uksouth", "centralus"][..]), ("release-1", &["eastus", "uksouth"])]
@@ -20,7 +20,7 @@ fn history() -> Flakescope {
             let (folder, region) = (format!("bucket/logs/e2e-{branch}/{}", 100 + day), regions[day % regions.len()]);
             let gpu = (region == "centralus")
                 .then(|| format!("SkuNotAvailable: Standard_NV6 is currently not available in location '{region}'"));
-            let flake = (day % 4 == 1).then(|| "expected 3 pods, got 2".to_owned());
+            let flake = (day % 5 == 1).then(|| "expected 3 pods, got 2".to_owned());
             let case = |name: &str, failure: &Option<String>| {
                 let failure =
                     failure.as_ref().map_or(String::new(), |message| format!("<failure message=\"{message}\"/>"));
@@ -76,7 +76,7 @@ fn text_is_short_and_worst_first_and_hostile_names_stay_text_in_every_form() {
     let flakescope = history();
     let print = |format| flakescope.run(&["report", "tests", "--format", format]).stdout;
     let text = print("text");
-    assert!(text.lines().nth(1).unwrap().contains("16 of 62 (26%)") && !text.contains("always passes"), "{text}");
+    assert!(text.lines().nth(1).unwrap().contains("12 of 62 (19%)") && !text.contains("always passes"), "{text}");
     assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
     assert!(print("csv").contains(",'=cmd|"));
     for markdown in [print("markdown"), flakescope.run(&["recommend", "--format", "markdown"]).stdout] {

@@ -135,7 +135,7 @@ fn an_answer_holds_every_run_that_was_stored_before_the_question() {
     assert_eq!(verdict(), "healthy");
     assert_eq!(get("/filters?project=default")["projects"], json!(["default", "other"]));
 
-    for (build, expected) in [("a", "flaky"), ("b", "flaky"), ("c", "broken")] {
+    for (build, expected) in [("a", "flaky"), ("b", "unknown"), ("c", "broken")] {
         store_red_run("default", build);
         assert_eq!(verdict(), expected);
         let explained = get(&format!("/runs/{}/explanation", first_id(&server, "/runs?project=default")));

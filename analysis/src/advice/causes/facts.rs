@@ -41,6 +41,9 @@ pub(super) fn draft<'a>(analysis: &'a Analysis, cause: &Cause<'a>, onset: Option
         Some(failure) if cause.error.is_some() => {
             format!("Fix the error that failed {WHO} in {runs}: {}.", quote(failure))
         }
+        Some(_) if errors().all(|failure| !failure.is_specific()) => {
+            format!("Find out why {WHO} failed in {runs}: what it says could be said of any failure.")
+        }
         Some(_) => format!("Find out why {WHO} failed in {runs}: no one error accounts for them."),
         None => format!("Find out why {WHO} failed in {runs}: its failures have no text."),
     };

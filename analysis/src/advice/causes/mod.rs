@@ -6,7 +6,7 @@ mod onset;
 mod quarantine;
 
 use foldhash::{HashMap, HashSet};
-use model::{Id, text};
+use model::{Id, RunOutcome, text};
 use rayon::prelude::*;
 
 use self::{
@@ -22,6 +22,10 @@ use crate::{
     Analysis, FailureKind, Status, group_by,
     judge::{Subject, Track},
 };
+
+/// A cause is worth a piece from this share of its repository's red runs, or from so many red runs in a week.
+const COSTLY_SHARE: f64 = 0.03;
+const COSTLY_WEEKLY: f64 = 1.0;
 
 /// Returns the cause of every failure, whichever rule found it.
 pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) -> Ledger {
@@ -61,7 +65,10 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) ->
     let is_advised =
         |cause: &Cause<'_>| cause.error.and_then(|error| advised_errors.get(&error)) > Some(&cause.faults.len());
     let live = causes.into_iter().filter(|(has_ended, cause)| !has_ended && !is_advised(cause)).map(|(_, cause)| cause);
-    let costly: Vec<Cause<'a>> = live.filter(|cause| is_costly(analysis, cause, &ledger)).collect();
+    let runs = analysis.history.runs.iter().map(|stored| &stored.run);
+    let red = group_by(runs.filter(|run| run.outcome == RunOutcome::Failed && run.pull.is_none()), |run| run.scope());
+    let red_runs = |cause: &Cause<'_>| red.get(&analysis.scope(cause.tracks[0])).map_or(0, Vec::len);
+    let costly: Vec<Cause<'a>> = live.filter(|cause| is_costly(analysis, cause, &ledger, red_runs(cause))).collect();
     for cause in &costly {
         let (lead, failures) = (cause.tracks[0], cause.failures());
         if cause.is_silent() {
@@ -89,14 +96,13 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) ->
     ledger
 }
 
-/// It has come back, has turned a whole run red by its shares, and goes on doing so.
-fn is_costly(analysis: &Analysis, cause: &Cause<'_>, ledger: &Ledger) -> bool {
+/// It has come back, has turned enough runs red by its shares, and goes on doing so.
+fn is_costly(analysis: &Analysis, cause: &Cause<'_>, ledger: &Ledger, red_runs: usize) -> bool {
     let is_proven = cause.faults.iter().any(|fault| fault.observation.kind != Some(FailureKind::Undecided));
     let shares = ledger.shares(analysis, &cause.failures());
-    is_proven
-        && cause.runs.len() > 1
-        && shares.iter().map(|share| share.part).sum::<f64>() >= 1.0
-        && analysis.cost_of_shares(shares).weight() > 0.0
+    let (own, cost) = (shares.iter().map(|share| share.part).sum::<f64>(), analysis.cost_of_shares(shares));
+    let is_felt = own >= COSTLY_SHARE * red_runs as f64 || cost.failed_runs_per_week >= COSTLY_WEEKLY;
+    is_proven && cause.runs.len() > 1 && own >= 1.0 && is_felt && cost.weight() > 0.0
 }
 
 fn new_flake(analysis: &Analysis, track: &Track) -> Option<OpenQuestion> {
