@@ -6,6 +6,8 @@
 mod advice;
 mod changes;
 mod compare;
+mod deprecated;
+pub mod experiment;
 mod explain;
 mod export;
 mod health;
@@ -17,6 +19,7 @@ pub mod quarantine;
 mod reports;
 pub mod sequential;
 mod stats;
+pub mod tracking;
 pub mod views;
 
 use std::collections::BTreeMap;
@@ -24,8 +27,8 @@ use std::collections::BTreeMap;
 pub use advice::{Advice, AdviceKind, AdviceState, Coverage, Effect, OpenQuestion, Reason, Recommendations};
 pub use changes::{Change, ChangeKind};
 pub use compare::{BranchSummary, Comparison, DueTo, RegionDifference, TestDifference};
-pub use explain::{ExplainedFailure, Explanation, FailureVerdict, newest_runs_of_pull};
-pub use export::Export;
+pub use explain::{ExplainedFailure, Explanation, FailureVerdict, PullVerdict, awaited_jobs, newest_runs_of_pull};
+pub use export::{Error, Export};
 pub use health::{BranchPolicy, BranchVerdict, Health, JobHealth, Policy};
 pub use job_names::JobNames;
 pub use judge::{Analysis, Cost, FailureKind, Status};
@@ -34,16 +37,6 @@ pub use reports::{
     FailureRow, FlakeRate, GroupRates, GroupRow, RegionCoverage, RegionRow, RunRow, SuiteRow, TestRow, Trend,
 };
 pub use stats::Rate;
-
-#[derive(Debug, thiserror::Error)]
-#[error("a table could not be computed: {0}")]
-pub struct Error(String);
-
-impl From<polars::error::PolarsError> for Error {
-    fn from(error: polars::error::PolarsError) -> Self {
-        Self(error.to_string())
-    }
-}
 
 /// Ties go to the greatest, so that the answer does not depend on the order.
 fn most_common<T: Ord>(items: impl IntoIterator<Item = T>) -> Option<T> {

@@ -45,6 +45,11 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// All of one project, or of every one.
+    pub fn of(project: Option<&str>) -> Self {
+        Self { project: project.map(Into::into), ..Self::default() }
+    }
+
     /// Days count back from `newest`, the start of the newest stored run, so that an old archive reads well.
     pub fn window(&self, newest: Time) -> Window {
         let counted = Window::ending(self.until.unwrap_or(newest), self.days.unwrap_or(Window::DEFAULT_DAYS));

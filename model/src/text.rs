@@ -132,6 +132,11 @@ pub fn web_link(url: &str) -> Option<&str> {
     (plain && (url.starts_with("https://") || url.starts_with("http://"))).then_some(url)
 }
 
+/// Keeps line breaks and tabs, and takes out everything else that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,28 +1,54 @@
-//! The `flakescope` binary: command line, config, routes and background work. It wires; the rules are in the libraries.
+//! The `flakescope` binary. Each of its three doors, `cli`, `http` and `mcp`, parses, calls the service and renders.
 
-mod admin;
-mod app;
-mod ask;
-mod bots;
 mod cli;
 mod config;
+mod csv;
 mod demo;
-mod failures;
 mod filter;
 mod http;
 mod mcp;
-mod output;
-mod runs;
-mod sources;
+mod questions;
+mod run_args;
+mod services;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
-use cli::Cli;
+use anyhow::Result;
+
+use self::{
+    cli::{Cli, Command, Exit},
+    services::Services,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    ExitCode::from(Cli::from_environment().run().await as u8)
+    let cli = Cli::from_environment();
+    let logs = cli.log_format.start();
+    ExitCode::from(run(cli).await.unwrap_or_else(|error| logs.tell_of(&error)) as u8)
+}
+
+async fn run(cli: Cli) -> Result<Exit> {
+    let (config, is_resident) = (cli.load_config()?, matches!(cli.command, Command::Serve(_) | Command::Mcp));
+    let services = Services::new(config, cli.db, cli.project, is_resident);
+    let exit = match cli.command {
+        Command::Serve(args) => http::serve(&services, &args.listen, false).await.map(|()| Exit::Yes),
+        Command::Mcp => mcp::serve(services.views.clone()).await.map(|()| Exit::Yes),
+        Command::Demo(args) => serve_demo(&args.listen).await.map(|()| Exit::Yes),
+        Command::Completions { shell } => Cli::print_completions(shell),
+        Command::Once(command) => command.run(&services, cli.format).await,
+    };
+    // A command that gave up may have left a query behind, which is not worth waiting for.
+    let patience = if exit.is_ok() { Duration::MAX } else { Duration::from_secs(1) };
+    let _ = tokio::time::timeout(patience, services.queries.database.close()).await;
+    exit
+}
+
+async fn serve_demo(listen: &str) -> Result<()> {
+    let (services, _folder) = demo::simulate().await?;
+    let served = http::serve(&services, listen, true).await;
+    services.queries.database.close().await;
+    served
 }

@@ -58,12 +58,14 @@ impl Store {
         Ok(stored)
     }
 
-    /// A page of all stored failures: the first, or the one that follows a failure. Empty at the end.
-    pub async fn failures_after(&self, last: Option<&StoredFailure>) -> Result<Vec<StoredFailure>> {
+    /// A page of the failures of a project, or of all: the first, or the one that follows a failure. Empty at the end.
+    pub async fn failures_of(&self, project: Option<&str>, last: Option<&StoredFailure>) -> Result<Vec<StoredFailure>> {
         let (run, place) = last.map_or((i64::MIN, i64::MIN), |last| (last.run, last.place));
         let sql = "SELECT run_id, place, record FROM failures WHERE (run_id, place) > ($1, $2)
+                   AND ($4 IS NULL OR EXISTS (SELECT 1 FROM runs WHERE id = run_id AND project = $4))
                    ORDER BY run_id, place LIMIT $3";
-        let query = sqlx::query_as(sql).bind(run).bind(place).bind(ROWS_PER_STATEMENT as i64);
+        let query =
+            sqlx::query_as(sql).bind(run).bind(place).bind(ROWS_PER_STATEMENT as i64).bind(project.map(sql::text));
         let read = |(run, place, record): (i64, i64, String)| match serde_json::from_str(&record) {
             Ok(failure) => Ok(StoredFailure { failure, run, place, record }),
             Err(error) => Err(Error::Damaged { run: Id::from_bits(run), what: error.to_string() }),

@@ -4,6 +4,7 @@ pub mod admin;
 pub mod clusters;
 mod columns;
 mod connect;
+mod deprecated;
 mod documents;
 mod error;
 mod find;

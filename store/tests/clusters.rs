@@ -44,14 +44,14 @@ async fn every_failure_is_visited_once_and_a_loaded_history_sees_the_change() {
         store.insert((0..3).map(|build| record(build, 250, false)).collect()).await.unwrap();
         loader.load(&store, &Window::ALL.into()).await.unwrap();
 
-        let (mut page, mut visited) = (store.failures_after(None).await.unwrap(), 0);
+        let (mut page, mut visited) = (store.failures_of(None, None).await.unwrap(), 0);
         let revision = store.revision().await.unwrap();
         assert_eq!((store.update_failures(&page).await.unwrap(), store.revision().await.unwrap()), (0, revision));
         while !page.is_empty() {
             page.iter_mut().for_each(|each| each.failure.symptom.category = Category::Quota);
             visited += page.len();
             assert_eq!(store.update_failures(&page).await.unwrap(), page.len());
-            page = store.failures_after(page.last()).await.unwrap();
+            page = store.failures_of(None, page.last()).await.unwrap();
         }
         assert_eq!(visited, 750);
         let history = loader.load(&store, &Window::ALL.into()).await.unwrap();
@@ -65,10 +65,10 @@ async fn a_run_that_was_replaced_meanwhile_keeps_its_new_failures() {
     for database in Database::both() {
         let store = open(&database).await;
         store.insert(vec![record(1, 1, true)]).await.unwrap();
-        let mut page = store.failures_after(None).await.unwrap();
+        let mut page = store.failures_of(None, None).await.unwrap();
         page[0].failure.symptom.category = Category::Quota;
         store.insert(vec![record(1, 1, false)]).await.unwrap();
         assert_eq!(store.update_failures(&page).await.unwrap(), 0);
-        assert_eq!(store.failures_after(None).await.unwrap()[0].failure, record(1, 1, false).failures[0]);
+        assert_eq!(store.failures_of(None, None).await.unwrap()[0].failure, record(1, 1, false).failures[0]);
     }
 }

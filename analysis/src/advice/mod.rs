@@ -203,6 +203,14 @@ impl Advice {
         self.proposed_s.is_some() || !self.regions.is_empty()
     }
 
+    /// Whether skipping the test would hide what this says. Where no cure is known and nothing else fails with it, there
+    /// is nothing to hide.
+    pub fn is_hidden_by_skipping(&self, test: Id) -> bool {
+        let is_own_flake = self.kind == AdviceKind::Quarantine
+            || self.kind == AdviceKind::FixCause && self.test_ids.len() == 1 && self.commits.is_none();
+        self.state == AdviceState::Open && !is_own_flake && self.test_ids.contains(&test)
+    }
+
     /// When the newest run that shows it started.
     pub fn last_seen(&self) -> Option<Time> {
         self.runs.first().map(|run| run.started)
@@ -252,6 +260,11 @@ pub struct Recommendations {
 impl Recommendations {
     /// How far back advice looks, whatever the window: a regression does not become normal by getting old.
     pub const DAYS: u32 = 90;
+
+    /// The open advice, which comes first.
+    pub fn open(&self) -> &[Advice] {
+        &self.advice[..self.advice.partition_point(|advice| advice.state == AdviceState::Open)]
+    }
 
     /// Keeps what is about some of the runs. No judgement changes.
     pub fn narrow(&mut self, is_shown: impl Fn(&Id) -> bool) {

@@ -1,7 +1,9 @@
 //! Was it my change? A failure is excused only on evidence from code that is not the change.
 
+mod awaited;
 mod figures;
 mod newest;
+mod pull;
 mod ruling;
 
 use chrono::TimeDelta;
@@ -12,8 +14,8 @@ use model::{
 use serde::Serialize;
 use utoipa::ToSchema;
 
-pub use self::newest::newest_runs_of_pull;
 use self::ruling::{Accused, Ruling};
+pub use self::{awaited::awaited_jobs, newest::newest_runs_of_pull, pull::PullVerdict};
 use crate::{
     Analysis, FailureKind, RunLink, RunRow,
     judge::{name_of_leg, reruns::pipeline},

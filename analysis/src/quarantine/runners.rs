@@ -1,10 +1,10 @@
 //! How each test runner is told to skip a list of tests.
 
-use model::text::name_pattern;
+use model::text::{name_pattern, printable};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::Entry;
+use super::{Entry, Row, State};
 use crate::TestRow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ToSchema, strum::EnumString, strum::VariantNames)]
@@ -23,6 +23,12 @@ pub enum Runner {
 }
 
 impl Runner {
+    /// The line that makes it skip the active entries.
+    pub fn skip_list(self, rows: &[Row]) -> String {
+        let active: Vec<_> = rows.iter().filter(|row| row.state == State::Active).map(|row| &row.entry).collect();
+        printable(&self.skipping(&active)) + "\n"
+    }
+
     /// What makes this runner skip these tests. With none it skips nothing, where an empty pattern would skip all.
     pub fn skipping(self, entries: &[&Entry]) -> String {
         let joined = |each: fn(&Entry) -> String, separator: &str| {

@@ -4,7 +4,7 @@ use model::{Category, Failure, Id, Outcome, Provider, StoredResult, Time};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Analysis, Cost, Error, FailureKind, RunLink, group_by};
+use crate::{Analysis, Cost, FailureKind, RunLink, group_by};
 
 const EXAMPLE_LENGTH: usize = 1000;
 
@@ -47,12 +47,12 @@ pub(crate) struct Occurrence<'a> {
 
 impl Analysis {
     /// A row for each signature, the costliest first.
-    pub fn failures(&self) -> Result<Vec<FailureRow>, Error> {
+    pub fn failure_rows(&self) -> Vec<FailureRow> {
         self.failures_by(Failure::signature)
     }
 
     /// A row for each cluster of near-duplicate signatures.
-    pub fn clusters(&self) -> Result<Vec<FailureRow>, Error> {
+    pub fn cluster_rows(&self) -> Vec<FailureRow> {
         self.failures_by(Failure::cluster_id)
     }
 
@@ -69,14 +69,14 @@ impl Analysis {
         })
     }
 
-    fn failures_by(&self, key: fn(&Failure) -> Id) -> Result<Vec<FailureRow>, Error> {
+    fn failures_by(&self, key: fn(&Failure) -> Id) -> Vec<FailureRow> {
         let groups =
             group_by(self.occurrences(), |each| (key(each.failure), &self.history.runs[each.run].run.key.project));
         let mut rows: Vec<_> = groups.values().filter_map(|group| self.failure_row(group)).collect();
         rows.sort_by(|a, b| {
             b.cost.weight().total_cmp(&a.cost.weight()).then(b.count.cmp(&a.count)).then(a.signature.cmp(&b.signature))
         });
-        Ok(rows)
+        rows
     }
 
     fn failure_row<'a>(&'a self, group: &[Occurrence<'a>]) -> Option<FailureRow> {

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::{FlakeRate, Trend};
 use crate::{
-    Analysis, Error, FailureKind, Rate,
+    Analysis, FailureKind, Rate,
     stats::{Table, excess_p_value},
 };
 
@@ -110,20 +110,20 @@ type Group = (String, Option<String>, String, GroupRates);
 type Key<'a> = (Option<&'a str>, Option<&'a str>);
 
 impl Analysis {
-    pub fn suites(&self) -> Result<Vec<SuiteRow>, Error> {
+    pub fn suite_rows(&self) -> Vec<SuiteRow> {
         let row = |(project, _, suite, rates)| SuiteRow { project, suite, rates };
-        Ok(self.grouped(Grouping::Suite).into_iter().map(row).collect())
+        self.grouped(Grouping::Suite).into_iter().map(row).collect()
     }
 
-    pub fn regions(&self) -> Result<Vec<RegionRow>, Error> {
+    pub fn region_rows(&self) -> Vec<RegionRow> {
         let row = |(project, region, suite, rates)| RegionRow { project, region, suite, rates };
-        Ok(self.grouped(Grouping::RegionAndSuite).into_iter().map(row).collect())
+        self.grouped(Grouping::RegionAndSuite).into_iter().map(row).collect()
     }
 
     /// By `job`, `branch`, `region`, or the name of another dimension.
-    pub fn rates_by(&self, dimension: &str) -> Result<Vec<GroupRow>, Error> {
+    pub fn rates(&self, dimension: &str) -> Vec<GroupRow> {
         let row = |(project, value, _, rates)| GroupRow { project, dimension: dimension.into(), value, rates };
-        Ok(self.grouped(Grouping::Dimension(dimension)).into_iter().map(row).collect())
+        self.grouped(Grouping::Dimension(dimension)).into_iter().map(row).collect()
     }
 
     pub fn region_coverage(&self) -> RegionCoverage {

@@ -6,7 +6,7 @@ use model::{Category, Id};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Analysis, Error, FailureRow, RunLink, group_by};
+use crate::{Analysis, FailureRow, RunLink, group_by};
 
 const NEWEST: usize = 30;
 const MAX_TESTS: usize = 50;
@@ -52,13 +52,13 @@ pub struct ClusterFailure {
 }
 
 impl Analysis {
-    pub fn cluster_details(&self) -> Result<Clusters, Error> {
+    pub fn searchable_clusters(&self) -> Clusters {
         let run_of = |run: usize| &self.history.runs[run].run;
         let mut groups =
             group_by(self.occurrences(), |each| (run_of(each.run).key.project.clone(), each.failure.cluster_id()));
         let (daily_from, days) = (self.dates().next().unwrap_or_default(), self.dates().count());
         let mut clusters = Clusters { details: Vec::new(), texts: Vec::new(), places: HashMap::default() };
-        for row in self.clusters()? {
+        for row in self.cluster_rows() {
             let Some(group) = groups.remove(&(row.project.clone(), row.cluster)) else { continue };
             let test_of = |at: usize| group[at].result.map(|result| self.history.test(result.test()));
             let mut daily = vec![0; days];
@@ -83,7 +83,7 @@ impl Analysis {
                 daily,
             });
         }
-        Ok(clusters)
+        clusters
     }
 }
 

@@ -71,7 +71,7 @@ fn an_outage_is_one_incident_until_it_fails_to_end() {
     };
     let past = row(&with_outage(20..22), "test 0");
     assert_eq!((past.status, past.outage_failures, past.flakiness.flakes), (Status::Healthy, 2, 0));
-    assert_eq!(with_outage(20..22).analysis().rates_by("job").unwrap()[0].rates.outages, 2);
+    assert_eq!(with_outage(20..22).analysis().rates("job")[0].rates.outages, 2);
     assert_eq!(row(&with_outage(58..60), "test 0").status, Status::Unknown);
     let lasting = with_outage(56..60);
     assert_eq!(row(&lasting, "test 0").status, Status::Broken);
@@ -85,7 +85,7 @@ fn a_failed_setup_counts_against_the_job_and_no_test() {
         _ => run.fails_if("test", false),
     });
     assert_eq!(row(&world, "test").status, Status::Healthy);
-    assert_eq!(world.analysis().rates_by("job").unwrap()[0].rates.setup_failures, 5);
+    assert_eq!(world.analysis().rates("job")[0].rates.setup_failures, 5);
     assert!(
         matches!(&world.advice()[..], [advice] if advice.kind == AdviceKind::FixBreakage && advice.tests.is_empty())
     );
@@ -191,7 +191,7 @@ fn a_region_that_only_failures_name_gives_a_count_and_no_rate() {
             _ => run.fails_if("test", false),
         }
     });
-    let rows = world.analysis().regions().unwrap();
+    let rows = world.analysis().region_rows();
     let named = &rows.iter().find(|row| row.region.is_some()).unwrap().rates;
     assert_eq!((named.failed_runs, named.failure_rate, named.flakiness.flake_rate), (4, None, None));
     assert_eq!(world.analysis().region_coverage().without_region, 20);
@@ -200,9 +200,7 @@ fn a_region_that_only_failures_name_gives_a_count_and_no_rate() {
 #[test]
 fn an_empty_history_has_empty_answers() {
     let analysis = World::new(1).analysis();
-    assert!(
-        analysis.tests().is_empty() && analysis.suites().unwrap().is_empty() && analysis.failures().unwrap().is_empty()
-    );
+    assert!(analysis.tests().is_empty() && analysis.suite_rows().is_empty() && analysis.failure_rows().is_empty());
     assert!(
         analysis.recommend().advice.is_empty()
             && analysis.changes().is_empty()

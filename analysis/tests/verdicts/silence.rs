@@ -33,8 +33,8 @@ fn a_run_that_names_only_failures_counts_as_a_pass_of_the_rest() {
     let analysis = analyse(from_logs());
     let row = &analysis.tests()[0];
     assert_eq!((row.failure_rate, analysis.recent(&analysis.index(), row.id, 99).len()), (Some(0.25), 20));
-    assert_eq!(analysis.suites().unwrap()[0].rates.flakiness.rate(), Rate::new(5, 20));
-    assert_eq!(analysis.rates_by("job").unwrap()[0].rates.failure_rate, Some(0.25));
+    assert_eq!(analysis.suite_rows()[0].rates.flakiness.rate(), Rate::new(5, 20));
+    assert_eq!(analysis.rates("job")[0].rates.failure_rate, Some(0.25));
 }
 
 #[test]

@@ -91,7 +91,17 @@ impl Normalizer {
         Id::of([self.classifier.fingerprint(), Id::of(self.redactor.sources())].map(|id| id.to_bits().to_le_bytes()))
     }
 
-    /// Reads a stored failure's text again. One whose signature changes leaves its cluster.
+    /// As [`Self::reclassify`], but the text stays as it is, so other rules can undo all that this does.
+    pub fn rediagnose(&self, failure: &mut Failure) {
+        let mut judged = failure.clone();
+        self.reclassify(&mut judged);
+        (failure.symptom, failure.cluster) = (judged.symptom, judged.cluster);
+        if let Some((root, judged)) = failure.root_cause.as_mut().zip(judged.root_cause) {
+            root.diagnosis = judged.diagnosis;
+        }
+    }
+
+    /// Redacts a stored failure's text and reads it again. One whose signature changes leaves its cluster.
     pub fn reclassify(&self, failure: &mut Failure) {
         let (signature, limit) = (failure.signature(), failure.symptom.timeout_s);
         failure.message = self.redact(&failure.message);

@@ -3,10 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use model::{Dimension, Id, Origin, Problem, Run, RunKey, RunRecord, Time};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Error, draft::Draft, github, prow};
+use super::{Error, draft::Draft};
 use crate::normalize::Normalizer;
 
 /// Runs that wait for the writer. With the batch that it is writing, this bounds an ingest's memory. Fewer
@@ -23,13 +24,30 @@ pub struct Labels {
     pub dimensions: BTreeMap<String, Dimension>,
 }
 
+impl Labels {
+    /// A setting that is called `region` is the region. `given_in` says where the user wrote them.
+    pub fn new(project: &str, settings: impl IntoIterator<Item = (String, String)>, given_in: &str) -> Self {
+        let mut dimensions: BTreeMap<_, _> =
+            settings.into_iter().map(|(name, value)| (name, Dimension::new(value, given_in))).collect();
+        Self { project: project.into(), branch: None, region: dimensions.remove("region"), dimensions }
+    }
+}
+
 /// How far a source has been read. It only saves requests: starting from an empty one stores the same runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Cursor {
-    /// By the address of a job's folder.
-    pub(super) prow: BTreeMap<String, prow::JobCursor>,
-    pub(super) github: github::RepositoryCursor,
+pub struct Cursor(BTreeMap<String, Value>);
+
+impl Cursor {
+    /// What one kind of source keeps in it.
+    pub(super) fn get<T: DeserializeOwned + Default>(&self, kind: &str) -> T {
+        self.0.get(kind).and_then(|own| T::deserialize(own).ok()).unwrap_or_default()
+    }
+
+    /// Gives the message that saves it.
+    pub(super) fn advance(&mut self, kind: &str, own: &impl Serialize) -> Message {
+        self.0.insert(kind.into(), serde_json::to_value(own).unwrap_or_default());
+        Message::Cursor(self.clone())
+    }
 }
 
 #[derive(Debug)]

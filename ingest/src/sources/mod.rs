@@ -7,9 +7,11 @@ mod draft;
 mod feed;
 pub mod files;
 pub mod github;
+mod kinds;
 mod pack;
 pub mod prow;
 mod shard;
+mod source;
 pub mod testgrid;
 mod tree;
 
@@ -17,8 +19,10 @@ use model::Problem;
 use rayon::prelude::*;
 
 pub use feed::{Cursor, Feed, Labels, Message};
+pub use kinds::from_toml;
 pub use pack::pack;
 pub use shard::{is_shard_setting, split_shard};
+pub use source::{Pass, Source};
 
 /// Why a source could not be read at all. What goes wrong with one run is a [`Problem`] instead.
 #[derive(Debug, thiserror::Error)]

@@ -1,22 +1,22 @@
 mod ranges;
+pub(crate) mod serve;
 
 use std::{
     borrow::Cow,
     collections::BTreeMap,
     fs, io,
+    ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow};
-use model::Secret;
 use serde::Deserialize;
+use service::sources::SourceConfig;
 use toml::{
     Spanned,
-    de::{DeTable, DeValue},
+    de::{DeTable, DeValue, Deserializer},
 };
-
-use crate::{admin, bots, http, runs, sources};
 
 const DEFAULT_FILE: &str = "flakescope.toml";
 
@@ -27,19 +27,20 @@ const SECRET_VARIABLES: [&str; 6] =
 /// Their keys are the user's own, and none names a secret's variable.
 const FREE_TABLES: [&str; 4] = ["env", "inputs", "matrix", "dimensions"];
 
-/// `flakescope.toml`. Each section belongs to the module that reads it.
+/// `flakescope.toml`. Each section belongs to the crate that reads it.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     /// The file that this was read from.
     #[serde(skip)]
     pub(crate) path: Option<PathBuf>,
-    /// The values of its `…_env` keys.
+    /// The variables that may hold flakescope's own secrets.
     #[serde(skip)]
-    named_variables: Vec<String>,
+    pub(crate) secret_variables: Vec<String>,
     /// Where runs are stored unless `--project` or their source names another.
     pub(crate) project: Option<String>,
-    pub(crate) sources: Vec<sources::SourceConfig>,
+    #[serde(skip)]
+    pub(crate) sources: Vec<SourceConfig>,
     pub(crate) failures: ingest::normalize::Settings,
     pub(crate) renames: Vec<store::Rename>,
     pub(crate) settings: Vec<analysis::patch::Setting>,
@@ -47,17 +48,19 @@ pub(crate) struct Config {
     pub(crate) bot: bots::Config,
     pub(crate) notifications: Vec<bots::NotificationConfig>,
     pub(crate) suites: BTreeMap<String, Arc<runner::Suite>>,
-    pub(crate) runner: runs::Config,
-    pub(crate) retention: admin::Retention,
-    pub(crate) serve: http::Config,
+    pub(crate) runner: service::executions::Config,
+    pub(crate) retention: service::Retention,
+    pub(crate) serve: serve::Config,
 }
 
 impl Config {
-    /// A file that was named must exist; the default one need not.
-    pub(crate) fn load(named: Option<&Path>) -> Result<Self> {
+    /// A file that was named must exist; the default one need not. `project` is that of `--project`.
+    pub(crate) fn load(named: Option<&Path>, project: Option<&str>) -> Result<Self> {
         let path = named.unwrap_or(Path::new(DEFAULT_FILE));
         let text = match fs::read_to_string(path) {
-            Err(error) if named.is_none() && error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            Err(error) if named.is_none() && error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Self::empty_at(None));
+            }
             read => read.with_context(|| format!("cannot read the config {}", path.display()))?,
         };
         // Not the error's own text, which quotes the line: a secret pasted there by mistake would reach a log.
@@ -66,7 +69,8 @@ impl Config {
             anyhow!("{}, line {line}: {what}", path.display())
         };
         let unreadable = |error: toml::de::Error| mistake(error.span().map_or(0, |span| span.start), error.message());
-        let document = DeValue::Table(DeTable::parse(&text).map_err(unreadable)?.into_inner());
+        let mut table = DeTable::parse(&text).map_err(unreadable)?;
+        let document = DeValue::Table(table.get_ref().clone());
         let named = variables_named_in(&document);
         // Errors name these variables.
         if let Some(pasted) = named.iter().find(|name| !runner::is_variable_name(name.get_ref())) {
@@ -76,29 +80,41 @@ impl Config {
         if let Some(outside) = ranges::first_outside(&document) {
             return Err(mistake(outside.span().start, outside.get_ref()));
         }
-        let config: Self = toml::from_str(&text).map_err(unreadable)?;
+        let sources = table.get_mut().remove("sources");
+        let mut config = Self::deserialize(Deserializer::from(table)).map_err(unreadable)?;
+        // Which keys an entry may have depends on its kind.
+        let misplaced = |at: Range<usize>| mistake(at.start, "write each source as a [[sources]] table");
+        for list in sources.iter() {
+            for entry in list.get_ref().as_array().ok_or_else(|| misplaced(list.span()))?.iter() {
+                let keys = entry.get_ref().as_table().ok_or_else(|| misplaced(entry.span()))?.clone();
+                let source = SourceConfig::from_toml(Spanned::new(entry.span(), keys), &config.project(project));
+                config.sources.push(
+                    source.map_err(|error| mistake(error.span().unwrap_or(entry.span()).start, error.message()))?,
+                );
+            }
+        }
         if let Some(job) = config.health.contradiction() {
             let what = format!("{job:?} is in both `required_jobs` and `non_blocking_jobs`: take it out of one");
             return Err(mistake(text.find("non_blocking_jobs").unwrap_or(0), &what));
         }
-        let named_variables = named.into_iter().map(|name| name.into_inner().into()).collect();
-        Ok(Self { path: Some(path.to_owned()), named_variables, ..config })
+        let secrets = SECRET_VARIABLES.into_iter().chain(named.into_iter().map(Spanned::into_inner));
+        Ok(Self { path: Some(path.to_owned()), secret_variables: secrets.map(Into::into).collect(), ..config })
     }
 
-    /// Stands in for a file that cannot be read.
+    /// Stands in for a file that is not there, or cannot be read.
     pub(crate) fn empty_at(path: Option<PathBuf>) -> Self {
-        Self { path, ..Self::default() }
+        Self { path, secret_variables: SECRET_VARIABLES.map(Into::into).into(), ..Self::default() }
     }
 
-    /// The variables that may hold flakescope's own secrets.
-    pub(crate) fn secret_variables(&self) -> Vec<String> {
-        SECRET_VARIABLES.into_iter().map(String::from).chain(self.named_variables.clone()).collect()
+    /// Where runs go whose source names no project. `asked` is that of `--project`.
+    pub(crate) fn project(&self, asked: Option<&str>) -> String {
+        asked.or(self.project.as_deref()).unwrap_or(model::DEFAULT_PROJECT).into()
     }
 
     /// What relative paths in the config start from.
-    pub(crate) fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> PathBuf {
         let parent = self.path.as_deref().and_then(Path::parent);
-        parent.filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+        parent.filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new(".")).into()
     }
 }
 
@@ -114,9 +130,4 @@ fn variables_named_in<'a>(value: &'a DeValue<'_>) -> Vec<Spanned<&'a str>> {
         DeValue::Array(items) => items.iter().flat_map(|item| variables_named_in(item.get_ref())).collect(),
         _ => Vec::new(),
     }
-}
-
-/// Secrets come from the environment, never from the file. An empty variable is an unset one.
-pub(crate) fn secret(variable: &str) -> Option<Secret> {
-    remote::variable(variable).map(Secret::new)
 }

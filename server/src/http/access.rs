@@ -6,13 +6,13 @@ use actix_web::{
 };
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use remote::secret;
 
 use super::{
-    Config, Problem,
     auth::{WRITE_TOKEN, bearer, is_token},
-    config::{Proxy, Readers},
+    problem::Problem,
 };
-use crate::config::secret;
+use crate::config::serve::{Config, Proxy, Readers};
 
 const READ_TOKEN: &str = "FLAKESCOPE_READ_TOKEN";
 
@@ -67,7 +67,8 @@ fn password(request: &HttpRequest) -> Option<String> {
 }
 
 fn is_signed_in(proxy: &Proxy, request: &HttpRequest) -> bool {
-    let is_proxy = request.peer_addr().is_some_and(|peer| proxy.addresses.iter().any(|ours| ours.contains(peer.ip())));
+    let peer = request.peer_addr().map(|peer| peer.ip().to_canonical());
+    let is_proxy = peer.is_some_and(|peer| proxy.addresses.iter().any(|ours| ours.contains(&peer)));
     // With two, one of them is the client's own.
     let [user] = request.headers().get_all(proxy.user_header.as_str()).collect::<Vec<_>>()[..] else { return false };
     let user = String::from_utf8_lossy(user.as_bytes());

@@ -8,21 +8,20 @@ use actix_web::{
 use aws_lc_rs::{constant_time, digest};
 use model::Secret;
 
-use super::Problem;
-use crate::config;
+use super::problem::Problem;
 
 pub(super) const WRITE_TOKEN: &str = "FLAKESCOPE_TOKEN";
 
 /// Proof that a request carried the write token. Every route that changes something takes it. Only a bearer token
 /// counts: a browser never adds one by itself, so another site cannot make it write.
-pub(crate) struct Writer;
+pub(super) struct Writer;
 
 impl FromRequest for Writer {
     type Error = Problem;
     type Future = Ready<Result<Self, Problem>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(match config::secret(WRITE_TOKEN) {
+        ready(match remote::secret(WRITE_TOKEN) {
             None => {
                 Err(Problem::new(StatusCode::FORBIDDEN, format!("Writes are off: the server has no {WRITE_TOKEN}.")))
             }

@@ -16,7 +16,7 @@ use actix_web::{
 use tracing::Instrument;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Problem, Service, access, service::Busy};
+use super::{access, metrics::Requests, problem::Problem, site::Site};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_URL_BYTES: usize = 8192;
@@ -24,18 +24,19 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; i
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 pub(super) async fn guard(
-    service: Data<Service>,
+    site: Data<Site>,
+    requests: Data<Requests>,
     request: ServiceRequest,
     next: Next<BoxBody>,
 ) -> Result<ServiceResponse, Error> {
     let (started, id) = (Instant::now(), request_id(&request));
     let span = tracing::error_span!("request", request_id = id);
-    let mut response = answer(&service, request, next).instrument(span).await?;
+    let mut response = answer(&site, request, next).instrument(span).await?;
 
     let (request, status, took) = (response.request(), response.status().as_u16(), started.elapsed());
     let route = request.match_pattern();
-    let route = route.as_deref().map_or("unmatched", |route| service.without_prefix(route));
-    service.requests.count(route, status, took);
+    let route = route.as_deref().map_or("unmatched", |route| site.without_prefix(route));
+    requests.count(route, status, took);
     // The query is left out, since a careless client may put a secret there.
     let (method, path, ms) = (request.method().as_str(), request.path(), took.as_millis() as u64);
     if matches!(route, "/healthz" | "/readyz" | "/metrics" | "/assets/{name}") && status < 400 {
@@ -59,9 +60,9 @@ pub(super) async fn guard(
     Ok(response)
 }
 
-async fn answer(service: &Service, request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, Error> {
-    let path = service.without_prefix(request.path());
-    if let Some(refusal) = access::refusal(&service.app.config.serve, request.request(), path) {
+async fn answer(site: &Site, request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, Error> {
+    let path = site.without_prefix(request.path());
+    if let Some(refusal) = access::refusal(&site.config, request.request(), path) {
         return Ok(request.into_response(refusal));
     }
     if request.path().len() + request.query_string().len() > MAX_URL_BYTES {
@@ -69,9 +70,9 @@ async fn answer(service: &Service, request: ServiceRequest, next: Next<BoxBody>)
         return Ok(request.into_response(problem.error_response()));
     }
     // A busy server is still alive, and must not be restarted for it.
-    let turn = service.turns.try_acquire();
+    let turn = site.turns.try_acquire();
     if turn.is_err() && !matches!(path, "/healthz" | "/readyz") {
-        return Ok(request.into_response(Problem::from(anyhow::Error::from(Busy)).error_response()));
+        return Ok(request.into_response(Problem::from(service::Error::Busy).error_response()));
     }
     let response = next.call(request).await?;
     let is_read = matches!(*response.request().method(), Method::GET | Method::HEAD);

@@ -1,155 +1,135 @@
-//! `/metrics`, in Prometheus' text format.
+//! `/metrics`, for Prometheus.
 
 use std::{
-    collections::BTreeMap,
-    fmt::{Display, Write},
-    sync::{Mutex, PoisonError, atomic::Ordering},
+    sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
 
 use actix_web::{HttpResponse, web::Data};
-use analysis::{AdviceState, BranchVerdict, Health, Status};
-use anyhow::Result;
+use analysis::{BranchVerdict, Health, Status};
+use model::Filter;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::{ConstGauge, Gauge},
+        histogram::Histogram,
+    },
+    registry::Registry,
+};
+use service::{Result, queries::Views, sources::SourceStatus};
 
-use super::{Asked, Params, Service, asked::MAX_BRANCHES};
-use crate::{ask::compute, sources};
+use super::{problem::Problem, site::Site};
 
-const BUCKETS_S: [f64; 9] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, f64::INFINITY];
+const BUCKETS_S: [f64; 8] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
+
+type Labels = Vec<(&'static str, String)>;
 
 /// By the route's pattern, of which there are few.
-#[derive(Default)]
-pub(super) struct Requests(Mutex<BTreeMap<String, Route>>);
-
-#[derive(Default)]
-struct Route {
-    by_status: BTreeMap<u16, u64>,
-    within: [u64; BUCKETS_S.len()],
-    seconds: f64,
-}
-
-#[derive(Default)]
-struct Exposition(String);
-
-impl Exposition {
-    fn family(&mut self, name: &str, kind: &str, help: &str) {
-        let _ = writeln!(self.0, "# HELP flakescope_{name} {help}\n# TYPE flakescope_{name} {kind}");
-    }
-
-    fn sample(&mut self, name: &str, labels: &[(&str, &str)], value: impl Display) {
-        let escape = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-        let labels: Vec<_> = labels.iter().map(|(label, text)| format!("{label}=\"{}\"", escape(text))).collect();
-        let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
-        let _ = writeln!(self.0, "flakescope_{name}{labels} {value}");
-    }
-
-    /// What is unknown has no sample, and is never zero.
-    fn gauge<'a>(
-        &mut self,
-        name: &str,
-        help: &str,
-        samples: impl IntoIterator<Item = (Vec<(&'a str, &'a str)>, Option<f64>)>,
-    ) {
-        self.family(name, "gauge", help);
-        for (labels, value) in samples {
-            value.into_iter().for_each(|value| self.sample(name, &labels, value));
-        }
-    }
+pub(super) struct Requests {
+    answered: Family<Labels, Counter>,
+    durations: Family<Labels, Histogram>,
 }
 
 impl Requests {
-    pub(super) fn count(&self, route: &str, status: u16, took: Duration) {
-        let mut routes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (route, seconds) = (routes.entry(route.into()).or_default(), took.as_secs_f64());
-        *route.by_status.entry(status).or_default() += 1;
-        route.seconds += seconds;
-        route.within.iter_mut().zip(BUCKETS_S).for_each(|(count, bound)| *count += u64::from(seconds <= bound));
+    pub(super) fn new() -> Self {
+        Self { answered: Family::default(), durations: Family::new_with_constructor(|| Histogram::new(BUCKETS_S)) }
     }
 
-    fn expose(&self, out: &mut Exposition) {
-        let routes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        out.family("http_requests_total", "counter", "Requests answered.");
-        for (name, route) in routes.iter() {
-            for (status, count) in &route.by_status {
-                out.sample("http_requests_total", &[("route", name), ("status", &status.to_string())], count);
-            }
-        }
-        out.family("http_request_duration_seconds", "histogram", "The time taken to answer.");
-        for (name, route) in routes.iter() {
-            for (count, bound) in route.within.iter().zip(BUCKETS_S) {
-                let bound = if bound.is_finite() { bound.to_string() } else { "+Inf".into() };
-                out.sample("http_request_duration_seconds_bucket", &[("route", name), ("le", &bound)], count);
-            }
-            out.sample("http_request_duration_seconds_sum", &[("route", name)], route.seconds);
-            out.sample(
-                "http_request_duration_seconds_count",
-                &[("route", name)],
-                route.by_status.values().sum::<u64>(),
-            );
-        }
+    pub(super) fn count(&self, route: &str, status: u16, took: Duration) {
+        self.answered.get_or_create(&labels([("route", route), ("status", &status.to_string())])).inc();
+        self.durations.get_or_create(&labels([("route", route)])).observe(took.as_secs_f64());
     }
+}
+
+/// The encoder writes a value as it is, and the name of a branch may hold anything.
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    pairs.map(|(name, value)| (name, value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))).into()
+}
+
+/// What is unknown has no sample, and is never zero.
+fn gauge(out: &mut Registry, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels, Option<f64>)>) {
+    let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+    for (labels, value) in samples.into_iter().filter_map(|(labels, value)| Some((labels, value?))) {
+        family.get_or_create(&labels).set(value);
+    }
+    out.register(name, help, family);
 }
 
 /// It answers when the database does not, since that is when it is needed most.
-pub(super) async fn metrics(service: Data<Service>) -> HttpResponse {
-    let (mut out, is_ready) = (Exposition::default(), service.is_ready.load(Ordering::Relaxed));
-    out.gauge("build_info", "The version that runs.", [(vec![("version", env!("CARGO_PKG_VERSION"))], Some(1.0))]);
-    out.gauge("ready", "Whether history is loaded.", [(vec![], Some(is_ready.into()))]);
-    service.requests.expose(&mut out);
-    let read = async { figures(Asked::new(service.clone().into_inner(), Params::default()).await?, &mut out).await };
-    let read = read.await.inspect_err(|error| tracing::warn!(error = format!("{error:#}"), "cannot gather metrics"));
-    out.gauge(
-        "figures_ok",
-        "Whether the figures of sources and branches could be read.",
-        [(vec![], Some(read.is_ok().into()))],
+pub(super) async fn metrics(
+    site: Data<Site>,
+    requests: Data<Requests>,
+    views: Data<Views>,
+) -> Result<HttpResponse, Problem> {
+    let (mut out, mut body) = (Registry::with_prefix("flakescope"), String::new());
+    gauge(
+        &mut out,
+        "build_info",
+        "The version that runs",
+        [(labels([("version", env!("CARGO_PKG_VERSION"))]), Some(1.0))],
     );
-    HttpResponse::Ok().content_type("text/plain; version=0.0.4; charset=utf-8").body(out.0)
+    out.register(
+        "ready",
+        "Whether history is loaded",
+        ConstGauge::new(i64::from(site.is_ready.load(Ordering::Relaxed))),
+    );
+    out.register("http_requests", "Requests answered", requests.answered.clone());
+    out.register("http_request_duration_seconds", "The time taken to answer", requests.durations.clone());
+    let read = figures(&views, &mut out)
+        .await
+        .inspect_err(|error| tracing::warn!(error = error.in_full(), "cannot gather metrics"));
+    let help = "Whether the figures of sources and branches could be read";
+    out.register("figures_ok", help, ConstGauge::new(i64::from(read.is_ok())));
+    encode(&mut body, &out).map_err(anyhow::Error::from)?;
+    Ok(HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(body))
 }
 
-async fn figures(asked: Asked, out: &mut Exposition) -> Result<()> {
-    let sources = sources::statuses(asked.app(), asked.filter.project.as_deref()).await?;
-    let of_sources = |value: fn(&sources::SourceStatus) -> Option<f64>| {
-        sources
-            .iter()
-            .map(move |source| (vec![("project", &*source.project), ("source", &*source.name)], value(source)))
+async fn figures(views: &Views, out: &mut Registry) -> Result<()> {
+    let (filter, sources) =
+        (Filter::of(views.project.as_deref()), views.queries.sources.statuses(views.project.as_deref()).await?);
+    let mut of_sources = |name, help, value: fn(&SourceStatus) -> Option<f64>| {
+        let sample = |own: &SourceStatus| (labels([("project", &own.project), ("source", &own.name)]), value(own));
+        gauge(out, name, help, sources.iter().map(sample));
     };
-    out.gauge(
-        "source_current",
-        "Whether a source is synced and still has runs.",
-        of_sources(|s| Some(s.state.is_current().into())),
-    );
-    out.gauge("source_lag_seconds", "The age of a source's newest run.", of_sources(|source| source.lag_s));
+    of_sources("source_current", "Whether a source is synced and still has runs", |own| {
+        Some(own.state.is_current().into())
+    });
+    of_sources("source_lag_seconds", "The age of a source's newest run", |source| source.lag_s);
 
-    let branches = asked.branches(MAX_BRANCHES).await?;
-    let of_branches = |value: fn(&Health) -> Option<f64>| {
-        branches
-            .iter()
-            .map(move |(project, health)| (vec![("project", &**project), ("branch", &*health.branch)], value(health)))
+    let branches = views.branches(&filter, Views::MAX_BRANCHES).await?;
+    let named = |project: &str, health: &Health| labels([("project", project), ("branch", &health.branch)]);
+    let mut of_branches = |name, help, value: fn(&Health) -> Option<f64>| {
+        gauge(out, name, help, branches.iter().map(|(project, health)| (named(project, health), value(health))));
     };
-    out.gauge("branch_passes", "Whether the policy lets a release through.", of_branches(|h| Some(h.passes.into())));
-    out.gauge("branch_green_chance", "The chance that every required job is green.", of_branches(|h| h.green_chance));
-    let broken = |health: &Health| Some(health.jobs.iter().map(|job| job.broken_tests.len() as f64).sum());
-    out.gauge("branch_broken_tests", "Tests that fail every time, over its jobs.", of_branches(broken));
-    let newest = |health: &Health| {
+    of_branches("branch_passes", "Whether the policy lets a release through", |health| Some(health.passes.into()));
+    of_branches("branch_green_chance", "The chance that every required job is green", |health| health.green_chance);
+    of_branches("branch_broken_tests", "Tests that fail every time, over its jobs", |health| {
+        Some(health.jobs.iter().map(|job| job.broken_tests.len() as f64).sum())
+    });
+    of_branches("branch_newest_run_timestamp_seconds", "When its newest finished run started", |health| {
         health.jobs.iter().filter_map(|job| Some(job.newest_run.as_ref()?.started.timestamp() as f64)).reduce(f64::max)
-    };
-    out.gauge("branch_newest_run_timestamp_seconds", "When its newest finished run started.", of_branches(newest));
-    out.family("branch_verdict", "gauge", "1 for the branch's verdict, and 0 for the others.");
-    for (project, health) in &branches {
+    });
+    let verdicts = branches.iter().flat_map(|(project, health)| {
         use BranchVerdict::{Broken, Flaky, Healthy, Stale, Unknown};
-        for verdict in [Healthy, Flaky, Broken, Stale, Unknown] {
-            let labels = [("project", &**project), ("branch", &health.branch), ("verdict", &verdict.to_string())];
-            out.sample("branch_verdict", &labels, u8::from(verdict == health.verdict));
-        }
-    }
+        let with =
+            |verdict: BranchVerdict| [named(project, health), labels([("verdict", &verdict.to_string())])].concat();
+        [Healthy, Flaky, Broken, Stale, Unknown]
+            .map(|verdict| (with(verdict), Some((verdict == health.verdict).into())))
+    });
+    gauge(out, "branch_verdict", "1 for the branch's verdict, and 0 for the others", verdicts);
 
-    let snapshot = asked.snapshot().await?;
-    let open =
-        asked.app().advice(&snapshot).await?.advice.iter().filter(|advice| advice.state == AdviceState::Open).count();
-    out.gauge("open_advice", "Pieces of advice that are open.", [(vec![], Some(open as f64))]);
-    let catalog = compute(move || snapshot.catalog()).await?;
-    out.family("tests", "gauge", "Tests of the last 30 days, by status.");
-    for status in [Status::Broken, Status::Flaky, Status::Unknown, Status::Healthy] {
-        out.sample("tests", &[("status", &status.to_string())], catalog.count(status));
-    }
+    out.register(
+        "open_advice",
+        "Pieces of advice that are open",
+        ConstGauge::new(views.advice(&filter).await?.open().len() as i64),
+    );
+    let tests = views.look(&filter, |snapshot| {
+        let count =
+            |status: Status| (labels([("status", &status.to_string())]), Some(snapshot.catalog().count(status) as f64));
+        Ok([Status::Broken, Status::Flaky, Status::Unknown, Status::Healthy].map(count))
+    });
+    gauge(out, "tests", "Tests of the last 30 days, by status", tests.await?);
     Ok(())
 }

@@ -5,45 +5,48 @@ use actix_web::{
     http::{StatusCode, header},
 };
 use serde::Serialize;
-
-use super::service::Busy;
-use crate::ask::Refusal;
+use service::Error;
 
 /// An error as `application/problem+json` (RFC 9457).
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 #[schema(as = HttpProblem)]
-pub(crate) struct Problem {
+pub(super) struct Problem {
     status: u16,
     title: &'static str,
     detail: String,
 }
 
 impl Problem {
-    pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+    pub(super) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         Self { status: status.as_u16(), title: status.canonical_reason().unwrap_or("Error"), detail: detail.into() }
     }
 
-    pub(crate) fn bad_request(detail: impl Into<String>) -> Self {
+    pub(super) fn bad_request(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
 }
 
 /// But for a refusal, the cause goes to the log and none of it to the client.
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::NotFound(why) => Self::new(StatusCode::NOT_FOUND, why),
+            Error::Invalid(why) => Self::bad_request(why),
+            Error::Busy => Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
+            other => anyhow::Error::from(other).into(),
+        }
+    }
+}
+
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
-        match error.downcast_ref() {
-            Some(Refusal::NotFound(why)) => return Self::new(StatusCode::NOT_FOUND, why),
-            Some(Refusal::Invalid(why)) => return Self::bad_request(why),
-            None if error.is::<Busy>() => return Self::new(StatusCode::SERVICE_UNAVAILABLE, Busy.to_string()),
-            None => {}
-        }
         tracing::error!(error = format!("{error:#}"), "a request failed");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "The request failed. The server's log has the cause.")
     }
 }
 
-impl From<store::Error> for Problem {
-    fn from(error: store::Error) -> Self {
+impl From<web::Error> for Problem {
+    fn from(error: web::Error) -> Self {
         anyhow::Error::from(error).into()
     }
 }

@@ -4,83 +4,93 @@ use std::{
 };
 
 use actix_web::{
-    HttpServer, Route, guard as method,
+    HttpServer,
     http::StatusCode,
     middleware::{Compress, from_fn},
     web::{self, Data, ServiceConfig},
 };
 use anyhow::{Context, Result};
-use tokio::task::JoinSet;
+use futures_util::FutureExt;
+use service::{Ingestion, queries::Views};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::Semaphore,
+    task::JoinSet,
+};
 use tokio_util::sync::CancellationToken;
 
-use super::{Asked, Params, Problem, Service, access, api, guard::guard, metrics::metrics, pages};
-use crate::{admin, app::App, ask::compute, bots, cli::Exit, runs, sources};
+use super::{
+    access, api,
+    guard::guard,
+    metrics::{Requests, metrics},
+    pages,
+    problem::Problem,
+    site::{Site, reads},
+};
+use crate::services::Services;
 
 /// How long requests and background work get to finish after a signal.
 const GRACE: Duration = Duration::from_secs(10);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_JSON_BYTES: usize = 64 << 10;
 
-#[derive(clap::Args)]
-pub(crate) struct ServeArgs {
-    /// The address to listen on
-    #[arg(long, value_name = "ADDR", env = "FLAKESCOPE_LISTEN", default_value = "127.0.0.1:8080")]
-    listen: String,
-}
-
-pub(crate) async fn serve(app: &Arc<App>, args: ServeArgs) -> Result<Exit> {
-    access::check(&app.config.serve)?;
-    app.store_or_create().await?;
-    let (service, stop) = (Service::new(app.clone()), CancellationToken::new());
-    let (app_data, service_data) = (Data::from(app.clone()), Data::from(service.clone()));
-    let signal = signalled().context("cannot listen for signals")?;
-    let (signalled_service, signalled_stop) = (service.clone(), stop.clone());
-    let server = HttpServer::new(move || {
-        let prefix = service_data.app.config.serve.prefix();
-        actix_web::App::new()
-            .app_data(app_data.clone())
-            .app_data(service_data.clone())
+/// Serves, and does the background work, until Ctrl-C or SIGTERM.
+pub(crate) async fn serve(services: &Services, listen: &str, is_simulated: bool) -> Result<()> {
+    let Services { views, ingestion, executions, serve: config, .. } = services;
+    access::check(config)?;
+    views.queries.database.create().await?;
+    let turns = Semaphore::new(config.max_requests);
+    let site = Data::new(Site { config: config.clone(), is_simulated, turns, is_ready: false.into() });
+    let shared = (site.clone(), Data::new(Requests::new()), views.clone(), ingestion.clone(), executions.clone());
+    let app = move || {
+        let (site, requests, views, ingestion, executions) = shared.clone();
+        let mut app = actix_web::App::new();
+        if !site.config.prefix().is_empty() {
+            app = app.service(web::scope(site.config.prefix()).configure(routes));
+        }
+        app.app_data(site)
+            .app_data(requests)
+            .app_data(Data::from(views))
+            .app_data(Data::from(ingestion))
+            .app_data(Data::from(executions))
             .app_data(web::JsonConfig::default().limit(MAX_JSON_BYTES))
-            .configure(|config| {
-                if !prefix.is_empty() {
-                    config.service(web::scope(prefix).configure(routes));
-                }
-            })
             .configure(routes)
             .default_service(web::to(pages::not_found))
             .wrap(from_fn(guard))
             .wrap(Compress::default())
-    })
-    .shutdown_signal(async move {
-        signal.await;
+    };
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let (stopping, stopping_site) = (stop.clone(), site.clone());
+    let signalled = async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("stopping: the requests in hand are answered first");
-        signalled_stop.cancel();
-        signalled_service.is_ready.store(false, Ordering::Relaxed);
-    })
-    .shutdown_timeout(GRACE.as_secs())
-    .bind(&args.listen)
-    .with_context(|| format!("cannot listen on {}: choose another address with --listen", args.listen))?;
-    for address in server.addrs() {
-        eprintln!("Serving on http://{address}");
-    }
+        stopping.cancel();
+        stopping_site.is_ready.store(false, Ordering::Relaxed);
+    };
+    let server = HttpServer::new(app).shutdown_signal(signalled).shutdown_timeout(GRACE.as_secs()).bind(listen);
+    let server = server.with_context(|| format!("cannot listen on {listen}: choose another address with --listen"))?;
+    server.addrs().iter().for_each(|address| eprintln!("Serving on http://{address}"));
 
-    let mut background = JoinSet::new();
-    background.spawn(become_ready(service, stop.clone()));
-    background.spawn(sources::background(app.clone(), stop.clone()));
-    background.spawn(admin::background(app.clone(), stop.clone()));
-    background.spawn(bots::background(app.clone(), stop.clone()));
-    background.spawn(runs::background(app.clone(), stop.clone()));
+    let background = background(services, site, &stop);
     let served = server.run().await;
     stop.cancel();
     // What is cut short here is held by leases and transactions, and is taken up again on the next start.
     let _ = tokio::time::timeout(GRACE, background.join_all()).await;
-    served.context("the server failed")?;
-    Ok(Exit::Yes)
+    served.context("the server failed")
 }
 
-/// GET and HEAD.
-pub(super) fn reads() -> Route {
-    web::route().guard(method::Any(method::Get()).or(method::Head()))
+fn background(services: &Services, site: Data<Site>, stop: &CancellationToken) -> JoinSet<Option<()>> {
+    let (ingestion, maintenance) = (services.ingestion.clone(), services.maintenance.clone());
+    let (bots, executions) = (services.bots.clone(), services.executions.clone());
+    let tasks = [
+        become_ready(site, services.views.clone(), ingestion.clone()).boxed(),
+        async move { tokio::join!(ingestion.sync_on_schedule(), ingestion.read_queued_runs()).0 }.boxed(),
+        async move { maintenance.prune_on_schedule().await }.boxed(),
+        async move { bots::watch(&bots).await }.boxed(),
+        async move { bots::commands::watch(&executions).await }.boxed(),
+    ];
+    tasks.into_iter().map(|task| stop.clone().run_until_cancelled_owned(task)).collect()
 }
 
 fn routes(config: &mut ServiceConfig) {
@@ -92,48 +102,25 @@ fn routes(config: &mut ServiceConfig) {
         .configure(pages::routes);
 }
 
-async fn readiness(service: Data<Service>) -> Result<&'static str, Problem> {
+async fn readiness(site: Data<Site>, views: Data<Views>) -> Result<&'static str, Problem> {
     let unready = |why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why);
-    if !service.is_ready.load(Ordering::Relaxed) {
+    if !site.is_ready.load(Ordering::Relaxed) {
         return Err(unready("The server is loading history, or stopping."));
     }
-    let probe = async { anyhow::Ok(service.app.store().await?.revision().await?) };
-    match tokio::time::timeout(PROBE_TIMEOUT, probe).await {
+    match tokio::time::timeout(PROBE_TIMEOUT, views.queries.database.revision()).await {
         Ok(Ok(_)) => Ok("ready\n"),
         _ => Err(unready("The database does not answer.")),
     }
 }
 
-/// Loads and analyses recent history, so that the first reader does not wait for it.
-async fn become_ready(service: Arc<Service>, stop: CancellationToken) {
-    let warm = async || {
-        let asked = Asked::new(service.clone(), Params::default()).await?;
-        let snapshot = asked.snapshot().await?;
-        asked.app().advice(&snapshot).await?;
-        compute(move || snapshot.warm()).await??;
-        asked.branches(pages::OVERVIEW_BRANCHES).await
-    };
-    let until_warm = async {
-        while let Err(error) = warm().await {
-            tracing::warn!(error = format!("{error:#}"), "cannot load history yet");
-            tokio::time::sleep(PROBE_TIMEOUT).await;
-        }
-        service.is_ready.store(true, Ordering::Relaxed);
-    };
-    stop.run_until_cancelled(until_warm).await;
-}
-
-/// Ctrl-C is as graceful as SIGTERM.
-#[cfg(unix)]
-fn signalled() -> std::io::Result<impl Future<Output = ()> + Send + 'static> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-    })
-}
-
-#[cfg(not(unix))]
-fn signalled() -> std::io::Result<impl Future<Output = ()> + Send + 'static> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
+async fn become_ready(site: Data<Site>, views: Arc<Views>, ingestion: Arc<Ingestion>) {
+    // A server may have no right to write, and the old categories are better than no answer.
+    if let Err(error) = ingestion.catch_up().await {
+        tracing::warn!(error = error.in_full(), "stored failures keep the categories of older rules");
+    }
+    while let Err(error) = views.warm(pages::OVERVIEW_BRANCHES).await {
+        tracing::warn!(error = error.in_full(), "cannot load history yet");
+        tokio::time::sleep(PROBE_TIMEOUT).await;
+    }
+    site.is_ready.store(true, Ordering::Relaxed);
 }

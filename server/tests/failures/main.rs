@@ -89,7 +89,7 @@ fn a_bad_rule_is_a_config_error_with_its_line() {
 
 async fn stored(database: &Database) -> Vec<Failure> {
     let store = Store::open(&database.address.parse().unwrap(), Access::Existing).await.unwrap();
-    let failures = store.failures_after(None).await.unwrap().into_iter().map(|each| each.failure).collect();
+    let failures = store.failures_of(None, None).await.unwrap().into_iter().map(|each| each.failure).collect();
     store.close().await;
     failures
 }

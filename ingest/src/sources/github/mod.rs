@@ -9,6 +9,7 @@ mod listing;
 mod log;
 mod matrix;
 mod reader;
+mod source;
 mod subject;
 mod units;
 mod wire;
@@ -22,6 +23,7 @@ use model::Time;
 use remote::{Fault, github::GitHub};
 use serde::{Deserialize, Serialize};
 
+pub use self::source::Workflows;
 use self::{listing::Slice, reader::Reader, wire::WorkflowRun};
 use super::{Cursor, Error, Feed, Message, problem_of};
 
@@ -47,7 +49,7 @@ pub struct Options {
 /// A re-run keeps its old creation time, so no moment in time can be a cursor. This one remembers what is done.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct RepositoryCursor {
+struct RepositoryCursor {
     /// For each workflow run that is stored whole: its last attempt, and how many runs its jobs gave.
     done: BTreeMap<u64, (u32, usize)>,
     /// The stretches of time whose workflow runs are all done.
@@ -57,44 +59,44 @@ pub(super) struct RepositoryCursor {
 }
 
 pub async fn ingest(feed: &Feed, github: &GitHub, options: &Options, cursor: &mut Cursor) -> Result<(), Error> {
-    let reader = Reader::new(feed, github, options);
-    if cursor.github.since.replace(feed.since).is_some_and(|before| feed.since < before) {
-        cursor.github.slices.clear();
+    let (reader, mut own) = (Reader::new(feed, github, options), cursor.get::<RepositoryCursor>("github"));
+    if own.since.replace(feed.since).is_some_and(|before| feed.since < before) {
+        own.slices.clear();
     }
-    let listed = listing::list(feed, github, options, &cursor.github.slices).await?;
+    let listed = listing::list(feed, github, options, &own.slices).await?;
     let is_done = |done: &BTreeMap<u64, (u32, usize)>, run: &WorkflowRun| {
         run.is_complete() && done.get(&run.id).is_some_and(|(attempt, _)| *attempt >= run.run_attempt)
     };
     let in_window: foldhash::HashSet<u64> =
         listed.slices.values().flat_map(|slice| slice.runs.iter().copied()).collect();
-    cursor.github.done.retain(|id, _| in_window.contains(id));
-    let mut pending: Vec<_> = listed.runs.values().filter(|run| !is_done(&cursor.github.done, run)).collect();
+    own.done.retain(|id, _| in_window.contains(id));
+    let mut pending: Vec<_> = listed.runs.values().filter(|run| !is_done(&own.done, run)).collect();
     // Newest first: where the rate limit ends the reading, the runs that a verdict depends on are there.
     pending.sort_by_key(|run| std::cmp::Reverse(run.run_started_at.unwrap_or(run.created_at)));
     for run in &pending {
-        cursor.github.done.remove(&run.id);
+        own.done.remove(&run.id);
     }
-    feed.send(Message::Known(cursor.github.done.values().map(|(_, runs)| runs).sum())).await?;
+    feed.send(Message::Known(own.done.values().map(|(_, runs)| runs).sum())).await?;
 
     let read: Result<(), Error> = async {
         let reads: Vec<_> = pending.iter().map(|run| read_or_report(&reader, run)).collect();
         let mut reads = stream::iter(reads).buffer_unordered(RUNS_AT_ONCE);
         let mut count = 0;
         while let Some(read) = reads.next().await {
-            cursor.github.done.extend(read?);
+            own.done.extend(read?);
             count += 1;
             if count % RUNS_PER_SAVE == 0 {
-                feed.send(Message::Cursor(cursor.clone())).await?;
+                feed.send(cursor.advance("github", &own)).await?;
             }
         }
         Ok(())
     }
     .await;
-    let RepositoryCursor { done, slices, .. } = &mut cursor.github;
+    let RepositoryCursor { done, slices, .. } = &mut own;
     *slices = listed.slices;
     slices.retain(|_, slice| slice.runs.iter().all(|id| done.contains_key(id)));
     let unread = count_newest_unread(listed.runs.values(), done);
-    feed.send(Message::Cursor(cursor.clone())).await?;
+    feed.send(cursor.advance("github", &own)).await?;
     feed.send(Message::Unread(unread)).await?;
     read
 }

@@ -31,7 +31,7 @@ const FAILURES_IN_A_ROW: usize = 2 * BUILDS_AT_ONCE;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct JobCursor {
+struct JobCursor {
     /// Every build up to this id is stored, too old, or given up on.
     through: u64,
     /// Later builds that had not finished, or had no files, and when each was first seen so.
@@ -55,7 +55,8 @@ pub(super) async fn ingest(reader: &Reader<'_>, path: &str, cursor: &mut Cursor)
     let mut found = false;
     while let Some((path, depth)) = pending.pop() {
         let address = reader.bucket.address(&path);
-        let mut job = cursor.prow.get(&address).cloned().unwrap_or_default();
+        let mut jobs: BTreeMap<String, JobCursor> = cursor.get("prow");
+        let mut job = jobs.remove(&address).unwrap_or_default();
         let listing = list(reader, &path, &job).await?;
         let has = |name: &str| listing.objects.iter().any(|object| last_part(&object.name) == name);
         if metadata::FILES.iter().any(|name| has(name)) {
@@ -71,8 +72,8 @@ pub(super) async fn ingest(reader: &Reader<'_>, path: &str, cursor: &mut Cursor)
             }
             found |= !entries.is_empty();
             ingest_job(reader, &path, entries, &mut job).await?;
-            cursor.prow.insert(address, job);
-            reader.feed.send(Message::Cursor(cursor.clone())).await?;
+            jobs.insert(address, job);
+            reader.feed.send(cursor.advance("prow", &jobs)).await?;
         } else if depth < MAX_DEPTH {
             // The links in `pr-logs/directory` lead to every build of `pr-logs/pull`.
             let has_links = listing.folders.iter().any(|folder| folder.ends_with("pr-logs/directory/"));

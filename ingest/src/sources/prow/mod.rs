@@ -6,19 +6,20 @@ mod discover;
 mod folder;
 mod location;
 mod metadata;
+mod source;
 
 use std::sync::Arc;
 
 use remote::{
-    Http,
+    Http, Policy,
     bucket::{Bucket, Gcs, S3, Service},
 };
 use url::Url;
 
-pub(super) use self::discover::JobCursor;
 pub use self::{
     folder::ingest_folder,
     location::{Location, Scheme},
+    source::Jobs,
 };
 use super::{Cursor, Error, Feed};
 
@@ -32,6 +33,10 @@ pub struct Access {
 }
 
 impl Access {
+    pub(super) fn from_environment(deck: Option<Url>) -> Result<Self, Error> {
+        Ok(Self { http: Http::new(Policy::default())?, service: None, deck })
+    }
+
     fn open(&self, scheme: Scheme, name: &str) -> Result<Bucket, Error> {
         let service = match (self.service.clone(), scheme) {
             (Some(service), _) => service,

@@ -3,6 +3,7 @@
 mod grid;
 mod location;
 mod server;
+mod source;
 mod table;
 
 use std::fs::File;
@@ -12,7 +13,7 @@ use remote::Http;
 use url::Url;
 
 use self::grid::Grid;
-pub use self::location::Location;
+pub use self::{location::Location, source::Tabs};
 use super::{Cursor, Error, Feed, Message, blocking, prow};
 
 #[derive(Clone, Debug)]

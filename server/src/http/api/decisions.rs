@@ -5,9 +5,15 @@ use actix_web::{
     web::{Data, Json},
 };
 use analysis::Advice;
+use model::{Filter, text};
 use serde::Deserialize;
+use service::queries::Views;
 
-use crate::http::{Asked, Params, Problem, Service, Writer};
+use crate::{
+    filter::FilterArgs,
+    http::{auth::Writer, problem::Problem, site::params_of},
+    questions::parameters::ById,
+};
 
 const MAX_REASON: usize = 2000;
 
@@ -29,14 +35,14 @@ pub(super) struct Dismissal {
 )]
 pub(super) async fn dismiss(
     _: Writer,
-    service: Data<Service>,
+    views: Data<Views>,
     request: HttpRequest,
     body: Json<Dismissal>,
 ) -> Result<Json<Advice>, Problem> {
     if body.reason.chars().count() > MAX_REASON {
         return Err(Problem::bad_request(format!("`reason` may have at most {MAX_REASON} characters.")));
     }
-    Ok(decide(service, &request, Some(crate::output::printable(&body.reason))).await?)
+    decide(&views, &request, Some(text::printable(&body.reason))).await
 }
 
 /// Open a dismissed piece of advice again
@@ -46,13 +52,14 @@ pub(super) async fn dismiss(
     params(("id" = String, Path, pattern = "^[0-9a-fA-F]{16}$")),
     responses((status = OK, description = "The advice as it now stands", body = Advice)),
 )]
-pub(super) async fn reopen(_: Writer, service: Data<Service>, request: HttpRequest) -> Result<Json<Advice>, Problem> {
-    Ok(decide(service, &request, None).await?)
+pub(super) async fn reopen(_: Writer, views: Data<Views>, request: HttpRequest) -> Result<Json<Advice>, Problem> {
+    decide(&views, &request, None).await
 }
 
-async fn decide(service: Data<Service>, request: &HttpRequest, reason: Option<String>) -> anyhow::Result<Json<Advice>> {
-    let asked = Asked::new(service.into_inner(), Params::of(request)).await?;
-    let (app, id, snapshot) = (asked.app(), asked.params.subject()?, asked.snapshot().await?);
-    app.dismiss(&app.find_advice(&snapshot, id).await?, reason).await?;
-    Ok(Json(app.find_advice(&snapshot, id).await?))
+async fn decide(views: &Views, request: &HttpRequest, reason: Option<String>) -> Result<Json<Advice>, Problem> {
+    let params = params_of(request).or("project", views.project.as_deref());
+    params.check_text()?;
+    let (ById { id }, filter) = (params.parse()?, Filter::from(params.parse::<FilterArgs>()?));
+    views.queries.decisions.dismiss(&views.find_advice(&filter, id).await?, reason).await?;
+    Ok(Json(views.find_advice(&filter, id).await?))
 }

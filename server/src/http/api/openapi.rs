@@ -1,37 +1,31 @@
 //! The OpenAPI document, made from the table of questions and from the types that they answer with.
 
 use serde_json::{Value, json};
-use utoipa::{
-    OpenApi, ToSchema,
-    openapi::{RefOr, Schema},
-};
+use utoipa::OpenApi;
 
-use super::{Question, decisions, parameter::Parameter, questions};
+use super::{decisions, executions, uploads, webhooks};
 use crate::{
-    http::{Config, Problem, config::Readers},
-    runs, sources,
+    config::serve::{Config, Readers},
+    http::problem::Problem,
+    questions::{QUESTIONS, Question, Schemas, reference_to},
 };
 
-pub(super) type Schemas = Vec<(String, RefOr<Schema>)>;
-
+/// Those that are no questions.
 #[derive(OpenApi)]
-#[openapi(paths(decisions::dismiss, decisions::reopen))]
-struct Decisions;
-
-pub(super) fn reference_to<T: ToSchema>(schemas: &mut Schemas) -> Value {
-    schemas.push((T::name().into(), T::schema()));
-    T::schemas(schemas);
-    json!({"$ref": format!("#/components/schemas/{}", T::name())})
-}
-
-pub(super) fn array_of<T: ToSchema>(schemas: &mut Schemas) -> Value {
-    json!({"type": "array", "items": reference_to::<T>(schemas)})
-}
+#[openapi(paths(
+    decisions::dismiss,
+    decisions::reopen,
+    executions::request_execution,
+    uploads::list_sources,
+    uploads::upload_run,
+    webhooks::github_webhook
+))]
+struct Routes;
 
 pub(super) fn document(config: &Config) -> Value {
-    let mut document = json!(Decisions::openapi().merge_from(sources::openapi()).merge_from(runs::openapi()));
+    let mut document = json!(Routes::openapi());
     let mut schemas = Schemas::new();
-    for question in questions() {
+    for question in QUESTIONS.iter() {
         document["paths"][format!("/api/v1{}", question.path)]["get"] = operation(question, config, &mut schemas);
     }
     let problem = json!({"application/problem+json": {"schema": reference_to::<Problem>(&mut schemas)}});
@@ -67,13 +61,9 @@ pub(super) fn document(config: &Config) -> Value {
 }
 
 fn operation(question: &Question, config: &Config, schemas: &mut Schemas) -> Value {
-    let describe = |parameter: &Parameter| {
-        let (name, mut schema) = (parameter.name, parameter.schema());
-        if name == "days" {
-            schema["maximum"] = config.max_days.into();
-        }
+    let describe = |(name, is_required, schema): (&str, bool, Value)| {
         let place = if question.path.contains(&format!("{{{name}}}")) { "path" } else { "query" };
-        json!({"name": name, "in": place, "required": parameter.is_required, "description": schema["description"], "schema": schema})
+        json!({"name": name, "in": place, "required": is_required, "description": schema["description"], "schema": schema})
     };
     let text = json!({"schema": {"type": "string"}});
     let mut answer = json!({
@@ -94,7 +84,7 @@ fn operation(question: &Question, config: &Config, schemas: &mut Schemas) -> Val
     json!({
         "operationId": question.name,
         "summary": question.about,
-        "parameters": question.parameters.iter().map(describe).collect::<Vec<_>>(),
+        "parameters": question.parameters(config.max_days).map(describe).collect::<Vec<_>>(),
         "responses": {"200": answer},
     })
 }

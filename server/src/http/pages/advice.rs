@@ -1,44 +1,37 @@
-use analysis::AdviceState;
-use anyhow::Result;
+use service::queries::Snapshot;
 use web::{
-    Paged,
     pages::{AdviceList, AdvicePage, Quarantine, Verifications},
     render,
 };
 
-use super::{ROWS, Visit};
+use super::visit::{Html, Visit};
+use crate::questions::parameters::{All, ById};
 
-pub(super) async fn list(visit: Visit) -> Result<String> {
-    let found = visit.asked.app().advice(&visit.snapshot).await?;
-    visit
-        .show(move |ui, _, params| {
-            let (advice, questions) = (&found.advice[..], &found.questions);
-            let open = advice.iter().take_while(|advice| advice.state == AdviceState::Open).count();
-            let page = Paged::new(if params.flag("all")? { advice } else { &advice[..open] }, params.offset()?, ROWS);
-            let coverage = found.coverage(page.rows);
-            Ok(render(&AdviceList { ui, page, open, total: advice.len(), coverage, questions })?)
-        })
-        .await
+pub(super) async fn list(visit: Visit) -> Html {
+    let (All { all }, found) = (visit.params.parse()?, visit.views.advice(&visit.filter).await?);
+    let (page, questions) = (visit.page(if all { &found.advice } else { found.open() }), &found.questions);
+    let (open, total, coverage) = (found.open().len(), found.advice.len(), found.coverage(page.rows));
+    Ok(render(&AdviceList { ui: &visit.ui, page, open, total, coverage, questions })?)
 }
 
-pub(super) async fn one(visit: Visit) -> Result<String> {
-    let (advice, patch) = visit.asked.advice_with_patch().await?;
-    let test = match advice.test_ids.first() {
-        // Advice looks further back than the window, in which the test may not have run.
-        Some(id) if visit.asked.has_test(*id).await? => Some(visit.asked.test(*id).await?),
-        _ => None,
+pub(super) async fn one(Visit { views, params, filter, ui, .. }: Visit) -> Html {
+    let (advice, patch) = views.advice_with_patch(&filter, params.parse::<ById>()?.id).await?;
+    // Advice looks further back than the window, in which the test may not have run.
+    let (first, has_run) =
+        (advice.test_ids.first().copied(), |own: &Snapshot, id| !own.analysis.recent(own.index(), id, 1).is_empty());
+    let test = match views.look(&filter, move |own| Ok(first.filter(|id| has_run(own, *id)))).await? {
+        Some(id) => Some(views.test(&filter, id).await?),
+        None => None,
     };
-    visit
-        .show(move |ui, _, _| Ok(render(&AdvicePage { ui, advice: &advice, patch: &patch, test: test.as_ref() })?))
-        .await
+    Ok(render(&AdvicePage { ui: &ui, advice: &advice, patch: &patch, test: test.as_ref() })?)
 }
 
-pub(super) async fn quarantine(Visit { asked, ui, .. }: Visit) -> Result<String> {
-    let rows = asked.quarantine().await?;
-    Ok(render(&Quarantine { ui: &ui, page: Paged::new(&rows, asked.params.offset()?, ROWS) })?)
+pub(super) async fn quarantine(visit: Visit) -> Html {
+    let rows = visit.views.quarantine(visit.filter.project.as_deref()).await?;
+    Ok(render(&Quarantine { ui: &visit.ui, page: visit.page(&rows) })?)
 }
 
-pub(super) async fn verifications(Visit { asked, ui, .. }: Visit) -> Result<String> {
-    let all = asked.app().verifications(asked.filter.project.as_deref()).await?;
-    Ok(render(&Verifications { ui: &ui, page: Paged::new(&all, asked.params.offset()?, ROWS) })?)
+pub(super) async fn verifications(visit: Visit) -> Html {
+    let all = visit.views.queries.verifications(visit.filter.project.as_deref()).await?;
+    Ok(render(&Verifications { ui: &visit.ui, page: visit.page(&all) })?)
 }

@@ -1,68 +1,40 @@
-use anyhow::Result;
+use service::queries::{Snapshot, Views};
 use web::{
-    Paged,
+    Ui,
     pages::{Changes, GridPage, Suites, Test, Tests},
     render,
 };
 
-use super::{ROWS, Visit};
-use crate::http::asked::GRID_COLUMNS;
+use super::visit::{Html, Visit};
+use crate::questions::parameters::{self, By, ById};
 
-pub(super) async fn tests(visit: Visit) -> Result<String> {
-    visit
-        .show(|ui, snapshot, params| {
-            let (catalog, index) = (snapshot.catalog(), snapshot.index());
-            let found = catalog.select(&params.test_query()?);
-            let page = Paged::new(&found, params.offset()?, ROWS);
-            let recent: Vec<_> =
-                page.rows.iter().map(|test| snapshot.analysis.recent(&index, test.id, Tests::RECENT)).collect();
-            Ok(render(&Tests { ui, catalog: &catalog, page, recent: &recent })?)
-        })
-        .await
+pub(super) fn tests(visit: &Visit, ui: &Ui, snapshot: &Snapshot) -> Html {
+    let found = snapshot.catalog().select(&visit.params.parse::<parameters::Tests>()?.into());
+    let page = visit.page(&found);
+    let recent = page.rows.iter().map(|test| snapshot.analysis.recent(snapshot.index(), test.id, Tests::RECENT));
+    Ok(render(&Tests { ui, catalog: snapshot.catalog(), recent: &Vec::from_iter(recent), page })?)
 }
 
-pub(super) async fn test(visit: Visit) -> Result<String> {
-    let detail = visit.asked.test(visit.asked.params.subject()?).await?;
-    visit.show(move |ui, _, _| Ok(render(&Test { ui, detail: &detail })?)).await
+pub(super) async fn test(visit: Visit) -> Html {
+    let detail = visit.views.test(&visit.filter, visit.params.parse::<ById>()?.id).await?;
+    visit.show(move |_, ui, _| Ok(render(&Test { ui, detail: &detail })?)).await
 }
 
-pub(super) async fn suites(visit: Visit) -> Result<String> {
-    visit
-        .show(|ui, snapshot, params| {
-            let (by, offset) = (params.get("by").unwrap_or("job"), params.offset()?);
-            let (groups, suites) = match by {
-                "suite" => (Default::default(), snapshot.suite_rows()?),
-                _ => (snapshot.rates_by(by)?, Default::default()),
-            };
-            Ok(render(&Suites {
-                ui,
-                by,
-                groups: Paged::new(&groups, offset, ROWS),
-                suites: Paged::new(&suites, offset, ROWS),
-            })?)
-        })
-        .await
+pub(super) fn suites(visit: &Visit, ui: &Ui, snapshot: &Snapshot) -> Html {
+    let by: By = visit.params.parse()?;
+    let (groups, suites) = match by.dimension() {
+        "suite" => (Default::default(), &snapshot.suites()[..]),
+        other => (snapshot.rates(other), &[][..]),
+    };
+    Ok(render(&Suites { ui, by: by.dimension(), groups: visit.page(&groups), suites: visit.page(suites) })?)
 }
 
-pub(super) async fn grid(visit: Visit) -> Result<String> {
-    visit
-        .show(|ui, snapshot, params| {
-            let catalog = snapshot.catalog();
-            let found = catalog.select(&params.test_query()?);
-            let page = Paged::new(&found, params.offset()?, ROWS);
-            Ok(render(&GridPage {
-                ui,
-                grid: &snapshot.analysis.grid(&snapshot.index(), page.rows, GRID_COLUMNS),
-                page,
-            })?)
-        })
-        .await
+pub(super) fn grid(visit: &Visit, ui: &Ui, snapshot: &Snapshot) -> Html {
+    let found = snapshot.catalog().select(&visit.params.parse::<parameters::Tests>()?.into());
+    let page = visit.page(&found);
+    Ok(render(&GridPage { ui, grid: &snapshot.analysis.grid(snapshot.index(), page.rows, Views::GRID_COLUMNS), page })?)
 }
 
-pub(super) async fn changes(visit: Visit) -> Result<String> {
-    visit
-        .show(|ui, snapshot, params| {
-            Ok(render(&Changes { ui, page: Paged::new(&snapshot.changes(), params.offset()?, ROWS) })?)
-        })
-        .await
+pub(super) fn changes(visit: &Visit, ui: &Ui, snapshot: &Snapshot) -> Html {
+    Ok(render(&Changes { ui, page: visit.page(snapshot.changes()) })?)
 }

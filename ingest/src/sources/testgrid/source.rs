@@ -1,0 +1,54 @@
+use std::path::Path;
+
+use futures_util::future::BoxFuture;
+use model::Origin;
+use serde::Deserialize;
+use url::Url;
+
+use super::{Location, Options, ingest};
+use crate::sources::{Cursor, Error, Feed, Pass, Source, prow, source::one_or_many};
+
+/// Some TestGrid tabs, as a source. See [`Options`].
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tabs {
+    #[serde(rename = "testgrid", deserialize_with = "one_or_many")]
+    pub locations: Vec<Location>,
+    #[serde(default)]
+    pub follow: bool,
+    pub api_url: Option<Url>,
+}
+
+impl Source for Tabs {
+    fn origin(&self) -> Origin {
+        Origin::TestGrid
+    }
+
+    fn locations(&self) -> Vec<String> {
+        self.locations.iter().map(ToString::to_string).collect()
+    }
+
+    fn read<'a>(
+        &'a self,
+        feed: &'a Feed,
+        folder: &'a Path,
+        cursor: &'a mut Cursor,
+    ) -> BoxFuture<'a, Result<Pass, Error>> {
+        Box::pin(async move {
+            let (mut pass, access) = (Pass::default(), prow::Access::from_environment(None)?);
+            let options = Options { api: self.api_url.clone(), follow: self.follow.then(|| access.clone()) };
+            let hint = |at| format!("TestGrid has no times, steps or regions. Add --follow to read them from {at}");
+            for location in &self.locations {
+                let location = match location {
+                    Location::File(file) => Location::File(folder.join(file)),
+                    other => other.clone(),
+                };
+                match ingest(feed, &access.http, &location, &options, cursor).await {
+                    Ok(folders) => pass.hint = pass.hint.or(folders.into_iter().next().map(hint)),
+                    Err(error) => pass.failures.push((error, matches!(location, Location::File(_)))),
+                }
+            }
+            Ok(pass)
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! Every command that does one thing and ends, and the services that each is given.
+
+use anyhow::Result;
+
+use super::{
+    advice, annotate, classify, db, ingest, init,
+    output::{Exit, Format},
+    parse, quarantine, report, run, sources, upload, verdicts, verify, worker,
+};
+use crate::services::Services;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Write a config for a GitHub repository, a Prow job or a TestGrid dashboard
+    #[command(after_help = "Examples:
+  flakescope init acme/shop
+  flakescope init gs://BUCKET/logs/JOB --output -")]
+    Init(init::Args),
+    /// Store what is new in every source of the config
+    #[command(after_help = "Examples:
+  flakescope sync
+  flakescope sync periodic-e2e --full")]
+    Sync(sources::SyncArgs),
+    /// Show when each source was last read, and what went wrong
+    #[command(after_help = "Examples:
+  flakescope status
+  flakescope status --format json")]
+    Status,
+    /// Store runs from reports, a Prow bucket, TestGrid or GitHub Actions
+    #[command(subcommand)]
+    #[command(after_help = "Examples:
+  flakescope ingest junit reports/ --job e2e --branch main
+  flakescope ingest prow gs://BUCKET/logs/JOB")]
+    Ingest(Box<ingest::Command>),
+    /// Send one run's reports to a flakescope server
+    #[command(after_help = "Examples:
+  flakescope upload reports/ --url https://SERVER --region eastus")]
+    Upload(Box<upload::Args>),
+    /// Print the cases of one report, and store nothing
+    #[command(after_help = "Examples:
+  flakescope parse junit.xml --all
+  flakescope parse - --format json < report.json")]
+    Parse(parse::Args),
+    /// Print flake rates, failures or runs, worst first
+    #[command(after_help = report::EXAMPLES)]
+    Report(report::Args),
+    /// Say what to change and why, most valuable first
+    #[command(after_help = advice::EXAMPLES)]
+    Recommend(advice::RecommendArgs),
+    /// Set a piece of advice aside, with a reason
+    #[command(after_help = advice::DISMISS_EXAMPLES)]
+    Dismiss(advice::DismissArgs),
+    /// Say what differs between two branches, and how much of it is the region mix
+    #[command(after_help = "Examples:\n  flakescope compare --branch main --against release-1.3")]
+    Compare(verdicts::CompareArgs),
+    /// Say of each failure of a run or a pull request whether the change may have caused it
+    #[command(after_help = "Examples:\n  flakescope explain --pr 2428\n\nExits 1 where any failure is new.")]
+    Explain(verdicts::ExplainArgs),
+    /// Say whether a branch is fit to release
+    #[command(after_help = verdicts::HEALTH_EXAMPLES)]
+    Health(verdicts::HealthArgs),
+    /// Keep the list of flaky tests that CI skips for a while
+    #[command(subcommand, after_help = quarantine::EXAMPLES)]
+    Quarantine(quarantine::Command),
+    /// Say what kind of failure a message is
+    ///
+    /// Reads JSON lines of {"id", "text"} on stdin and writes one line for each, or takes one message as an argument.
+    #[command(after_help = classify::EXAMPLES)]
+    Classify(classify::Args),
+    /// Apply the present rules and redaction to the stored failures of the config's projects
+    #[command(after_help = classify::RECLASSIFY_EXAMPLES)]
+    Reclassify,
+    /// Execute a suite over its matrix, and store each execution as a run
+    #[command(after_help = run::EXAMPLES)]
+    Run(run::Args),
+    /// Find out by experiment whether a change makes a suite fail less
+    #[command(after_help = verify::EXAMPLES)]
+    Verify(Box<verify::Args>),
+    /// Stop what a crashed flakescope left running, and run the cleanups that are still pending
+    #[command(
+        after_help = "Examples:\n  flakescope cleanup --config e2e/flakescope.toml\n\nExits 2 where a cleanup fails again."
+    )]
+    Cleanup,
+    /// Execute the runs and verifications that were asked for through the service
+    #[command(after_help = worker::EXAMPLES)]
+    Worker(worker::Args),
+    /// Explain a pull request's failures in a comment, a check run and the job summary
+    #[command(after_help = annotate::EXAMPLES)]
+    Annotate(annotate::Args),
+    /// Write results as Parquet, one row each
+    #[command(after_help = db::EXPORT_EXAMPLES)]
+    Export(db::ExportArgs),
+    /// Copy or back up the database, or delete from it
+    #[command(subcommand, after_help = db::EXAMPLES)]
+    Db(db::Command),
+    /// Remove the runs that are older than the retention, and what only they used
+    #[command(after_help = db::PRUNE_EXAMPLES)]
+    Prune(db::PruneArgs),
+}
+
+impl Command {
+    pub(crate) async fn run(self, services: &Services, format: Format) -> Result<Exit> {
+        let Services { queries, ingestion, executions, maintenance, bots, .. } = services;
+        let project = services.views.project.as_deref();
+        match self {
+            Self::Init(args) => init::run(&args, project),
+            Self::Sync(args) => sources::sync(ingestion, project, format, &args).await,
+            Self::Status => sources::status(&queries.sources, project, format).await,
+            Self::Ingest(command) => command.run(ingestion, format).await,
+            Self::Upload(args) => upload::run(services.named_project.as_deref(), format, *args).await,
+            Self::Parse(args) => parse::run(&args, format),
+            Self::Report(args) => report::run(queries, format, args).await,
+            Self::Recommend(args) => advice::recommend(queries, format, args).await,
+            Self::Dismiss(args) => advice::dismiss(queries, format, args).await,
+            Self::Compare(args) => verdicts::compare(queries, format, args).await,
+            Self::Explain(args) => verdicts::explain(queries, project, format, args).await,
+            Self::Health(args) => verdicts::health(queries, format, args).await,
+            Self::Quarantine(command) => command.run(queries, project, format).await,
+            Self::Classify(args) => classify::run(ingestion.recorder.normalizer(), format, &args),
+            Self::Reclassify => classify::reclassify(ingestion, project, format).await,
+            Self::Run(args) => run::command(executions, format, args).await,
+            Self::Verify(args) => verify::command(executions, format, *args).await,
+            Self::Cleanup => run::cleanup(executions, format).await,
+            Self::Worker(args) => worker::command(executions, &args).await,
+            Self::Annotate(args) => annotate::run(bots, format, args).await,
+            Self::Export(args) => db::export(maintenance, format, args).await,
+            Self::Db(command) => command.run(maintenance, format).await,
+            Self::Prune(args) => db::prune(maintenance, format, &args).await,
+        }
+    }
+}

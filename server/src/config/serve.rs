@@ -1,0 +1,71 @@
+use std::{net::IpAddr, time::Duration};
+
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, de::Error as _};
+
+/// `[serve]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    /// Where people reach the pages, for links in comments and notifications. Its path is the pages' prefix.
+    pub(crate) public_url: Option<url::Url>,
+    #[serde(with = "humantime_serde")]
+    pub(crate) sync_every: Duration,
+    pub(crate) read: Readers,
+    pub(crate) proxy: Option<Proxy>,
+    /// More requests than this at once are refused.
+    pub(crate) max_requests: usize,
+    /// The longest window that a request may ask for.
+    pub(crate) max_days: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Readers {
+    #[default]
+    Open,
+    Token,
+    /// The proxy's signed-in users, and holders of a token.
+    Proxy,
+}
+
+/// `[serve.proxy]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Proxy {
+    /// Only a connection from one of these is believed.
+    #[serde(deserialize_with = "networks")]
+    pub(crate) addresses: Vec<IpNet>,
+    /// In which the proxy names the user.
+    pub(crate) user_header: String,
+    /// Empty admits every user that the proxy names.
+    #[serde(default)]
+    pub(crate) users: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            public_url: None,
+            sync_every: Duration::from_secs(600),
+            read: Readers::Open,
+            proxy: None,
+            max_requests: 256,
+            max_days: 400,
+        }
+    }
+}
+
+impl Config {
+    /// Empty, or like `/flakescope`.
+    pub(crate) fn prefix(&self) -> &str {
+        self.public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
+    }
+}
+
+/// Each is an address, or a range such as `10.0.0.0/8`.
+fn networks<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<IpNet>, D::Error> {
+    let parse = |text: String| text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok();
+    let networks = Vec::deserialize(list)?.into_iter().map(parse).collect::<Option<_>>();
+    networks.ok_or_else(|| D::Error::custom("write an address like 127.0.0.1, or a range like 10.0.0.0/8"))
+}

@@ -1,0 +1,40 @@
+use actix_web::{HttpResponse, http::StatusCode, web};
+use service::{
+    Executions,
+    executions::{ExecutionRequest, Queued},
+};
+
+use crate::http::{auth::Writer, problem::Problem};
+
+const BODY_BYTES: usize = 64 << 10;
+
+/// Queue a run or a verification
+///
+/// A `flakescope worker` executes it. Commands come only from the worker's config.
+#[utoipa::path(
+    post,
+    path = "/api/v1/executions",
+    tag = "runner",
+    request_body = ExecutionRequest,
+    responses(
+        (status = ACCEPTED, description = "It is stored in the queue", body = Queued),
+        (status = BAD_REQUEST, description = "It asks for what the config does not list", body = Problem),
+        (status = UNAUTHORIZED, description = "The write token is missing or wrong", body = Problem),
+        (status = FORBIDDEN, description = "Writes are off", body = Problem),
+        (status = PAYLOAD_TOO_LARGE, description = "The body is over 64 KiB", body = Problem),
+        (status = NOT_FOUND, description = "There is no such suite or advice", body = Problem),
+    ),
+)]
+pub(super) async fn request_execution(
+    _: Writer,
+    executions: web::Data<Executions>,
+    body: web::Payload,
+) -> Result<HttpResponse, Problem> {
+    let body = body.to_bytes_limited(BODY_BYTES).await;
+    let body = body.map_err(|_| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "The body may be at most 64 KiB."))?;
+    let body = body.map_err(|_| Problem::bad_request("The body was cut off."))?;
+    let request = serde_json::from_slice(&body)
+        .map_err(|error| Problem::bad_request(format!("The body is no request: {error}.")))?;
+    let name = format!("api/{:016x}", rand::random::<u64>());
+    Ok(HttpResponse::Accepted().json(executions.enqueue(name, request, None).await?))
+}

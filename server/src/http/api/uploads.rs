@@ -1,0 +1,96 @@
+//! Runs that are pushed, and the state of the sources that are pulled.
+
+use std::io::Write;
+
+use actix_web::{HttpMessage, HttpRequest, http::StatusCode, web};
+use anyhow::Context;
+use futures_util::StreamExt;
+use ingest::sources::files::Source;
+use service::{Error, Ingestion, ingestion::Summary, sources::SourceStatus};
+use tempfile::NamedTempFile;
+use tokio::sync::Semaphore;
+
+use crate::{
+    http::{auth::Writer, problem::Problem, site::params_of},
+    questions::{describe, parameters::OfProject},
+    run_args::{DimensionArgs, RunArgs, UPLOAD_BYTES},
+};
+
+/// Uploads that are parsed at once. The others wait on disk.
+static PARSERS: Semaphore = Semaphore::const_new(4);
+
+/// The health of each configured source
+#[utoipa::path(
+    get,
+    path = "/api/v1/sources",
+    tag = "sources",
+    params(OfProject),
+    responses((status = OK, description = "One entry for each source", body = [SourceStatus])),
+)]
+pub(super) async fn list_sources(
+    ingestion: web::Data<Ingestion>,
+    of: web::Query<OfProject>,
+) -> Result<web::Json<Vec<SourceStatus>>, Problem> {
+    Ok(web::Json(ingestion.sources.statuses(of.project.as_deref()).await?))
+}
+
+/// Store one run
+///
+/// The body is one report, gzipped or not, or a zip archive of a run's files. Sending it again adds nothing, and
+/// other reports under the same run id become another part of the run.
+#[utoipa::path(
+    post,
+    path = "/api/v1/uploads",
+    tag = "sources",
+    params(RunArgs, OfProject, DimensionArgs),
+    request_body(content = String, content_type = "application/octet-stream"),
+    responses(
+        (status = OK, description = "The run is stored", body = Summary),
+        (status = BAD_REQUEST, description = "A parameter is wrong", body = Problem),
+        (status = UNAUTHORIZED, description = "The bearer token is missing or wrong", body = Problem),
+        (status = PAYLOAD_TOO_LARGE, description = "The body is larger than 1 GiB", body = Problem),
+        (status = UNPROCESSABLE_ENTITY, description = "The body holds no readable report", body = Problem),
+    ),
+)]
+pub(super) async fn upload_run(
+    _: Writer,
+    ingestion: web::Data<Ingestion>,
+    request: HttpRequest,
+    body: web::Payload,
+) -> Result<web::Json<Summary>, Problem> {
+    if request.content_type().starts_with("multipart/") {
+        let advice = "Send the file as the body itself, as `curl --data-binary @FILE` does.";
+        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, advice));
+    }
+    // A script's unset variable leaves an empty value, which means none.
+    let params = params_of(&request).without_blanks();
+    params.check_names(&[describe::<RunArgs>(), describe::<OfProject>(), describe::<DimensionArgs>()].concat())?;
+    let (OfProject { project }, mut dimensions) = (params.parse()?, params.parse::<DimensionArgs>()?);
+    let run = params.parse::<RunArgs>()?.with_shard_of(&mut dimensions).into_description();
+    let labels = dimensions.into_labels(project.as_deref().unwrap_or(&ingestion.project), model::Dimension::UPLOAD);
+    let file = receive(body).await?;
+    let files = vec![Source { path: file.path().into(), name: "upload".into() }];
+
+    let _turn = PARSERS.acquire().await;
+    let (summary, pass) = ingestion.files(labels, files, run, false, &|_, _| ()).await?;
+    pass.failures.into_iter().try_for_each(|(error, _)| Err(Error::from(error)))?;
+    match summary.problems.first().filter(|_| !summary.has_runs()) {
+        Some(problem) => {
+            Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, format!("{}: {}", problem.place, problem.what)))
+        }
+        None => Ok(web::Json(summary)),
+    }
+}
+
+async fn receive(mut body: web::Payload) -> Result<NamedTempFile, Problem> {
+    let (mut file, mut size) = (NamedTempFile::new().context("cannot make a file for an upload")?, 0);
+    while let Some(chunk) = body.next().await {
+        let chunk = chunk.map_err(|_| Problem::bad_request("The body was cut off."))?;
+        size += chunk.len();
+        if size > UPLOAD_BYTES {
+            return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "An upload may be at most 1 GiB: gzip or zip it."));
+        }
+        file.write_all(&chunk).context("cannot write an upload to disk")?;
+    }
+    Ok(file)
+}

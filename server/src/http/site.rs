@@ -1,0 +1,39 @@
+use std::sync::atomic::AtomicBool;
+
+use actix_web::{HttpRequest, Route, guard, web};
+use tokio::sync::Semaphore;
+
+use crate::{config::serve::Config, questions::Params};
+
+/// What the requests of one process share.
+pub(super) struct Site {
+    pub(super) config: Config,
+    /// The data is made up, and every page must say so.
+    pub(super) is_simulated: bool,
+    /// One for each request that is being answered.
+    pub(super) turns: Semaphore,
+    /// History is loaded, and no signal has come.
+    pub(super) is_ready: AtomicBool,
+}
+
+impl Site {
+    /// A proxy may pass the prefix on, or strip it.
+    pub(super) fn without_prefix<'a>(&self, path: &'a str) -> &'a str {
+        match path.strip_prefix(self.config.prefix()) {
+            Some("") => "/",
+            Some(rest) if rest.starts_with('/') => rest,
+            _ => path,
+        }
+    }
+}
+
+/// GET and HEAD.
+pub(super) fn reads() -> Route {
+    web::route().guard(guard::Any(guard::Get()).or(guard::Head()))
+}
+
+/// What the path holds comes first, so the query cannot replace it.
+pub(super) fn params_of(request: &HttpRequest) -> Params {
+    let in_path = request.match_info().iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
+    Params(in_path.chain(url::form_urlencoded::parse(request.query_string().as_bytes()).into_owned()).collect())
+}

@@ -1,0 +1,14 @@
+//! The read-only questions. One table of them makes the API's routes, its OpenAPI document and the MCP tools.
+
+mod answer;
+pub(crate) mod parameters;
+mod params;
+mod question;
+mod table;
+
+pub(crate) use self::{
+    answer::{Answer, Form, Page, Schemas, reference_to},
+    params::{Params, describe},
+    question::Question,
+    table::QUESTIONS,
+};

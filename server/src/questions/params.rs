@@ -1,0 +1,86 @@
+//! A request's parameters. Whatever is wrong with one is a refusal that names it.
+
+use std::fmt::Display;
+
+use model::text;
+use serde::de::DeserializeOwned;
+use service::{Error, Result};
+use url::form_urlencoded;
+use utoipa::{
+    IntoParams,
+    openapi::path::{Parameter, ParameterIn},
+};
+
+pub(super) const MAX_LENGTH: usize = 1000;
+/// The only one that may be given more than once.
+const REPEATABLE: &str = "dim";
+
+/// In their order.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Params(pub(crate) Vec<(String, String)>);
+
+pub(crate) fn describe<T: IntoParams>() -> Vec<Parameter> {
+    T::into_params(|| Some(ParameterIn::Query))
+}
+
+fn invalid(name: &str, why: impl Display) -> Error {
+    Error::Invalid(format!("The parameter `{}` is wrong: {why}.", text::elide(&text::one_line(name), 40)))
+}
+
+/// JUnit files often name no suite, so there the empty name is one.
+pub(super) fn may_be_empty(name: &str) -> bool {
+    name == "suite"
+}
+
+impl Params {
+    /// A form sends blanks for the fields that were left alone.
+    pub(crate) fn without_blanks(mut self) -> Self {
+        self.0.retain(|(name, value)| !value.is_empty() || may_be_empty(name));
+        self
+    }
+
+    /// Adds a value that counts only where none was given.
+    pub(crate) fn or(mut self, name: &str, value: Option<&str>) -> Self {
+        self.0.extend(value.map(|value| (name.into(), value.into())));
+        self
+    }
+
+    /// A misspelt filter is refused, since ignoring it would answer another question.
+    pub(crate) fn check_names(&self, known: &[Parameter]) -> Result<()> {
+        for (at, (name, _)) in self.0.iter().enumerate() {
+            if known.iter().all(|parameter| parameter.name != *name) {
+                let known: Vec<_> = known.iter().map(|parameter| parameter.name.as_str()).collect();
+                return Err(invalid(name, format!("this request takes only {}", known.join(", "))));
+            }
+            if self.is_repeated(at) {
+                return Err(invalid(name, "it is given twice"));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_text(&self) -> Result<()> {
+        self.0.iter().try_for_each(|(name, value)| match value.chars().count() {
+            // A script's unset variable must not widen its question.
+            0 if !may_be_empty(name) => Err(invalid(name, "it is empty")),
+            ..=MAX_LENGTH if !value.contains('\0') => Ok(()),
+            _ => Err(invalid(name, format!("it must be text of at most {MAX_LENGTH} characters"))),
+        })
+    }
+
+    /// Reads those that `T` has a field for. Of two values, the first counts.
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let first = self.0.iter().enumerate().filter(|(at, _)| !self.is_repeated(*at)).map(|(_, pair)| pair);
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(first).finish();
+        serde_path_to_error::deserialize(serde_html_form::Deserializer::from_bytes(query.as_bytes())).map_err(|error| {
+            match error.inner().to_string().strip_prefix("missing field ") {
+                Some(name) => Error::Invalid(format!("The parameter {name} is required.")),
+                None => invalid(&error.path().to_string(), error.inner()),
+            }
+        })
+    }
+
+    fn is_repeated(&self, at: usize) -> bool {
+        self.0[at].0 != REPEATABLE && self.0[..at].iter().any(|(earlier, _)| *earlier == self.0[at].0)
+    }
+}

@@ -1,0 +1,79 @@
+use std::time::Duration;
+
+use chrono::Utc;
+use ingest::normalize::reread_test;
+use store::{Access, Address, Document, Store};
+use tokio::sync::OnceCell;
+
+use crate::Result;
+
+/// One process's connection to the store. It is opened on first use, so that a command which needs none makes none.
+pub struct Database {
+    pub(crate) address: Address,
+    /// Tells this process from other replicas, as the holder of leases.
+    pub(crate) instance: String,
+    store: OnceCell<Store>,
+}
+
+impl Database {
+    pub fn new(address: Address) -> Self {
+        Self { address, instance: format!("{:016x}", rand::random::<u64>()), store: OnceCell::new() }
+    }
+
+    pub(crate) async fn open(&self, access: Access) -> Result<&Store, store::Error> {
+        let open = || async {
+            let store = Store::open(&self.address, access).await?;
+            store.finish_upgrade(reread_test).await.map(|_| store)
+        };
+        self.store.get_or_try_init(open).await
+    }
+
+    /// It must exist.
+    pub(crate) async fn store(&self) -> Result<&Store> {
+        Ok(self.open(Access::Existing).await?)
+    }
+
+    /// For work that should not leave an empty database behind.
+    pub(crate) async fn store_if_any(&self) -> Result<Option<&Store>> {
+        match self.open(Access::Existing).await {
+            Err(store::Error::Missing { .. }) => Ok(None),
+            opened => Ok(Some(opened?)),
+        }
+    }
+
+    pub async fn create(&self) -> Result<()> {
+        Ok(self.open(Access::Create).await.map(drop)?)
+    }
+
+    /// See [`Store::revision`].
+    pub async fn revision(&self) -> Result<i64> {
+        Ok(self.store().await?.revision().await?)
+    }
+
+    pub async fn get<D: Document>(&self, project: &str, name: &str) -> Result<Option<D>> {
+        Ok(self.store().await?.get(project, name).await?)
+    }
+
+    pub async fn all<D: Document>(&self, project: Option<&str>) -> Result<Vec<D>> {
+        Ok(self.store().await?.all(project).await?)
+    }
+
+    pub async fn put<D: Document>(&self, project: &str, name: &str, document: &D) -> Result<()> {
+        Ok(self.store().await?.put(project, name, document).await?)
+    }
+
+    /// Takes or renews a lease. False where another process holds it.
+    pub async fn lease(&self, name: &str, length: Duration) -> Result<bool> {
+        Ok(self.store().await?.lease(name, &self.instance, Utc::now(), Utc::now() + length).await?)
+    }
+
+    pub async fn release(&self, name: &str) -> Result<()> {
+        Ok(self.store().await?.release(name, &self.instance).await?)
+    }
+
+    pub async fn close(&self) {
+        if let Some(store) = self.store.get() {
+            store.close().await;
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Getting runs in: from files, from a source that is read once or kept current, and from a webhook.
+
+mod recorder;
+mod sync;
+mod webhooks;
+mod writer;
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use chrono::{TimeDelta, Utc};
+use ingest::{
+    normalize::Normalizer,
+    sources::{self, Cursor, Feed, Labels, Pass, Source, files},
+};
+use model::{Id, Origin, Time};
+use store::sources::SavedCursor;
+
+use self::writer::{CursorKey, Writer};
+pub use self::{
+    recorder::{Reclassified, Recorder},
+    writer::{Progress, Summary},
+};
+use crate::{Database, Result, Sources};
+
+pub struct Ingestion {
+    pub database: Arc<Database>,
+    pub recorder: Arc<Recorder>,
+    pub sources: Arc<Sources>,
+    /// Where runs go that name no project.
+    pub project: String,
+    /// What the relative paths of the sources start from.
+    pub folder: PathBuf,
+}
+
+pub fn days_ago(days: u32) -> Time {
+    Utc::now().checked_sub_signed(TimeDelta::days(days.into())).unwrap_or_default().max(Time::UNIX_EPOCH)
+}
+
+impl Ingestion {
+    /// Stores the files as one run, or `each` as its own. An error is the database's; the files' own are in the pass.
+    pub async fn files(
+        &self,
+        labels: Labels,
+        paths: Vec<files::Source>,
+        run: files::Description,
+        each: bool,
+        progress: Progress<'_>,
+    ) -> Result<(Summary, Pass)> {
+        let read = |feed: Feed| async move {
+            Pass::of(
+                if each { files::ingest_each(&feed, paths, run).await } else { files::ingest(&feed, paths, run).await },
+                true,
+            )
+        };
+        self.write(self.writer(progress), labels, Time::UNIX_EPOCH, read).await
+    }
+
+    /// Reads a source that is not in the config. Relative paths start from the current folder.
+    pub async fn once(
+        &self,
+        source: &dyn Source,
+        labels: Labels,
+        since: Time,
+        progress: Progress<'_>,
+    ) -> Result<(Summary, Pass)> {
+        let mut writer = self.writer(progress);
+        // Only there does a rate limit cut a reading short, so that the next must resume it.
+        if source.origin() == Origin::GitHub {
+            // A run that was deleted or pruned since is read again, as it is from any other source.
+            let removals = match self.database.store_if_any().await? {
+                Some(store) => store.removals(&labels.project).await?,
+                None => Default::default(),
+            };
+            let name = format!("ingest {}", source.locations().join(" "));
+            let settings = Id::of([format!("{source:?}"), serde_json::to_string(&removals)?]);
+            writer.cursor = Some(CursorKey { project: labels.project.clone(), name, settings });
+        }
+        let cursor = self.saved_cursor(writer.cursor.as_ref()).await?;
+        let (summary, pass) =
+            self.write(writer, labels, since, |feed| read(source, feed, Path::new(""), cursor)).await?;
+        Ok((summary, pass?))
+    }
+
+    /// The one that runs go to, and those of the sources. This config's rules apply to no other unasked.
+    pub fn projects(&self) -> BTreeSet<&str> {
+        self.sources.entries.iter().map(|entry| entry.labels.project.as_str()).chain([&*self.project]).collect()
+    }
+
+    /// Applies the rules and the redaction to the stored failures of these projects. What is redacted is gone for good.
+    pub async fn reclassify(&self, projects: &[&str]) -> Result<Reclassified> {
+        let mut all = Reclassified::default();
+        for project in projects {
+            let Reclassified { failures, changed } = self.recorder.rewrite(project, Normalizer::reclassify).await?;
+            (all.failures, all.changed) = (all.failures + failures, all.changed + changed);
+        }
+        Ok(all)
+    }
+
+    /// Brings the categories of the config's stored projects up to date with its rules.
+    pub async fn catch_up(&self) -> Result<()> {
+        let (stored, own) = (self.database.store().await?.projects().await?, self.projects());
+        for project in stored.iter().filter(|project| own.contains(project.as_str())) {
+            self.recorder.catch_up(project).await?;
+        }
+        Ok(())
+    }
+
+    fn writer<'a>(&'a self, progress: Progress<'a>) -> Writer<'a> {
+        let (removals, batch, summary) = Default::default();
+        Writer { database: &self.database, recorder: &self.recorder, progress, cursor: None, removals, batch, summary }
+    }
+
+    /// Where the last pass under the same settings stopped.
+    async fn saved_cursor(&self, key: Option<&CursorKey>) -> Result<Cursor> {
+        let (Some(key), Some(store)) = (key, self.database.store_if_any().await?) else { return Ok(Cursor::default()) };
+        // A cursor that a later version wrote in another form is only a saving that is lost.
+        let saved = store.get::<SavedCursor<Cursor>>(&key.project, &key.name).await.ok().flatten();
+        Ok(saved.filter(|saved| saved.settings == key.settings).map(|saved| saved.cursor).unwrap_or_default())
+    }
+
+    /// Runs `read`, and stores what it sends.
+    async fn write<F: Future>(
+        &self,
+        writer: Writer<'_>,
+        labels: Labels,
+        since: Time,
+        read: impl FnOnce(Feed) -> F,
+    ) -> Result<(Summary, F::Output)> {
+        let (feed, messages) = Feed::new(self.recorder.normalizer().clone(), labels, since, Utc::now());
+        let (summary, output) = tokio::join!(writer.run(messages), read(feed));
+        Ok((summary?, output))
+    }
+}
+
+/// The writer ends when the feed is dropped.
+async fn read(source: &dyn Source, feed: Feed, folder: &Path, mut cursor: Cursor) -> Result<Pass, sources::Error> {
+    source.read(&feed, folder, &mut cursor).await
+}

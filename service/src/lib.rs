@@ -1,0 +1,27 @@
+//! What flakescope does, whichever way it is asked: by a command, a request, an agent or a bot.
+//!
+//! [`Queries`] answer questions, [`Decisions`] keep what people decide, [`Ingestion`] stores runs, [`Executions`] run
+//! suites, and [`Maintenance`] looks after the database. Each holds only what it needs.
+
+mod database;
+mod decisions;
+mod error;
+pub mod executions;
+pub mod ingestion;
+mod maintenance;
+pub mod queries;
+pub mod sources;
+mod verifications;
+
+pub use store::Document;
+
+pub use self::{
+    database::Database,
+    decisions::Decisions,
+    error::{Error, Result, compute},
+    executions::Executions,
+    ingestion::Ingestion,
+    maintenance::{Maintenance, Retention},
+    queries::Queries,
+    sources::Sources,
+};

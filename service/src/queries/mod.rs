@@ -1,0 +1,76 @@
+//! Questions about the stored runs. None of them writes.
+
+mod cache;
+mod limit;
+mod patches;
+mod snapshot;
+mod verdicts;
+mod views;
+
+use std::{cmp::Reverse, sync::Arc};
+
+use analysis::{Advice, Policy, Recommendations, quarantine};
+use chrono::Utc;
+use model::{Filter, Id, Verification};
+
+pub use self::{
+    cache::{Freshness, RecentRuns, Snapshots},
+    patches::Patches,
+    snapshot::Snapshot,
+    views::{Views, not_in_window},
+};
+use crate::{Database, Decisions, Error, Result, Sources, compute, verifications::Stored};
+
+pub struct Queries {
+    pub database: Arc<Database>,
+    pub snapshots: Arc<Snapshots>,
+    pub decisions: Decisions,
+    pub patches: Arc<Patches>,
+    /// A verdict is only as current as they are.
+    pub sources: Arc<Sources>,
+    pub policy: Policy,
+}
+
+impl Queries {
+    /// About the failures that the snapshot's filter selects: in every state, open advice first.
+    pub async fn advice(&self, snapshot: &Arc<Snapshot>) -> Result<Recommendations> {
+        let mut found = self.standing_advice(snapshot).await?;
+        snapshot.narrow(&mut found);
+        Ok(found)
+    }
+
+    /// Of the whole project. A patch must respect all of it.
+    pub async fn standing_advice(&self, snapshot: &Arc<Snapshot>) -> Result<Recommendations> {
+        let snapshot = snapshot.clone();
+        let mut found = compute(move || Recommendations::clone(snapshot.recommendations())).await?;
+        self.decisions.apply(&mut found).await.map(|()| found)
+    }
+
+    /// By its id, or by one that it has had.
+    pub async fn find_advice(&self, snapshot: &Arc<Snapshot>, id: Id) -> Result<Advice> {
+        let all = self.advice(snapshot).await?.advice;
+        let formerly = || all.iter().find(|advice| advice.former_ids.contains(&id));
+        let missing = format!("there is no advice {id} in this window: `flakescope recommend --all` lists the ids");
+        all.iter().find(|advice| advice.id == id).or_else(formerly).cloned().ok_or(Error::NotFound(missing))
+    }
+
+    /// Every entry, with those that have ended.
+    pub async fn quarantine(&self, project: Option<&str>) -> Result<Vec<quarantine::Row>> {
+        let (entries, now) = (self.decisions.quarantined(project).await?, Utc::now());
+        if entries.is_empty() {
+            return Ok(Vec::new());
+        }
+        let since = entries.iter().filter(|entry| entry.expires > now).map(|entry| entry.since).min();
+        let snapshot = self.snapshots.get(&Filter { since, ..Filter::of(project) }, Freshness::Recent).await?;
+        let row = move |entry| snapshot.analysis.quarantine_row(snapshot.index(), entry, now);
+        compute(move || entries.into_iter().map(row).collect()).await
+    }
+
+    /// Newest first.
+    pub async fn verifications(&self, project: Option<&str>) -> Result<Vec<Verification>> {
+        let mut all: Vec<_> =
+            self.database.all(project).await?.into_iter().map(|own: Stored| own.verification).collect();
+        all.sort_by_key(|verification| Reverse(verification.created));
+        Ok(all)
+    }
+}
