@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Analysis, Commits, Rate, RunLink,
-    judge::{Observation, Places, Role, Segment, Series, flake_rate},
+    judge::{Observation, ResultIndex, Role, Segment, Series, flake_rate},
     stats::{MIN_SEGMENT, slowdowns},
 };
 
@@ -60,13 +60,13 @@ impl Analysis {
 
     fn all_changes(&self) -> Vec<Change> {
         let mut changes = Vec::new();
-        for track in self.tracks() {
-            changes.extend(track.series.iter().flat_map(|series| self.outcome_changes(track.test(), series)));
+        for record in self.histories() {
+            changes.extend(record.series.iter().flat_map(|series| self.outcome_changes(record.test(), series)));
         }
         let uneven = self.uneven_tests();
-        let places = Places::of(&self.history, &uneven);
+        let index = ResultIndex::of(&self.history, &uneven);
         for (nth, test) in uneven.into_iter().enumerate() {
-            let all = self.observe(test, places.results(nth));
+            let all = self.observe(test, index.results(nth));
             changes.extend(all.iter().flat_map(|series| self.duration_changes(test, series)));
         }
         changes.sort_by(|a, b| {
@@ -123,11 +123,11 @@ impl Analysis {
     }
 
     fn duration_changes(&self, test: TestIndex, series: &Series) -> Vec<Change> {
-        if self.lane(series).role != Role::Branch {
+        if self.group(series).role != Role::Branch {
             return Vec::new();
         }
         let passes = series.observations.iter().enumerate().filter(|(_, o)| o.outcome == Outcome::Passed);
-        let (places, seconds): (Vec<usize>, Vec<f64>) =
+        let (positions, seconds): (Vec<usize>, Vec<f64>) =
             passes.filter_map(|(at, o)| Some((at, self.result(o)?.duration_s()?))).unzip();
         let found = slowdowns(&seconds, SLOWDOWN_Z, SLOWDOWN_RATIO).into_iter();
         let change = |slowdown: crate::stats::Slowdown| {
@@ -136,13 +136,13 @@ impl Analysis {
                 text::duration(slowdown.during),
                 text::duration(slowdown.before)
             );
-            let end = places.get(slowdown.slow.end).copied().unwrap_or(series.observations.len());
+            let end = positions.get(slowdown.slow.end).copied().unwrap_or(series.observations.len());
             let start = slowdown.slow.start;
             let [good, bad] = [(start - 1).saturating_sub(slowdown.doubt), start + slowdown.doubt]
-                .map(|at| self.run(&series.observations[places[at]]));
+                .map(|at| self.run(&series.observations[positions[at]]));
             Change {
                 commits: Commits::between(good, bad),
-                ..self.change(ChangeKind::SlowedDown, Some(test), series, places[start], end, summary)
+                ..self.change(ChangeKind::SlowedDown, Some(test), series, positions[start], end, summary)
             }
         };
         found.filter(|slowdown| slowdown.during - slowdown.before >= SLOWDOWN_MIN_S).map(change).collect()
@@ -157,7 +157,7 @@ impl Analysis {
         end: usize,
         summary: String,
     ) -> Change {
-        let (lane, stored) = (self.lane(series), test.map(|test| self.history.test(test)));
+        let (group, stored) = (self.group(series), test.map(|test| self.history.test(test)));
         let run_at = |at: usize| series.observations.get(at).map(|observation| self.run(observation));
         // A run that failed may have been slow or flaky already, unseen: only a pass is known to be good.
         let last_good = series.observations[..start].iter().rposition(|observation| observation.kind.is_none());
@@ -170,12 +170,12 @@ impl Analysis {
         let between = |good: Option<usize>, bad: usize| Commits::between(run_at(good?)?, run_at(bad)?);
         Change {
             kind,
-            project: lane.project.clone(),
+            project: group.project.clone(),
             test_id: stored.map(|stored| stored.id),
             test: stored.map(|stored| stored.test.name().into()),
-            job: lane.job.clone(),
-            leg: lane.leg.clone(),
-            branch: lane.branch.clone(),
+            job: group.job.clone(),
+            leg: group.leg.clone(),
+            branch: group.branch.clone(),
             began: self.run(&series.observations[start]).into(),
             began_in_window: last_good.is_some(),
             commits: between(last_good.map(|at| at.saturating_sub(doubt)), start),
@@ -190,9 +190,9 @@ impl Analysis {
     fn uneven_tests(&self) -> Vec<TestIndex> {
         const PARTS: usize = 6;
         let mut sums = vec![[(0.0f32, 0.0f32); PARTS]; self.history.tests.len()];
-        for lane in self.lanes.all.iter().filter(|lane| lane.role == Role::Branch) {
-            for (nth, run) in lane.runs.iter().enumerate() {
-                let (stored, part) = (&self.history.runs[*run], nth * PARTS / lane.runs.len());
+        for group in self.groups.all.iter().filter(|group| group.role == Role::Branch) {
+            for (nth, run) in group.runs.iter().enumerate() {
+                let (stored, part) = (&self.history.runs[*run], nth * PARTS / group.runs.len());
                 for ((test, outcome), seconds) in stored.tests.iter().zip(&stored.outcomes).zip(&stored.durations_s) {
                     if *outcome == Outcome::Passed && !seconds.is_nan() {
                         let (sum, count) = &mut sums[*test as usize][part];

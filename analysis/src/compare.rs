@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Analysis, Rate,
-    judge::{Lane, MIN_RUNS, Track},
+    judge::{MIN_RUNS, RunGroup, TestHistory},
     stats::{Table, discoveries, excess_p_value},
 };
 
@@ -107,16 +107,16 @@ fn two_sided(strata: &[Table]) -> f64 {
 impl Analysis {
     /// Only the branches' own runs are compared, and no pull request's.
     pub fn compare(&self, branch: &str, against: &str) -> Comparison {
-        self.compare_lanes(branch, against, |_| true)
+        self.compare_groups(branch, against, |_| true)
     }
 
-    pub(crate) fn compare_lanes(&self, branch: &str, against: &str, counts: fn(&Lane) -> bool) -> Comparison {
+    pub(crate) fn compare_groups(&self, branch: &str, against: &str, counts: fn(&RunGroup) -> bool) -> Comparison {
         let runs_of = |name: &str| -> Vec<_> {
-            self.lanes
+            self.groups
                 .all
                 .iter()
-                .filter(|lane| lane.is_of_branch(name) && counts(lane))
-                .flat_map(|lane| &lane.runs)
+                .filter(|group| group.is_of_branch(name) && counts(group))
+                .flat_map(|group| &group.runs)
                 .map(|run| &self.history.runs[*run])
                 .filter(|stored| !stored.run.secondary)
                 .collect()
@@ -131,7 +131,7 @@ impl Analysis {
         let shared: BTreeSet<&str> = &regions[0] & &regions[1];
 
         let differences =
-            self.test_tracks().into_iter().filter_map(|track| self.difference(track, [branch, against], counts));
+            self.test_histories().into_iter().filter_map(|record| self.difference(record, [branch, against], counts));
         let (all, chances): (Vec<TestDifference>, Vec<[f64; 2]>) = differences.unzip();
         let stand =
             |at: usize| discoveries(&chances.iter().map(|both| both[at]).collect::<Vec<_>>(), FALSE_DISCOVERY_RATE);
@@ -172,12 +172,15 @@ impl Analysis {
     /// With the chance of so wide a gap: over all runs, and region by region.
     fn difference(
         &self,
-        track: &Track,
+        record: &TestHistory,
         names: [&str; 2],
-        counts: fn(&Lane) -> bool,
+        counts: fn(&RunGroup) -> bool,
     ) -> Option<(TestDifference, [f64; 2])> {
         let side = |name| {
-            track.series.iter().filter(move |series| self.lane(series).is_of_branch(name) && counts(self.lane(series)))
+            record
+                .series
+                .iter()
+                .filter(move |series| self.group(series).is_of_branch(name) && counts(self.group(series)))
         };
         let mut by_region: BTreeMap<Option<&str>, [Rate; 2]> = BTreeMap::new();
         for (at, name) in names.into_iter().enumerate() {
@@ -212,7 +215,7 @@ impl Analysis {
             let region = region.filter(|_| on_branch.count + on_against.count > 0)?.into();
             Some(RegionDifference { region, on_branch, on_against })
         };
-        let stored = self.history.test(track.test()?);
+        let stored = self.history.test(record.test()?);
         let difference = TestDifference {
             id: stored.id,
             name: stored.test.name().into(),

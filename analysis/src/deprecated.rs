@@ -1,6 +1,18 @@
 //! Released names that have a successor.
 
-use crate::{Analysis, Error, FailureRow, GroupRow, RegionRow, SuiteRow, views::Clusters};
+use crate::{
+    Analysis, Error, FailureKind, FailureRow, GroupRow, RegionRow, SuiteRow,
+    views::{Clusters, GroupHistory},
+};
+
+#[deprecated = "use `GroupHistory`"]
+pub type LaneHistory = GroupHistory;
+
+impl FailureKind {
+    #[deprecated = "use `Secondary`"]
+    #[expect(non_upper_case_globals, reason = "it stands for a variant")]
+    pub const Echo: Self = Self::Secondary;
+}
 
 impl Analysis {
     #[deprecated = "use `suite_rows`, which cannot fail"]

@@ -10,7 +10,7 @@ use ingest::{
     Case, CaseDetail,
     formats::{self, Sink},
     normalize::{Artifact, Normalizer, RunBuilder},
-    sources::{Cursor, Feed, Labels, Message, testgrid},
+    sources::{Cursor, Labels, Message, RunSender, testgrid},
 };
 use model::{Id, Outcome, Run, RunOutcome, RunRecord, Time};
 use remote::{Http, Policy};
@@ -80,11 +80,12 @@ pub fn testgrid(bytes: &[u8]) {
     });
     let (runtime, http, file) = &*SHARED;
     fs::write(file, bytes).expect("room for a file");
-    let (feed, mut messages) = Feed::new(NORMALIZER.clone(), Labels::default(), Time::UNIX_EPOCH, Time::UNIX_EPOCH);
+    let (sender, mut messages) =
+        RunSender::new(NORMALIZER.clone(), Labels::default(), Time::UNIX_EPOCH, Time::UNIX_EPOCH);
     let reading = async move {
         let (location, options) =
             (testgrid::Location::File(file.path().into()), testgrid::Options { api: None, follow: None });
-        let _ = testgrid::ingest(&feed, http, &location, &options, &mut Cursor::default()).await;
+        let _ = testgrid::ingest(&sender, http, &location, &options, &mut Cursor::default()).await;
     };
     let checking = async {
         while let Some(message) = messages.recv().await {

@@ -1,6 +1,9 @@
 //! What terminals and CI services add to the text that a program printed.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::LazyLock};
+
+use anstream::adapter::strip_str;
+use regex::Regex;
 
 /// Text without colour codes and control bytes, and with `\n` for every line ending.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
@@ -9,33 +12,14 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     if !text.bytes().fold(false, |found, byte| found | suspect(byte)) && !text.contains("#x1B[") {
         return text.into();
     }
-    let mut cleaned = String::with_capacity(text.len());
-    let mut rest = text;
-    while let Some(c) = rest.chars().next() {
-        if let Some(after) = after_escape_sequence(rest) {
-            rest = after;
-            continue;
-        }
-        rest = &rest[c.len_utf8()..];
-        match c {
-            '\r' if !rest.starts_with('\n') => cleaned.push('\n'),
-            '\n' | '\t' => cleaned.push(c),
-            _ if c.is_control() => {}
-            _ => cleaned.push(c),
-        }
-    }
-    cleaned.into()
-}
-
-/// XML cannot hold the escape byte, so Go writes U+FFFD in its place and pytest writes `#x1B`.
-fn after_escape_sequence(text: &str) -> Option<&str> {
-    if let Some(link) = text.strip_prefix("\x1b]") {
-        let end = link.bytes().take(4096).position(|byte| matches!(byte, 0x07 | 0x1b | b'\n'))?;
-        return Some(link[end..].strip_prefix("\x1b\\").unwrap_or(&link[end..]));
-    }
-    let parameters = ["\x1b[", "\u{fffd}[", "#x1B["].iter().find_map(|start| text.strip_prefix(start))?;
-    let command = parameters.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';' || c == '?');
-    command.strip_prefix(|c: char| c == 'm' || c == 'K' || text.starts_with('\x1b') && c.is_ascii_alphabetic())
+    // XML cannot hold the escape byte, so Go writes U+FFFD in its place and pytest writes `#x1B`.
+    static MANGLED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?:\x{fffd}|#x1B)\[[0-9;?]*[mK]").expect("it is valid"));
+    // Line by line, so that a sequence which is never closed costs no more than its line.
+    let is_shown = |c: &char| !c.is_control() || *c == '\t';
+    let plain = |line| strip_str(line).flat_map(str::chars).filter(is_shown).collect::<String>();
+    let text = MANGLED.replace_all(text, "").replace("\r\n", "\n");
+    text.split(['\r', '\n']).map(plain).collect::<Vec<_>>().join("\n").into()
 }
 
 /// GitHub Actions starts each line with its time.

@@ -5,6 +5,7 @@
 
 mod case;
 mod console;
+mod deprecated;
 pub mod formats;
 pub mod normalize;
 pub mod sources;

@@ -2,10 +2,12 @@
 //!
 //! Ingestion produces a [`RunRecord`] for each run; the store hands analysis a [`History`] of them.
 
+mod dimension;
 mod failure;
 mod filter;
 mod history;
 mod id;
+mod join;
 pub mod leg;
 mod message;
 mod part;
@@ -17,13 +19,14 @@ mod test;
 pub mod text;
 mod verification;
 
+pub use dimension::Dimension;
 pub use failure::{Category, Diagnosis, Evidence, Failure, Location, Phase, Provider, RootCause};
 pub use filter::{Filter, Window};
 pub use history::{FormerName, History, StoredResult, StoredRun, StoredTest, TestIndex};
 pub use id::{Id, InvalidId};
 pub use part::{Part, Receipt};
-pub use result::{Detail, Outcome, Repetition, Step, TestResult};
-pub use run::{Code, Dimension, Origin, Problem, PullRequest, Reports, Run, RunKey, RunOutcome, RunRecord, Trigger};
+pub use result::{Detail, Outcome, Repetition, Reports, RunOutcome, Step, TestResult};
+pub use run::{Code, Origin, Problem, PullRequest, Run, RunKey, RunRecord, Trigger};
 pub use secret::Secret;
 pub use span::Span;
 pub use test::{Test, TestKind};

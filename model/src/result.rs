@@ -32,6 +32,37 @@ pub enum Outcome {
     Retried = 3,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RunOutcome {
+    Passed,
+    Failed,
+    /// Stopped from outside, as when a newer push supersedes it.
+    Aborted,
+    /// Still running, lost, or without the evidence to call it passed.
+    #[default]
+    Unknown,
+}
+
+/// How much of a run's results is known, and so what it means that a test is not among them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Reports {
+    /// A test that is not named did not run.
+    Whole,
+    /// The job got through its tests, and a test that is not named passed.
+    FailuresOnly,
+    /// A report was cut off, unreadable or out of reach, and may hide a failure.
+    Partial,
+    /// Its reports expired, were deleted by a re-run or were never uploaded. Its log may have named some failures.
+    Lost,
+    /// It has no tests, or did not reach them.
+    #[default]
+    None,
+}
+
 /// One wait or action of a test or a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Failure, Id, Part, Step, TestResult, Time};
+use crate::{Dimension, Failure, Id, Part, Reports, RunOutcome, Step, TestResult, Time};
 
 /// Where a run came from. It leaves the bucket and the service out, so that one build seen two ways is one run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -50,37 +50,6 @@ pub enum Trigger {
     Experiment,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum RunOutcome {
-    Passed,
-    Failed,
-    /// Stopped from outside, as when a newer push supersedes it.
-    Aborted,
-    /// Still running, lost, or without the evidence to call it passed.
-    #[default]
-    Unknown,
-}
-
-/// How much of a run's results is known, and so what it means that a test is not among them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Reports {
-    /// A test that is not named did not run.
-    Whole,
-    /// The job got through its tests, and a test that is not named passed.
-    FailuresOnly,
-    /// A report was cut off, unreadable or out of reach, and may hide a failure.
-    Partial,
-    /// Its reports expired, were deleted by a re-run or were never uploaded. Its log may have named some failures.
-    Lost,
-    /// It has no tests, or did not reach them.
-    #[default]
-    None,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PullRequest {
     pub number: u64,
@@ -91,35 +60,6 @@ pub struct PullRequest {
 impl PullRequest {
     /// The dimension that marks an experiment on a pull request's code.
     pub const DIMENSION: &str = "pull_request";
-}
-
-/// The value of a region or another dimension, and where it was found.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Dimension {
-    pub value: String,
-    pub source: String,
-}
-
-impl Dimension {
-    /// The source of a region that only a failure's text named. Passes have no such text, so it gives no rate.
-    pub const FAILURE_TEXT: &str = "failure message";
-    /// The source of a flag's value.
-    pub const COMMAND_LINE: &str = "command line";
-    /// The source of an upload's parameter.
-    pub const UPLOAD: &str = "upload";
-
-    pub fn new(value: impl Into<String>, source: impl Into<String>) -> Self {
-        Self { value: value.into(), source: source.into() }
-    }
-
-    pub fn is_from_failure(&self) -> bool {
-        self.source == Self::FAILURE_TEXT
-    }
-
-    /// Whoever sent the reports said so. Other values were found in them.
-    pub fn is_given(&self) -> bool {
-        [Self::COMMAND_LINE, Self::UPLOAD].contains(&self.source.as_str())
-    }
 }
 
 /// Input that could not be read, or only in part.

@@ -87,8 +87,8 @@ struct Worktree {
 
 impl Drop for Worktree {
     fn drop(&mut self) {
-        // A cleanup that is still owed may need the files that the setup left here.
-        if !crate::local::is_owed_in(&self.home, &self.root) {
+        // A cleanup that is still pending may need the files that the setup left here.
+        if !crate::local::is_pending_in(&self.home, &self.root) {
             let _ =
                 git(self.home.config_folder(), &["worktree", "remove", "--force", &self.root.to_string_lossy()], "");
         }

@@ -4,7 +4,7 @@ use model::{Dimension, Run, text};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checkout, Commit, Error, Suite};
+use crate::{Checkout, Commit, Error, Suite, suite::placed};
 
 /// What differs from the suite as the config has it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,20 +127,6 @@ impl Execution {
 pub fn is_variable_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
-}
-
-/// The keys in `{key}`. A shell's `${key}` is not one.
-pub(crate) fn placeholders(template: &str) -> impl Iterator<Item = &str> {
-    placed(template).map(|(_, key)| key)
-}
-
-fn placed(template: &str) -> impl Iterator<Item = (usize, &str)> {
-    template.match_indices('{').filter(|(at, _)| !template[..*at].ends_with('$')).filter_map(|(at, _)| {
-        let (key, _) = template[at + 1..].split_once('}')?;
-        let is_key = key.starts_with(|c: char| c.is_ascii_alphabetic())
-            && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        is_key.then_some((at, key))
-    })
 }
 
 /// At most 17 characters, since clouds add suffixes to a cluster's name and allow few in all.

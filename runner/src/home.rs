@@ -7,7 +7,7 @@ use model::Id;
 
 use crate::Error;
 
-/// `.flakescope`, beside the config: each execution's log and artifacts, and the cleanups that are owed. It is on
+/// `.flakescope`, beside the config: each execution's log and artifacts, and the cleanups that are pending. It is on
 /// this machine and not in the database, because the processes and the credentials are here.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);

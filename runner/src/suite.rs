@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::Deserialize;
 use url::Url;
 
-use crate::{Error, execution::placeholders};
+use crate::Error;
 
 /// What every template may use besides the matrix's keys.
 const BUILT_IN: [&str; 3] = ["name", "commit", "focus"];
@@ -159,4 +159,18 @@ impl Suite {
             None => Ok(()),
         }
     }
+}
+
+/// The keys in `{key}`. A shell's `${key}` is not one.
+fn placeholders(template: &str) -> impl Iterator<Item = &str> {
+    placed(template).map(|(_, key)| key)
+}
+
+pub(crate) fn placed(template: &str) -> impl Iterator<Item = (usize, &str)> {
+    template.match_indices('{').filter(|(at, _)| !template[..*at].ends_with('$')).filter_map(|(at, _)| {
+        let (key, _) = template[at + 1..].split_once('}')?;
+        let is_key = key.starts_with(|c: char| c.is_ascii_alphabetic())
+            && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        is_key.then_some((at, key))
+    })
 }

@@ -137,11 +137,11 @@ pub(crate) async fn settle_repetitions(
         }
     }
     mark_duplicates(db, &duplicates).await?;
-    for places in presumed.chunks(ROWS_PER_STATEMENT) {
+    for positions in presumed.chunks(ROWS_PER_STATEMENT) {
         let find = "SELECT number FROM tests WHERE is_duplicate = 1 AND number IN ({list})";
-        let find = sqlx::query_scalar(sql::listing(find, places.iter().map(|at| i64::from(numbers[*at]))));
+        let find = sqlx::query_scalar(sql::listing(find, positions.iter().map(|at| i64::from(numbers[*at]))));
         let known: Vec<i64> = find.persistent(false).fetch_all(&mut *db).await?;
-        for &at in places {
+        for &at in positions {
             if known.contains(&i64::from(numbers[at])) {
                 split(record, at);
                 numbers.push(numbers[at]);

@@ -152,8 +152,8 @@ impl Repeats {
             match (own.iter().filter(|outcome| **outcome == Outcome::Passed).count(), own) {
                 (2.., _) => drop(self.duplicates.insert(test)),
                 (_, [failures @ .., Outcome::Passed]) if failures.contains(&Outcome::Failed) => {
-                    let places = (start as u32..).take(failures.len());
-                    self.retries.entry((run, tests.len())).or_default().extend(places.map(|at| (at, test)));
+                    let positions = (start as u32..).take(failures.len());
+                    self.retries.entry((run, tests.len())).or_default().extend(positions.map(|at| (at, test)));
                 }
                 _ => {}
             }

@@ -98,8 +98,8 @@ pub(crate) fn test(ui: &Ui, detail: &TestDetail) -> String {
         flakes.flake_high.percent(),
         test.failures
     ));
-    let failing = detail.history.iter().filter(|lane| lane.failed.count > 0);
-    report.list("Where it fails", failing.map(|lane| markdown(&format!("{}: {}", lane.job, lane.failed))));
+    let failing = detail.history.iter().filter(|group| group.failed.count > 0);
+    report.list("Where it fails", failing.map(|group| markdown(&format!("{}: {}", group.job, group.failed))));
     let change = |change: &analysis::Change| {
         let blame = change.commits.as_ref().map_or(String::new(), |commits| format!(" {}", commits.blame()));
         markdown(&format!(

@@ -172,7 +172,7 @@ impl Look {
             (Some(Outcome::Passed), _) => ("pass", "", "passed"),
             (Some(Outcome::Retried), _) => ("retry", "↻", "passed when retried"),
             (_, Some(FailureKind::Outage)) => ("outage", "!", "failed in an outage"),
-            (_, Some(FailureKind::Echo)) => ("outage", "!", "failed because another row did"),
+            (_, Some(FailureKind::Secondary)) => ("outage", "!", "failed because another row did"),
             (_, Some(FailureKind::Flake)) => ("flake", "~", "flaked"),
             (_, Some(FailureKind::Breakage)) => ("fail", "×", "failed in a breakage"),
             _ => ("fail", "×", "failed"),

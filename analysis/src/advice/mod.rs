@@ -1,9 +1,9 @@
-//! What to change, and why. Each rule is in a file of its own and yields [`Draft`]s; drafts with one cause are then
+//! What to change, and why. Each rule is in a file of its own and yields [`Candidate`]s; candidates with one cause are then
 //! merged into one piece of [`Advice`].
 
 mod breakage;
+mod candidate;
 mod causes;
-mod draft;
 mod merge;
 mod red_runs;
 mod regions;
@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::red_runs::Coverage;
-use self::{draft::Draft, red_runs::RedRun};
+use self::{candidate::Candidate, red_runs::RedRun};
 pub(crate) use self::{
-    draft::{on_branch, quote},
+    candidate::{on_branch, quote},
     timeouts::is_timeout,
 };
 use crate::{Analysis, Commits, Cost, Rate, RunLink};
@@ -277,7 +277,7 @@ impl Recommendations {
 /// What the rules have found so far. Later rules read it, so that one cause gives one piece of advice.
 #[derive(Default)]
 struct Findings<'a> {
-    drafts: Vec<Draft<'a>>,
+    candidates: Vec<Candidate<'a>>,
     questions: Vec<OpenQuestion>,
 }
 
@@ -288,8 +288,8 @@ impl Analysis {
         breakage::advise(self, &mut findings);
         timeouts::advise(self, &mut findings);
         let ledger = causes::advise(self, &mut findings);
-        let Findings { drafts, mut questions } = findings;
+        let Findings { candidates, mut questions } = findings;
         questions.sort_by(|a, b| b.cost.weight().total_cmp(&a.cost.weight()).then_with(|| a.subject.cmp(&b.subject)));
-        Recommendations { advice: merge::merge(self, drafts, &ledger), questions, red_runs: ledger.red_runs(self) }
+        Recommendations { advice: merge::merge(self, candidates, &ledger), questions, red_runs: ledger.red_runs(self) }
     }
 }

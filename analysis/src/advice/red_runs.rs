@@ -88,10 +88,10 @@ impl Ledger {
     /// Without those of jobs that block nothing, and those that a pull request may have turned red itself.
     pub(super) fn red_runs(&self, analysis: &Analysis) -> Vec<RedRun> {
         let red_run = |(index, run): (usize, &model::Run)| {
-            let lane = &analysis.lanes.all[analysis.lanes.of_run[index]];
+            let group = &analysis.groups.all[analysis.groups.of_run[index]];
             let standing = self.causes_in.get(&index).into_iter().flatten().map(|cause| self.standings[*cause]).max();
-            let standing = standing.or((!lane.role.is_unmerged()).then_some(Standing::Silent))?;
-            let counts = run.outcome == RunOutcome::Failed && !run.secondary && lane.is_heard && lane.is_blocking;
+            let standing = standing.or((!group.role.is_unmerged()).then_some(Standing::Silent))?;
+            let counts = run.outcome == RunOutcome::Failed && !run.secondary && group.is_heard && group.is_blocking;
             counts.then(|| RedRun { id: run.id(), standing })
         };
         analysis.history.runs.iter().map(|stored| &stored.run).enumerate().filter_map(red_run).collect()

@@ -14,7 +14,7 @@ use model::{
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use self::ruling::{Accused, Ruling};
+use self::ruling::{Examined, Ruling};
 pub use self::{awaited::awaited_jobs, newest::newest_runs_of_pull, pull::PullVerdict};
 use crate::{
     Analysis, FailureKind, RunLink, RunRow,
@@ -143,18 +143,18 @@ impl Analysis {
         for result in stored.results().filter(|result| result.outcome() == Outcome::Failed) {
             let (test, failure) = (self.history.test(result.test()), result.failure().unwrap_or(&blank));
             // The row that it follows from is on trial in its place.
-            let is_echo = self.kind(result.test(), index) == Some(FailureKind::Echo);
-            if !is_echo && seen.insert((test.id, failure.signature())) {
-                let accused = Accused { analysis: self, index, run, failure, track: self.track(result.test()) };
-                entries.push(entry(Some(test), failure, accused.rule()));
+            let is_secondary = self.kind(result.test(), index) == Some(FailureKind::Secondary);
+            if !is_secondary && seen.insert((test.id, failure.signature())) {
+                let examined = Examined { analysis: self, index, run, failure, record: self.history_of(result.test()) };
+                entries.push(entry(Some(test), failure, examined.rule()));
             }
         }
         if run.outcome == RunOutcome::Passed {
             return entries;
         }
         for failure in &stored.failures {
-            let accused = Accused { analysis: self, index, run, failure, track: self.job_track(index) };
-            entries.push(entry(None, failure, accused.rule()));
+            let examined = Examined { analysis: self, index, run, failure, record: self.job_history(index) };
+            entries.push(entry(None, failure, examined.rule()));
         }
         let unexplained = match (run.outcome, run.reports) {
             (RunOutcome::Aborted, _) => None,

@@ -8,7 +8,7 @@ use crate::{
     Analysis, FailureKind, Rate,
     advice::{on_branch, quote},
     group_by,
-    judge::{Observation, Role, Track},
+    judge::{Observation, Role, TestHistory},
     stats::{MIN_SEGMENT, has_stopped},
 };
 
@@ -16,19 +16,19 @@ use crate::{
 const TOO_UNLUCKY: f64 = 0.002;
 
 /// One failure on trial.
-pub(super) struct Accused<'a> {
+pub(super) struct Examined<'a> {
     pub(super) analysis: &'a Analysis,
     /// Of its run in the history.
     pub(super) index: usize,
     pub(super) run: &'a Run,
     pub(super) failure: &'a Failure,
-    pub(super) track: Option<&'a Track>,
+    pub(super) record: Option<&'a TestHistory>,
 }
 
 /// The verdict, the evidence in words, and the runs that it rests on.
 pub(super) type Ruling<'a> = (FailureVerdict, String, Vec<&'a Run>);
 
-impl<'a> Accused<'a> {
+impl<'a> Examined<'a> {
     pub(super) fn rule(&self) -> Ruling<'a> {
         (self.passed_on_same_code())
             .or_else(|| self.broken_on_base())
@@ -100,31 +100,32 @@ impl<'a> Accused<'a> {
             let run = self.analysis.run(observation);
             run.branch == self.run.branch
                 && !self.is_own(run)
-                && !self.analysis.lanes.role_of_run(observation.run).has_chosen_settings()
+                && !self.analysis.groups.role_of_run(observation.run).has_chosen_settings()
         };
         // A job's setup is shared with the other jobs of the branch, which go by other names.
-        let tracks: Vec<&Track> = match self.track {
-            Some(track) if track.test().is_some() => vec![track],
-            _ => self.analysis.jobs.iter().filter(|track| self.analysis.scope(track) == self.run.scope()).collect(),
+        let histories: Vec<&TestHistory> = match self.record {
+            Some(record) if record.test().is_some() => vec![record],
+            _ => self.analysis.jobs.iter().filter(|record| self.analysis.scope(record) == self.run.scope()).collect(),
         };
-        let mut observations: Vec<_> = tracks.into_iter().flat_map(Track::observations).filter(is_base).collect();
+        let mut observations: Vec<_> =
+            histories.into_iter().flat_map(TestHistory::observations).filter(is_base).collect();
         observations.sort_by_key(|observation| observation.run);
         observations
     }
 
     fn observations(&self) -> impl Iterator<Item = (&'a Observation, &'a Run)> {
-        self.track
+        self.record
             .into_iter()
-            .flat_map(Track::observations)
+            .flat_map(TestHistory::observations)
             .map(|observation| (observation, self.analysis.run(observation)))
     }
 
     /// A pull request's commit is the same on any base.
     fn failures_of_commit(&self) -> impl Iterator<Item = &'a Observation> {
-        let lane = |run: usize| self.analysis.lanes.of_run[run];
+        let group = |run: usize| self.analysis.groups.of_run[run];
         let is_of_head = |run: &Run| run.pull_head().is_some() && run.pull_head() == self.run.pull_head();
         let is_same = move |(o, run): &(&Observation, &Run)| {
-            lane(o.run) == lane(self.index) && (is_of_head(run) || run.is_repeat_of(self.run))
+            group(o.run) == group(self.index) && (is_of_head(run) || run.is_repeat_of(self.run))
         };
         self.observations()
             .filter(is_same)
@@ -153,7 +154,7 @@ impl<'a> Accused<'a> {
         let base: Vec<_> = self
             .on_base()
             .into_iter()
-            .filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch && !o.is_set_aside())
+            .filter(|o| self.analysis.groups.role_of_run(o.run) == Role::Branch && !o.is_set_aside())
             .collect();
         // A plain assertion tells little, but enough where the base fails it every time with the same values.
         let is_same_assertion = |other: &Failure| {
@@ -165,9 +166,9 @@ impl<'a> Accused<'a> {
         };
         // The base's runs just before and just after, or one of the very commit that the change sits on.
         let at = base.partition_point(|observation| observation.run < self.index);
-        let neighbours = group_by(&base, |o| self.analysis.lanes.of_run[o.run]).into_values().flat_map(|lane| {
-            let at = lane.partition_point(|observation| observation.run < self.index);
-            [at.checked_sub(1), Some(at)].into_iter().flatten().filter_map(move |at| lane.get(at).copied())
+        let neighbours = group_by(&base, |o| self.analysis.groups.of_run[o.run]).into_values().flat_map(|group| {
+            let at = group.partition_point(|observation| observation.run < self.index);
+            [at.checked_sub(1), Some(at)].into_iter().flatten().filter_map(move |at| group.get(at).copied())
         });
         let on_commit = |o: &&&Observation| self.run.commit.is_some() && self.analysis.run(o).commit == self.run.commit;
         // After it in time, the base may hold this very change, merged.
@@ -238,7 +239,7 @@ impl<'a> Accused<'a> {
     /// What a sentence may count as its runs on the branch. For a job those are its own, where it has any there.
     fn of_branch_itself(&self, base: &[&'a Observation]) -> Vec<&'a Observation> {
         let mut own: Vec<_> =
-            base.iter().copied().filter(|o| self.analysis.lanes.role_of_run(o.run) == Role::Branch).collect();
+            base.iter().copied().filter(|o| self.analysis.groups.role_of_run(o.run) == Role::Branch).collect();
         let is_of_its_job = |o: &&Observation| o.is_of_job() && self.analysis.run(o).key.job == self.run.key.job;
         let alike_elsewhere =
             own.iter().any(|o| self.failed_alike(o)) && !own.iter().any(|o| is_of_its_job(o) && self.failed_alike(o));
@@ -277,7 +278,7 @@ impl<'a> Accused<'a> {
             }
         };
         // An experiment may have been set up to meet the error, or have run this very change.
-        let is_ordinary = |index: &usize| !analysis.lanes.role_of_run(*index).has_chosen_settings();
+        let is_ordinary = |index: &usize| !analysis.groups.role_of_run(*index).has_chosen_settings();
         let witnesses: Vec<&Run> = others.into_iter().filter(is_ordinary).filter(is_witness).map(run_of).collect();
         // A stray loss elsewhere does not account for a change that meets the error again and again.
         let is_mostly_ours = own.len() >= MIN_SEGMENT && witnesses.len() < own.len();

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{BranchVerdict, Listed, NAMED_TESTS, Policy};
 use crate::{
     Analysis, Commits, Rate, RunLink,
-    judge::{MIN_RUNS, Track, name_of_leg},
+    judge::{MIN_RUNS, TestHistory, name_of_leg},
     stats::{MIN_SEGMENT, chance_of_none, median},
 };
 
@@ -44,12 +44,12 @@ pub(super) struct Gate<'a> {
     pub(super) policy: &'a Policy,
     pub(super) names_repository: bool,
     /// The tests and jobs that may be broken.
-    pub(super) suspects: Vec<&'a Track>,
+    pub(super) suspects: Vec<&'a TestHistory>,
 }
 
 impl Analysis {
     pub(super) fn job_health(&self, job: &Listed<'_>, gate: &Gate<'_>) -> JobHealth {
-        let (lane, &Gate { at, policy, .. }) = (job.lane, gate);
+        let (group, &Gate { at, policy, .. }) = (job.group, gate);
         let is_green = |stored: &StoredRun| stored.run.outcome == RunOutcome::Passed;
         let has_finished = |stored: &&StoredRun| is_green(stored) || stored.run.outcome == RunOutcome::Failed;
         let finished: Vec<_> = job.runs.iter().copied().filter(has_finished).collect();
@@ -62,8 +62,8 @@ impl Analysis {
                 .first()
                 .and_then(|stored| stored.run.repository.clone())
                 .filter(|_| gate.names_repository),
-            leg: lane.leg.clone(),
-            ..JobHealth::new(&lane.job)
+            leg: group.leg.clone(),
+            ..JobHealth::new(&group.job)
         };
         let Some(newest) = finished.first() else {
             return health.with(BranchVerdict::Unknown, "has no run that finished".into());
@@ -117,10 +117,10 @@ impl Analysis {
     }
 
     fn with_breakages(&self, mut health: JobHealth, job: &Listed<'_>, gate: &Gate<'_>) -> JobHealth {
-        for track in &gate.suspects {
-            let own = track.series.iter().filter(|series| series.lane == job.index && series.is_still_run);
+        for record in &gate.suspects {
+            let own = record.series.iter().filter(|series| series.group == job.index && series.is_still_run);
             let broken = own.filter(|series| series.breakage().is_some());
-            for change in broken.filter_map(|series| self.outcome_changes(track.test(), series).pop()) {
+            for change in broken.filter_map(|series| self.outcome_changes(record.test(), series).pop()) {
                 let what = change.test.as_deref().map_or("the job itself".into(), quoted);
                 let blame =
                     change.commits.as_ref().map_or(String::new(), |commits| format!("; it broke {}", commits.blame()));
@@ -141,10 +141,10 @@ impl Analysis {
 
     /// What has failed in a new way, and then again.
     fn new_failures(&self, job: &Listed<'_>, gate: &Gate<'_>) -> Option<String> {
-        let repeats = |track: &&'_ Track| {
-            let series = track.series.iter().find(|series| series.lane == job.index && series.is_still_run)?;
+        let repeats = |record: &&'_ TestHistory| {
+            let series = record.series.iter().find(|series| series.group == job.index && series.is_still_run)?;
             let what =
-                track.test().map_or("the job itself".into(), |test| quoted(&self.history.test(test).test.title()));
+                record.test().map_or("the job itself".into(), |test| quoted(&self.history.test(test).test.title()));
             (series.new_failures > 1).then_some((what, series.new_failures))
         };
         let (names, runs): (Vec<String>, Vec<usize>) = gate.suspects.iter().filter_map(repeats).unzip();

@@ -54,11 +54,11 @@ impl Analysis {
     /// The branches that have runs of their own, the default branch first and then the newest release.
     pub fn branches(&self) -> Vec<&str> {
         let mut names: Vec<&str> = self
-            .lanes
+            .groups
             .all
             .iter()
-            .filter(|lane| lane.role == Role::Branch)
-            .filter_map(|lane| lane.branch.as_deref())
+            .filter(|group| group.role == Role::Branch)
+            .filter_map(|group| group.branch.as_deref())
             .collect();
         names.sort_by_key(|name| (std::cmp::Reverse(release_order(name)), *name));
         names.dedup();
@@ -68,8 +68,9 @@ impl Analysis {
     /// The history is of one project and ends at `at`. It holds the other branches too, to compare with.
     pub fn health(&self, branch: &str, at: Time, policy: &Policy) -> Health {
         let (listed, missing) = self.roll(branch, policy);
-        let repositories = listed.iter().map(|job| job.lane.scope()).collect::<HashSet<_>>().len();
-        let gate = Gate { at, policy, names_repository: repositories > 1, suspects: self.tracks_that_may_be_broken() };
+        let repositories = listed.iter().map(|job| job.group.scope()).collect::<HashSet<_>>().len();
+        let gate =
+            Gate { at, policy, names_repository: repositories > 1, suspects: self.histories_that_may_be_broken() };
         let mut jobs: Vec<_> = listed.iter().map(|job| self.job_health(job, &gate)).collect();
         jobs.extend(missing.iter().map(|job| JobHealth::missing(job)));
         jobs.sort_by(|a, b| (a.verdict, &a.job, &a.leg).cmp(&(b.verdict, &b.job, &b.leg)));
@@ -81,7 +82,7 @@ impl Analysis {
             let known = self.branches();
             let hint =
                 if known.is_empty() { String::new() } else { format!(" There are runs of {}.", text::list(known)) };
-            reasons.push(match self.lanes.all.iter().any(|lane| lane.is_of_branch(branch)) {
+            reasons.push(match self.groups.all.iter().any(|group| group.is_of_branch(branch)) {
                 true => format!("None of the jobs of {branch} holds the gate."),
                 false => format!("{branch} has no runs of its own in this window.{hint}"),
             });
@@ -135,9 +136,9 @@ impl Analysis {
 
     /// The tests that fail more on the branch, and still do, for another reason than its regions.
     fn regressions(&self, branch: &str, against: &str) -> Vec<TestDifference> {
-        let track = |id| self.track(self.history.find_test(id)?);
-        let is_live = |id| track(id).is_some_and(|track| self.status(track) != Status::Healthy);
-        let mut tests = self.compare_lanes(branch, against, |lane| lane.is_blocking).tests;
+        let record = |id| self.history_of(self.history.find_test(id)?);
+        let is_live = |id| record(id).is_some_and(|record| self.status(record) != Status::Healthy);
+        let mut tests = self.compare_groups(branch, against, |group| group.is_blocking).tests;
         tests.retain(|test| test.gap() > 0.0 && !test.region_mix && is_live(test.id));
         tests
     }

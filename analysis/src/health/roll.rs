@@ -6,14 +6,14 @@ use model::{Origin, Reports, Run, StoredRun};
 use super::Policy;
 use crate::{
     Analysis,
-    judge::{Lane, reruns::pipeline},
+    judge::{RunGroup, reruns::pipeline},
     stats::MIN_SEGMENT,
 };
 
 /// One leg of one job, as the gate sees it.
 pub(super) struct Listed<'a> {
     pub(super) index: usize,
-    pub(super) lane: &'a Lane,
+    pub(super) group: &'a RunGroup,
     /// Those that speak for it, newest first.
     pub(super) runs: Vec<&'a StoredRun>,
     /// It has no tests and nobody asked for it, as a job that deploys or lints. It need not run often.
@@ -25,59 +25,60 @@ impl Analysis {
     pub(super) fn roll<'a, 'r>(&'a self, branch: &str, policy: &'r Policy) -> (Vec<Listed<'a>>, Vec<&'r String>) {
         let required = policy.required_on(branch);
         let is_blocking =
-            |lane: &Lane| ![&lane.job, &lane.name()].iter().any(|name| policy.non_blocking_jobs.has(name));
-        let of_branch = || self.lanes.all.iter().enumerate().filter(|(_, lane)| lane.is_of_branch(branch));
-        let is_named = |lane: &Lane, name: &String| {
-            *name == lane.job || *name == lane.name() || self.runs_in(lane).any(|run| has_shard_job(run, name))
+            |group: &RunGroup| ![&group.job, &group.name()].iter().any(|name| policy.non_blocking_jobs.has(name));
+        let of_branch = || self.groups.all.iter().enumerate().filter(|(_, group)| group.is_of_branch(branch));
+        let is_named = |group: &RunGroup, name: &String| {
+            *name == group.job || *name == group.name() || self.runs_in(group).any(|run| has_shard_job(run, name))
         };
-        let has_tests = |lane: &Lane| lane.runs.iter().any(|run| self.history.runs[*run].run.reports != Reports::None);
-        let any_tests = of_branch().any(|(_, lane)| has_tests(lane));
-        let is_judged = |lane: &Lane| {
-            let is_required = required.is_empty() || required.iter().any(|name| is_named(lane, name));
-            let is_named_leg = lane.leg.is_some() && required.contains(&lane.name());
+        let has_tests =
+            |group: &RunGroup| group.runs.iter().any(|run| self.history.runs[*run].run.reports != Reports::None);
+        let any_tests = of_branch().any(|(_, group)| has_tests(group));
+        let is_judged = |group: &RunGroup| {
+            let is_required = required.is_empty() || required.iter().any(|name| is_named(group, name));
+            let is_named_leg = group.leg.is_some() && required.contains(&group.name());
             is_required
-                && is_blocking(lane)
-                && !of_branch().any(|(_, other)| self.is_shard_of(lane, other))
-                && (is_named_leg || !self.has_left_matrix(lane, of_branch().map(|(_, other)| other)))
+                && is_blocking(group)
+                && !of_branch().any(|(_, other)| self.is_shard_of(group, other))
+                && (is_named_leg || !self.has_left_matrix(group, of_branch().map(|(_, other)| other)))
         };
-        let list = |(index, lane): (usize, &'a Lane)| {
+        let list = |(index, group): (usize, &'a RunGroup)| {
             let speaks = |run: &&usize| {
                 let own = &self.history.runs[**run].run;
                 let is_moot = own.outcome == model::RunOutcome::Passed && self.reruns.leaves_failure(**run);
                 !(is_moot || own.secondary && required.is_empty())
             };
-            let runs = lane.runs.iter().rev().filter(speaks).map(|run| &*self.history.runs[*run]).collect();
-            Listed { index, lane, runs, is_chore: required.is_empty() && any_tests && !has_tests(lane) }
+            let runs = group.runs.iter().rev().filter(speaks).map(|run| &*self.history.runs[*run]).collect();
+            Listed { index, group, runs, is_chore: required.is_empty() && any_tests && !has_tests(group) }
         };
         let listed: Vec<_> =
-            of_branch().filter(|(_, lane)| is_judged(lane)).map(list).filter(|job| !job.runs.is_empty()).collect();
-        let missing = required.iter().filter(|name| listed.iter().all(|job| !is_named(job.lane, name))).collect();
+            of_branch().filter(|(_, group)| is_judged(group)).map(list).filter(|job| !job.runs.is_empty()).collect();
+        let missing = required.iter().filter(|name| listed.iter().all(|job| !is_named(job.group, name))).collect();
         (listed, missing)
     }
 
-    fn runs_in<'a>(&'a self, lane: &'a Lane) -> impl DoubleEndedIterator<Item = &'a Run> {
-        lane.runs.iter().map(|run| &self.history.runs[*run].run)
+    fn runs_in<'a>(&'a self, group: &'a RunGroup) -> impl DoubleEndedIterator<Item = &'a Run> {
+        group.runs.iter().map(|run| &self.history.runs[*run].run)
     }
 
-    /// The runs of `other` that came after the last of `lane`.
-    fn runs_after<'a>(&'a self, lane: &Lane, other: &'a Lane) -> impl Iterator<Item = &'a Run> {
-        let count = other.runs.iter().rev().take_while(|run| Some(*run) > lane.runs.last()).count();
-        self.runs_in(other).rev().take(if other.scope() == lane.scope() { count } else { 0 })
+    /// The runs of `other` that came after the last of `group`.
+    fn runs_after<'a>(&'a self, group: &RunGroup, other: &'a RunGroup) -> impl Iterator<Item = &'a Run> {
+        let count = other.runs.iter().rev().take_while(|run| Some(*run) > group.runs.last()).count();
+        self.runs_in(other).rev().take(if other.scope() == group.scope() { count } else { 0 })
     }
 
     /// Format 2 stored each shard as a job of its own.
-    fn is_shard_of(&self, lane: &Lane, other: &Lane) -> bool {
-        self.runs_after(lane, other).last().is_some_and(|run| has_shard_job(run, &lane.job))
+    fn is_shard_of(&self, group: &RunGroup, other: &RunGroup) -> bool {
+        self.runs_after(group, other).last().is_some_and(|run| has_shard_job(run, &group.job))
     }
 
     /// An uploaded leg that falls silent may only have failed to report. But GitHub lists every leg that ran, a matrix of
     /// regions is changed on this program's advice, and runs from before a job had legs are none.
-    fn has_left_matrix<'a>(&'a self, lane: &'a Lane, lanes: impl Iterator<Item = &'a Lane>) -> bool {
+    fn has_left_matrix<'a>(&'a self, group: &'a RunGroup, groups: impl Iterator<Item = &'a RunGroup>) -> bool {
         let may_leave = |run: &Run| {
-            lane.leg.is_none() || run.origin == Origin::GitHub || run.axes.iter().any(|axis| axis == "region")
+            group.leg.is_none() || run.origin == Origin::GitHub || run.axes.iter().any(|axis| axis == "region")
         };
-        let later = lanes.filter(|other| other.job == lane.job).flat_map(|other| self.runs_after(lane, other));
-        self.runs_in(lane).next_back().is_some_and(may_leave)
+        let later = groups.filter(|other| other.job == group.job).flat_map(|other| self.runs_after(group, other));
+        self.runs_in(group).next_back().is_some_and(may_leave)
             && later.map(pipeline).collect::<HashSet<_>>().len() > MIN_SEGMENT
     }
 }

@@ -77,14 +77,15 @@ impl Analysis {
     /// How many runs a week fail as the one of this index did, for each time that it has happened. None where it is
     /// no part of the present.
     pub(crate) fn weekly(&self, run: usize, test: Option<TestIndex>) -> Option<f64> {
-        let track = test.filter(|_| !self.outages[run]).map_or(self.job_track(run), |test| self.track(test))?;
-        let series = track.series_of(run, &self.lanes).filter(|series| series.is_still_run)?;
-        let (lane, first, is_broken) = (self.lane(series), series.present().first()?.run, series.breakage().is_some());
-        let recent = &lane.runs[lane.runs.len() - lane.recent_runs..];
+        let record = test.filter(|_| !self.outages[run]).map_or(self.job_history(run), |test| self.history_of(test))?;
+        let series = record.series_of(run, &self.groups).filter(|series| series.is_still_run)?;
+        let (group, first, is_broken) =
+            (self.group(series), series.present().first()?.run, series.breakage().is_some());
+        let recent = &group.runs[group.runs.len() - group.recent_runs..];
         let present = &recent[recent.partition_point(|own| *own < first)..];
         let was_fixed = !is_broken && series.at(run)?.kind == Some(FailureKind::Breakage);
         // A flake in the first runs after a change is not yet a rate.
         let runs = if is_broken { present.len() } else { present.len().max(MIN_RUNS.min(recent.len())) };
-        (lane.is_blocking && !was_fixed && run >= *present.first()?).then(|| lane.runs_per_week / runs as f64)
+        (group.is_blocking && !was_fixed && run >= *present.first()?).then(|| group.runs_per_week / runs as f64)
     }
 }

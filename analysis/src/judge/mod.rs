@@ -1,16 +1,16 @@
 //! Decides what each failure was: a flake, part of a breakage, part of an outage, or a pull request's own.
 //! Every report and every piece of advice rests on this.
 
+mod blame;
 mod cost;
-mod echoes;
-mod lanes;
+mod groups;
 mod outages;
-mod places;
 pub(crate) mod reruns;
+mod result_index;
 mod series;
 mod silence;
 mod tally;
-mod track;
+mod test_history;
 
 use std::sync::OnceLock;
 
@@ -18,18 +18,18 @@ use foldhash::HashSet;
 use model::{Failure, History, Outcome, Run, RunOutcome, StoredResult, TestIndex, Time};
 use rayon::prelude::*;
 
+use blame::{Blame, Row};
 pub use cost::Cost;
 pub(crate) use cost::Share;
-use echoes::{Blame, Row};
-pub(crate) use lanes::{Lane, Lanes, Role, name_of_leg};
-pub(crate) use places::Places;
+pub(crate) use groups::{Role, RunGroup, RunGroups, name_of_leg};
 use reruns::Reruns;
+pub(crate) use result_index::ResultIndex;
 pub use series::FailureKind;
 pub(crate) use series::{MIN_RUNS, Observation, Segment, Series};
 use silence::Silence;
 pub(crate) use tally::Tally;
-pub use track::Status;
-pub(crate) use track::{Subject, Track, flake_rate};
+pub use test_history::Status;
+pub(crate) use test_history::{Subject, TestHistory, flake_rate};
 
 use crate::JobNames;
 
@@ -39,17 +39,17 @@ use crate::JobNames;
 #[derive(Debug)]
 pub struct Analysis {
     pub(crate) history: History,
-    pub(crate) lanes: Lanes,
+    pub(crate) groups: RunGroups,
     pub(crate) reruns: Reruns,
     pub(crate) silence: Silence,
     /// Counted on first use: it is the only pass that must look at each result.
     tallies: OnceLock<Vec<Tally>>,
-    /// The tests that failed or were retried at least once, ascending. `places` and `tracks` are in this order.
+    /// The tests that failed or were retried at least once, ascending. `result_index` and `histories` are in this order.
     troubled: Vec<TestIndex>,
-    places: Places,
-    tracks: Vec<OnceLock<Track>>,
+    result_index: ResultIndex,
+    histories: Vec<OnceLock<TestHistory>>,
     /// Each job's own failures: of its setup, and outages. In the order of their subjects.
-    pub(crate) jobs: Vec<Track>,
+    pub(crate) jobs: Vec<TestHistory>,
     /// By run index.
     pub(crate) outages: Vec<bool>,
     /// By run index.
@@ -73,26 +73,26 @@ impl Analysis {
         whole.judge_jobs();
         let Some(mut shown) = shown.map(|history| Self::unjudged(history, non_blocking)) else { return whole };
         shown.outages = whole.outages[first..].to_vec();
-        shown.jobs = whole.jobs.iter().map(|track| track.since(first, &shown.lanes)).collect();
-        shown.jobs.retain(|track| !track.series.is_empty());
-        shown.jobs.sort_by_key(|track| track.subject);
+        shown.jobs = whole.jobs.iter().map(|record| record.since(first, &shown.groups)).collect();
+        shown.jobs.retain(|record| !record.series.is_empty());
+        shown.jobs.sort_by_key(|record| record.subject);
         Self { longer: Some(Box::new(whole)), ..shown }
     }
 
     fn unjudged(history: History, non_blocking: &JobNames) -> Self {
-        let (lanes, troubled) = (Lanes::of(&history, non_blocking), troubled_tests(&history));
+        let (groups, troubled) = (RunGroups::of(&history, non_blocking), troubled_tests(&history));
         Self {
-            reruns: Reruns::of(&history, &lanes),
-            silence: Silence::of(&history, &lanes),
+            reruns: Reruns::of(&history, &groups),
+            silence: Silence::of(&history, &groups),
             blames: history.runs.iter().map(|stored| Blame::of(&history, stored)).collect(),
-            places: Places::of(&history, &troubled),
-            tracks: vec![OnceLock::new(); troubled.len()],
+            result_index: ResultIndex::of(&history, &troubled),
+            histories: vec![OnceLock::new(); troubled.len()],
             tallies: OnceLock::new(),
             jobs: Vec::new(),
             outages: Vec::new(),
             longer: None,
             history,
-            lanes,
+            groups,
             troubled,
         }
     }
@@ -101,23 +101,23 @@ impl Analysis {
         let runs = self.history.runs.iter().zip(&self.blames);
         self.outages =
             runs.map(|(stored, blame)| blame.row != Some(Row::Install) && outages::is_outage(stored)).collect();
-        self.jobs = self.job_tracks();
+        self.jobs = self.job_histories();
         // An outage that has not ended cannot be told from a commit that broke everything, and setting it aside would
         // show those tests as healthy. So it counts against them.
         let mut is_lasting = false;
-        for series in self.jobs.iter().flat_map(|track| &track.series) {
+        for series in self.jobs.iter().flat_map(|record| &record.series) {
             for observation in series.breakage().into_iter().flat_map(|segment| series.during(segment)) {
                 is_lasting |= std::mem::take(&mut self.outages[observation.run]);
             }
         }
         if is_lasting {
-            self.jobs = self.job_tracks();
+            self.jobs = self.job_histories();
         }
     }
 
-    fn job_tracks(&self) -> Vec<Track> {
-        let Self { history, lanes, .. } = self;
-        let mut observed: Vec<Vec<Series>> = vec![Vec::new(); lanes.job_count];
+    fn job_histories(&self) -> Vec<TestHistory> {
+        let Self { history, groups, .. } = self;
+        let mut observed: Vec<Vec<Series>> = vec![Vec::new(); groups.job_count];
         for (run, stored) in history.runs.iter().enumerate() {
             let failed = match stored.run.outcome {
                 RunOutcome::Aborted | RunOutcome::Unknown => continue,
@@ -126,13 +126,13 @@ impl Analysis {
                 RunOutcome::Failed => self.outages[run] || self.blames[run].row.is_none(),
             };
             let outcome = if failed { Outcome::Failed } else { Outcome::Passed };
-            let lane = lanes.of_run[run];
-            Series::in_lane(&mut observed[lanes.all[lane].job_index], lane).observe(Observation::new(run, outcome));
+            let group = groups.of_run[run];
+            Series::in_group(&mut observed[groups.all[group].job_index], group).observe(Observation::new(run, outcome));
         }
         observed.iter_mut().flatten().for_each(|series| self.reruns.sift(series, history));
         // An outage is a failure of the job, so here it is not set aside.
-        let judge = |(job, series)| Track::judge(Subject::Job(job), series, history, lanes, |_| None);
-        observed.into_iter().enumerate().map(judge).filter(|track| !track.series.is_empty()).collect()
+        let judge = |(job, series)| TestHistory::judge(Subject::Job(job), series, history, groups, |_| None);
+        observed.into_iter().enumerate().map(judge).filter(|record| !record.series.is_empty()).collect()
     }
 
     /// The analysis that statuses and costs come from, which may reach further back than this one shows.
@@ -147,7 +147,7 @@ impl Analysis {
 
     /// By test index.
     pub(crate) fn tallies(&self) -> &[Tally] {
-        self.tallies.get_or_init(|| tally::of(&self.history, &self.lanes, &self.silence))
+        self.tallies.get_or_init(|| tally::of(&self.history, &self.groups, &self.silence))
     }
 
     pub fn history(&self) -> &History {
@@ -155,33 +155,43 @@ impl Analysis {
     }
 
     /// None for a test that never failed, or that only experiments ran.
-    pub(crate) fn track(&self, test: TestIndex) -> Option<&Track> {
-        self.troubled.binary_search(&test).ok().map(|nth| self.nth_track(nth)).filter(|track| !track.series.is_empty())
+    pub(crate) fn history_of(&self, test: TestIndex) -> Option<&TestHistory> {
+        self.troubled
+            .binary_search(&test)
+            .ok()
+            .map(|nth| self.nth_history(nth))
+            .filter(|record| !record.series.is_empty())
     }
 
     /// Of the job that the run of this index belongs to.
-    pub(crate) fn job_track(&self, run: usize) -> Option<&Track> {
-        let job = Subject::Job(self.lanes.all[self.lanes.of_run[run]].job_index);
-        self.jobs.binary_search_by_key(&job, |track| track.subject).ok().map(|at| &self.jobs[at])
+    pub(crate) fn job_history(&self, run: usize) -> Option<&TestHistory> {
+        let job = Subject::Job(self.groups.all[self.groups.of_run[run]].job_index);
+        self.jobs.binary_search_by_key(&job, |record| record.subject).ok().map(|at| &self.jobs[at])
     }
 
-    /// Nothing in here may use rayon: a worker that waits steals other work, which could ask for this very track.
-    fn nth_track(&self, nth: usize) -> &Track {
-        self.tracks[nth].get_or_init(|| {
-            let (test, Self { history, lanes, .. }) = (self.troubled[nth], self);
-            if let Some(judged) = self.longer.as_ref().and_then(|longer| longer.track(test)) {
-                return judged.since(self.hidden_runs(), lanes);
+    /// Nothing in here may use rayon: a worker that waits steals other work, which could ask for this very history.
+    fn nth_history(&self, nth: usize) -> &TestHistory {
+        self.histories[nth].get_or_init(|| {
+            let (test, Self { history, groups, .. }) = (self.troubled[nth], self);
+            if let Some(judged) = self.longer.as_ref().and_then(|longer| longer.history_of(test)) {
+                return judged.since(self.hidden_runs(), groups);
             }
             let row = Row::of(history, test);
             let set_aside = |run: usize| match self.outages[run] {
                 true => Some(FailureKind::Outage),
-                false => self.blames[run].is_echoed_by(row).then_some(FailureKind::Echo),
+                false => self.blames[run].accounts_for(row).then_some(FailureKind::Secondary),
             };
-            Track::judge(Subject::Test(test), self.observe(test, self.places.results(nth)), history, lanes, set_aside)
+            TestHistory::judge(
+                Subject::Test(test),
+                self.observe(test, self.result_index.results(nth)),
+                history,
+                groups,
+                set_aside,
+            )
         })
     }
 
-    /// What a test did in each run that ran it, as series that are still to be judged. `results` are from [`Places`].
+    /// What a test did in each run that ran it, as series that are still to be judged. `results` are from [`ResultIndex`].
     pub(crate) fn observe(&self, test: TestIndex, results: Vec<(usize, u32)>) -> Vec<Series> {
         let runs = &self.history.runs;
         // In a loop of its own, so that the processor waits for many runs' columns at once.
@@ -196,11 +206,11 @@ impl Analysis {
                 observation.outcome = result.final_outcome();
                 observation.also_passed = result.detail().is_some_and(|own| own.attempts.contains(&Outcome::Passed));
             }
-            Series::in_lane(&mut all, self.lanes.of_run[run]).observe(observation);
+            Series::in_group(&mut all, self.groups.of_run[run]).observe(observation);
         }
         for run in self.silence.passes(test, &named, &self.history) {
             let pass = Observation { is_silent: true, ..Observation::new(run, Outcome::Passed) };
-            Series::in_lane(&mut all, self.lanes.of_run[run]).observations.push(pass);
+            Series::in_group(&mut all, self.groups.of_run[run]).observations.push(pass);
         }
         for series in &mut all {
             series.observations.sort_by_key(|observation| observation.run);
@@ -213,38 +223,38 @@ impl Analysis {
 
     /// Whether the run does not name the test because it passed.
     pub(crate) fn has_passed_silently(&self, test: TestIndex, run: usize) -> bool {
-        match self.track(test) {
+        match self.history_of(test) {
             Some(_) => self.observation(test, run).is_some_and(|observation| observation.is_silent),
             None => self.silence.presumed_in(run, &self.history).binary_search(&test).is_ok(),
         }
     }
 
-    pub(crate) fn test_tracks(&self) -> Vec<&Track> {
+    pub(crate) fn test_histories(&self) -> Vec<&TestHistory> {
         (0..self.troubled.len())
             .into_par_iter()
-            .map(|nth| self.nth_track(nth))
-            .filter(|track| !track.series.is_empty())
+            .map(|nth| self.nth_history(nth))
+            .filter(|record| !record.series.is_empty())
             .collect()
     }
 
     /// Of tests and of jobs.
-    pub(crate) fn tracks(&self) -> impl Iterator<Item = &Track> {
-        self.test_tracks().into_iter().chain(&self.jobs)
+    pub(crate) fn histories(&self) -> impl Iterator<Item = &TestHistory> {
+        self.test_histories().into_iter().chain(&self.jobs)
     }
 
     /// Among them are all that end in a breakage.
-    pub(crate) fn tracks_that_may_be_broken(&self) -> Vec<&Track> {
-        let has_failed_lately = |nth: &usize| self.places.has_failed_lately(*nth, &self.history, &self.lanes);
-        (0..self.troubled.len()).filter(has_failed_lately).map(|nth| self.nth_track(nth)).chain(&self.jobs).collect()
+    pub(crate) fn histories_that_may_be_broken(&self) -> Vec<&TestHistory> {
+        let has_failed_lately = |nth: &usize| self.result_index.has_failed_lately(*nth, &self.history, &self.groups);
+        (0..self.troubled.len()).filter(has_failed_lately).map(|nth| self.nth_history(nth)).chain(&self.jobs).collect()
     }
 
-    pub(crate) fn lane(&self, series: &Series) -> &Lane {
-        &self.lanes.all[series.lane]
+    pub(crate) fn group(&self, series: &Series) -> &RunGroup {
+        &self.groups.all[series.group]
     }
 
     /// See [`Run::scope`].
-    pub(crate) fn scope(&self, track: &Track) -> (&str, Option<&str>) {
-        track.series.first().map_or(("", None), |series| self.lane(series).scope())
+    pub(crate) fn scope(&self, record: &TestHistory) -> (&str, Option<&str>) {
+        record.series.first().map_or(("", None), |series| self.group(series).scope())
     }
 
     pub(crate) fn run(&self, observation: &Observation) -> &Run {
@@ -268,7 +278,7 @@ impl Analysis {
 
     /// What a test did in the run of this index, if it failed in any.
     pub(crate) fn observation(&self, test: TestIndex, run: usize) -> Option<&Observation> {
-        self.track(test)?.series_of(run, &self.lanes)?.at(run)
+        self.history_of(test)?.series_of(run, &self.groups)?.at(run)
     }
 
     /// What a test's failure in the run of this index was judged to be.

@@ -4,7 +4,7 @@
 use foldhash::{HashMap, HashSet};
 use model::{History, Run, RunOutcome};
 
-use super::{Lanes, Observation, Series};
+use super::{Observation, RunGroups, Series};
 use crate::group_by;
 
 /// Equal for the attempts of one job, and for the jobs that ran beside it.
@@ -24,11 +24,11 @@ pub(crate) fn is_answered(attempt: u32, runs: &[&Run]) -> bool {
     let later = || runs.iter().filter(|run| run.key.attempt > attempt);
     let run_again: HashSet<&str> = later().flat_map(|run| pieces(run)).filter_map(|(shard, _)| shard).collect();
     let reported: HashSet<&str> = own().flat_map(|run| pieces(run)).filter_map(|(shard, _)| shard).collect();
-    let is_owed = |&(shard, outcome): &(Option<&str>, RunOutcome)| {
+    let is_due = |&(shard, outcome): &(Option<&str>, RunOutcome)| {
         outcome != RunOutcome::Passed && shard.is_none_or(|shard| !run_again.contains(shard))
     };
     let missing: usize = own().map(|run| run.missing_shards()).sum();
-    let owed = own().flat_map(|run| pieces(run)).filter(is_owed).count()
+    let due = own().flat_map(|run| pieces(run)).filter(is_due).count()
         + missing.saturating_sub(run_again.difference(&reported).count());
 
     // Pieces without a name cannot be told apart, so there must be enough of them.
@@ -36,24 +36,26 @@ pub(crate) fn is_answered(attempt: u32, runs: &[&Run]) -> bool {
         later().flat_map(|run| pieces(run).filter(|piece| piece.0.is_none()).map(|piece| (run.key.attempt, piece.1)))
     };
     later().next().is_some()
-        && (unnamed().filter(|(_, outcome)| *outcome == RunOutcome::Passed).count() >= owed
-            || group_by(unnamed(), |(attempt, _)| *attempt).values().any(|pieces| pieces.len() >= owed))
+        && (unnamed().filter(|(_, outcome)| *outcome == RunOutcome::Passed).count() >= due
+            || group_by(unnamed(), |(attempt, _)| *attempt).values().any(|pieces| pieces.len() >= due))
 }
 
 #[derive(Debug)]
 pub(crate) struct Reruns {
-    /// By run index, for the runs that are not alone in their lane and pipeline: the first of those.
+    /// By run index, for the runs that are not alone in their group and pipeline: the first of those.
     first: Vec<Option<usize>>,
     /// By run index: see [`Self::leaves_failure`].
     leaves_failure: Vec<bool>,
 }
 
 impl Reruns {
-    pub(super) fn of(history: &History, lanes: &Lanes) -> Self {
+    pub(super) fn of(history: &History, groups: &RunGroups) -> Self {
         let (run, count) = (|at: &usize| &history.runs[*at].run, history.runs.len());
         let mut reruns = Self { first: vec![None; count], leaves_failure: vec![false; count] };
-        let groups =
-            lanes.all.iter().flat_map(|lane| group_by(lane.runs.iter().copied(), |at| pipeline(run(at))).into_values());
+        let groups = groups
+            .all
+            .iter()
+            .flat_map(|group| group_by(group.runs.iter().copied(), |at| pipeline(run(at))).into_values());
         for group in groups.filter(|group| group.len() > 1) {
             let red: Vec<&Run> = group.iter().map(run).filter(|run| run.outcome == RunOutcome::Failed).collect();
             for (attempt, members) in group_by(&group, |at| run(at).key.attempt) {

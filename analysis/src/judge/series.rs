@@ -23,7 +23,9 @@ pub enum FailureKind {
     /// Most of the run's tests failed with it.
     Outage,
     /// It follows from another row's failure: the install failed, or a test of the step that this row stands for.
-    Echo,
+    #[serde(rename = "echo")]
+    #[strum(to_string = "echo")]
+    Secondary,
     /// On unmerged code, and nothing shows that the code was sound.
     PullRequest,
     /// So new that it may yet turn out to be a breakage.
@@ -33,7 +35,7 @@ pub enum FailureKind {
 impl FailureKind {
     /// It says nothing about the test itself.
     pub(crate) fn is_set_aside(self) -> bool {
-        matches!(self, Self::Outage | Self::Echo)
+        matches!(self, Self::Outage | Self::Secondary)
     }
 }
 
@@ -104,10 +106,10 @@ pub(crate) struct Segment {
     pub(crate) is_breakage: bool,
 }
 
-/// The observations of one test or job in one lane, oldest first.
+/// The observations of one test or job in one group, oldest first.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Series {
-    pub(crate) lane: usize,
+    pub(crate) group: usize,
     pub(crate) observations: Vec<Observation>,
     /// They cover the observations, in order.
     pub(crate) segments: Vec<Segment>,
@@ -121,9 +123,9 @@ pub(crate) struct Series {
 }
 
 impl Series {
-    pub(super) fn in_lane(all: &mut Vec<Self>, lane: usize) -> &mut Self {
-        let at = all.iter().position(|series| series.lane == lane).unwrap_or_else(|| {
-            all.push(Self { lane, ..Self::default() });
+    pub(super) fn in_group(all: &mut Vec<Self>, group: usize) -> &mut Self {
+        let at = all.iter().position(|series| series.group == group).unwrap_or_else(|| {
+            all.push(Self { group, ..Self::default() });
             all.len() - 1
         });
         &mut all[at]
@@ -155,7 +157,7 @@ impl Series {
     }
 
     /// What is left of it from the run of this index on, where the history begins there.
-    pub(super) fn since(&self, first: usize, lane_of_run: &[usize]) -> Option<Self> {
+    pub(super) fn since(&self, first: usize, group_of_run: &[usize]) -> Option<Self> {
         let cut = self.observations.partition_point(|observation| observation.run < first);
         let observations: Vec<_> =
             self.observations[cut..].iter().map(|o| Observation { run: o.run - first, ..*o }).collect();
@@ -164,7 +166,7 @@ impl Series {
             ..*segment
         });
         Some(Self {
-            lane: lane_of_run[observations.first()?.run],
+            group: group_of_run[observations.first()?.run],
             observations,
             segments: segments.collect(),
             present_from: self.present_from.saturating_sub(cut),
@@ -279,9 +281,9 @@ impl Series {
     fn split(&self, bursts: &[Range<usize>], history: &History) -> Vec<Segment> {
         let mut counts: Vec<bool> = self.observations.iter().map(|observation| !observation.is_set_aside()).collect();
         bursts.iter().for_each(|burst| counts[burst.start + 1..burst.end].fill(false));
-        let places: Vec<usize> = (0..counts.len()).filter(|at| counts[*at]).collect();
+        let positions: Vec<usize> = (0..counts.len()).filter(|at| counts[*at]).collect();
         let flags = |is: fn(&Observation) -> bool| -> Vec<bool> {
-            places.iter().map(|at| is(&self.observations[*at])).collect()
+            positions.iter().map(|at| is(&self.observations[*at])).collect()
         };
         let (failed, troubled) = (flags(Observation::only_failed), flags(Observation::is_flake));
         let mut starts = vec![0];
@@ -289,7 +291,7 @@ impl Series {
         // A flaky test that starts to fail every time, and in a new way, need not fail for long to be broken.
         let streak = failed.iter().rposition(|failed| !failed).map_or(0, |at| at + 1);
         if failed.len() - streak >= MIN_SEGMENT
-            && self.is_novel(places[streak], history)
+            && self.is_novel(positions[streak], history)
             && starts.last() < Some(&streak)
         {
             starts.push(streak);
@@ -308,7 +310,7 @@ impl Series {
             }
         }
         // What was set aside joins the segment that it falls in.
-        let place = |at: usize| if at == 0 { 0 } else { places.get(at).copied().unwrap_or(self.observations.len()) };
+        let place = |at: usize| if at == 0 { 0 } else { positions.get(at).copied().unwrap_or(self.observations.len()) };
         let ends = pieces.iter().skip(1).map(|(start, _)| place(*start)).chain([self.observations.len()]);
         let segments = pieces
             .iter()

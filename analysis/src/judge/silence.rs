@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use foldhash::HashSet;
 use model::{History, Origin, Outcome, Reports, RunOutcome, StoredRun, TestIndex, TestKind};
 
-use super::Lanes;
+use super::RunGroups;
 use crate::stats::median;
 
 /// The runs of one leg of one job, on one branch and on the pull requests into it. They run the same tests.
@@ -28,9 +28,9 @@ pub(crate) struct Silence {
 }
 
 impl Silence {
-    pub(super) fn of(history: &History, lanes: &Lanes) -> Self {
-        let of_run: Vec<_> = lanes.of_run.iter().map(|lane| lanes.all[*lane].family).collect();
-        let mut families: Vec<Family> = (0..lanes.family_count).map(|_| Family::default()).collect();
+    pub(super) fn of(history: &History, groups: &RunGroups) -> Self {
+        let of_run: Vec<_> = groups.of_run.iter().map(|group| groups.all[*group].family).collect();
+        let mut families: Vec<Family> = (0..groups.family_count).map(|_| Family::default()).collect();
         for (run, family) in of_run.iter().enumerate().filter_map(|(run, family)| Some((run, (*family)?))) {
             families[family].runs.push(run);
             families[family].quiet.extend(is_quiet(&history.runs[run]).then_some(run));

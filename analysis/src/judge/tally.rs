@@ -1,12 +1,12 @@
 use model::{History, Outcome};
 
-use super::{Lanes, Role, Silence};
+use super::{Role, RunGroups, Silence};
 
 /// The counts of one test. This is the only pass over every result, so it does little for each.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Tally {
     results: [u32; 4],
-    /// The results that are not of experiments: see [`Lanes::is_heard`].
+    /// The results that are not of experiments: see [`RunGroups::is_heard`].
     heard: [u32; 4],
     /// The runs in which it ran and that count in a rate: the others, and those of a branch.
     runs: [u32; 2],
@@ -47,11 +47,11 @@ impl Tally {
     }
 }
 
-pub(super) fn of(history: &History, lanes: &Lanes, silence: &Silence) -> Vec<Tally> {
+pub(super) fn of(history: &History, groups: &RunGroups, silence: &Silence) -> Vec<Tally> {
     let mut tallies = vec![Tally::default(); history.tests.len()];
     for (index, stored) in history.runs.iter().enumerate() {
-        let (role, newest) = (usize::from(lanes.role_of_run(index) == Role::Branch), index as u32 + 1);
-        let (is_heard, counts) = (lanes.is_heard(index), lanes.is_heard(index) && !silence.is_blind(index));
+        let (role, newest) = (usize::from(groups.role_of_run(index) == Role::Branch), index as u32 + 1);
+        let (is_heard, counts) = (groups.is_heard(index), groups.is_heard(index) && !silence.is_blind(index));
         for (test, outcome) in stored.tests.iter().zip(&stored.outcomes) {
             let tally = &mut tallies[*test as usize];
             tally.results[*outcome as usize] += 1;

@@ -86,7 +86,7 @@ impl Analysis {
         let results = index.test(entry.id).into_iter().flat_map(|test| self.results_of(index, test));
         let since = results.take_while(|seen| seen.run.started >= entry.since);
         // A pass with a fix that nobody has merged says nothing about the test as it is.
-        let is_on_trial = |run| self.lanes.role_of_run(run).is_on_trial();
+        let is_on_trial = |run| self.groups.role_of_run(run).is_on_trial();
         let counted = since.filter(|seen| seen.run.pull.is_none() && !is_on_trial(seen.at));
         let outcomes = counted.map(|seen| seen.outcome());
         let streaks = outcomes.filter(|outcome| *outcome != Outcome::Skipped).scan(0, |streak, outcome| {

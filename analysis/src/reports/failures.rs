@@ -87,7 +87,10 @@ impl Analysis {
         let is_costly = |each: &&Occurrence<'_>| match each.result {
             Some(result) => {
                 result.outcome() == Outcome::Failed
-                    && !matches!(self.kind(result.test(), each.run), Some(FailureKind::PullRequest | FailureKind::Echo))
+                    && !matches!(
+                        self.kind(result.test(), each.run),
+                        Some(FailureKind::PullRequest | FailureKind::Secondary)
+                    )
             }
             None => !self.has_failed_test(each.run),
         };

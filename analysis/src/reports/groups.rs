@@ -145,7 +145,7 @@ impl Analysis {
     fn grouped(&self, grouping: Grouping<'_>) -> Vec<Group> {
         let (mut groups, suite_numbers) = (HashMap::<_, Vec<Trial>>::default(), self.suite_numbers(grouping));
         for (index, stored) in self.history.runs.iter().enumerate() {
-            if !self.lanes.is_heard(index) || stored.run.secondary {
+            if !self.groups.is_heard(index) || stored.run.secondary {
                 continue;
             }
             let is_late = 2 * index >= self.history.runs.len();

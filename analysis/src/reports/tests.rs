@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Analysis, Cost, FailureKind, Rate, Status,
-    judge::{MIN_RUNS, Observation, Track, flake_rate},
+    judge::{MIN_RUNS, Observation, TestHistory, flake_rate},
     stats::design_effect,
 };
 
@@ -14,7 +14,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct FlakeRate {
     pub flakes: usize,
-    /// Leaves out breakages, outages, echoes and the failures of pull requests.
+    /// Leaves out breakages, outages, secondary failures and the failures of pull requests.
     pub judged_runs: usize,
     pub flake_rate: Option<f64>,
     pub flake_low: Option<f64>,
@@ -88,6 +88,7 @@ pub struct TestRow {
     /// The failures that are not flakes, by what they are.
     pub breakage_failures: usize,
     pub outage_failures: usize,
+    /// Its secondary failures.
     pub echo_failures: usize,
     pub pr_failures: usize,
     pub trend: Trend,
@@ -125,17 +126,18 @@ impl Analysis {
     }
 
     pub(crate) fn test_row(&self, index: TestIndex) -> TestRow {
-        let (stored, tally, track) = (self.history.test(index), &self.tallies()[index as usize], self.track(index));
+        let (stored, tally, record) =
+            (self.history.test(index), &self.tallies()[index as usize], self.history_of(index));
         let (failed, retried) = (tally.count(Outcome::Failed), tally.count(Outcome::Retried));
         let passed = tally.count(Outcome::Passed) + retried;
-        let count = |kind| track.map_or(0, |track| track.count(kind));
-        let (judging, judged) = (self.judging(), self.judging().track(index));
+        let count = |kind| record.map_or(0, |record| record.count(kind));
+        let (judging, judged) = (self.judging(), self.judging().history_of(index));
         let unblemished =
             || if judging.clean_runs(index).total >= MIN_RUNS { Status::Healthy } else { Status::Unknown };
-        let status = judged.map_or_else(unblemished, |track| judging.status(track));
+        let status = judged.map_or_else(unblemished, |record| judging.status(record));
         let heard = [Outcome::Passed, Outcome::Retried, Outcome::Failed].map(|outcome| tally.heard(outcome));
         let silent_passes =
-            track.map_or(tally.silent_passes(), |track| track.observations().filter(|o| o.is_silent).count());
+            record.map_or(tally.silent_passes(), |record| record.observations().filter(|o| o.is_silent).count());
         let failures = Rate::new(tally.heard(Outcome::Failed), heard.iter().sum::<usize>() + silent_passes);
         let newest = tally.newest_run().map(|run| &self.history.runs[run].run);
         TestRow {
@@ -153,16 +155,16 @@ impl Analysis {
             skipped: tally.count(Outcome::Skipped),
             retried,
             silent_passes,
-            flakiness: track.map_or_else(|| self.clean_runs(index).into(), |track| self.flakiness(track)),
+            flakiness: record.map_or_else(|| self.clean_runs(index).into(), |record| self.flakiness(record)),
             failure_rate: failures.value(),
             failures,
             breakage_failures: count(FailureKind::Breakage),
             outage_failures: count(FailureKind::Outage),
-            echo_failures: count(FailureKind::Echo),
+            echo_failures: count(FailureKind::Secondary),
             pr_failures: count(FailureKind::PullRequest),
-            trend: judged.map_or(Trend::Steady, |track| trend(track, status)),
-            category: track.and_then(|track| self.main_category(track)),
-            cost: judging.cost(judged.into_iter().flat_map(Track::observations).filter(|o| !o.is_set_aside())),
+            trend: judged.map_or(Trend::Steady, |record| trend(record, status)),
+            category: record.and_then(|record| self.main_category(record)),
+            cost: judging.cost(judged.into_iter().flat_map(TestHistory::observations).filter(|o| !o.is_set_aside())),
             last_run: newest.map(|run| run.started),
         }
     }
@@ -173,28 +175,28 @@ impl Analysis {
         Rate::new(0, on_branches + if on_branches >= MIN_RUNS { 0 } else { elsewhere })
     }
 
-    fn flakiness(&self, track: &Track) -> FlakeRate {
-        let judged = self.rated(track).into_iter().flat_map(|series| &series.observations).filter(|o| o.is_judged());
+    fn flakiness(&self, record: &TestHistory) -> FlakeRate {
+        let judged = self.rated(record).into_iter().flat_map(|series| &series.observations).filter(|o| o.is_judged());
         let mut runs: Vec<(usize, bool)> =
             judged.map(|observation| (observation.run, observation.is_flake())).collect();
         runs.sort();
         FlakeRate::of_series(&runs.into_iter().map(|(_, flaked)| flaked).collect::<Vec<_>>())
     }
 
-    fn main_category(&self, track: &Track) -> Option<Category> {
-        let own = track.observations().filter(|o| {
-            !matches!(o.kind, None | Some(FailureKind::Outage | FailureKind::Echo | FailureKind::PullRequest))
+    fn main_category(&self, record: &TestHistory) -> Option<Category> {
+        let own = record.observations().filter(|o| {
+            !matches!(o.kind, None | Some(FailureKind::Outage | FailureKind::Secondary | FailureKind::PullRequest))
         });
         crate::most_common(own.filter_map(|observation| Some(self.failure(observation)?.category())))
     }
 }
 
-fn trend(track: &Track, status: Status) -> Trend {
+fn trend(record: &TestHistory, status: Status) -> Trend {
     let troubled = |observations: &[Observation]| -> f64 {
         let broken = observations.iter().any(|o| o.kind == Some(FailureKind::Breakage));
         if broken { 1.0 } else { flake_rate(observations).or_zero() }
     };
-    let moves = track.series.iter().filter_map(|series| match &series.segments[..] {
+    let moves = record.series.iter().filter_map(|series| match &series.segments[..] {
         [.., before, now] => Some(troubled(series.during(now)) - troubled(series.during(before))),
         _ => None,
     });

@@ -70,19 +70,19 @@ impl TestCatalog {
 
     fn in_order(&self, order: TestOrder) -> &[usize] {
         self.orders[order as usize].get_or_init(|| {
-            let mut places: Vec<usize> = (0..self.rows.len()).collect();
+            let mut positions: Vec<usize> = (0..self.rows.len()).collect();
             let highest: fn(&TestRow) -> f64 = match order {
-                TestOrder::Worst => return places,
+                TestOrder::Worst => return positions,
                 TestOrder::Name => {
-                    places.sort_by_key(|at| &self.lowercase[*at]);
-                    return places;
+                    positions.sort_by_key(|at| &self.lowercase[*at]);
+                    return positions;
                 }
                 TestOrder::FlakeRate => |row| row.flakiness.flake_rate.unwrap_or(-1.0),
                 TestOrder::Failed => |row| row.failed as f64,
                 TestOrder::Cost => |row| row.cost.weight(),
             };
-            places.sort_by(|a, b| highest(&self.rows[*b]).total_cmp(&highest(&self.rows[*a])));
-            places
+            positions.sort_by(|a, b| highest(&self.rows[*b]).total_cmp(&highest(&self.rows[*a])));
+            positions
         })
     }
 }

@@ -16,7 +16,7 @@ pub struct Clusters {
     details: Vec<ClusterDetail>,
     /// In the order of `details`: every distinct symptom and root cause, in lower case.
     texts: Vec<Vec<String>>,
-    places: HashMap<Id, usize>,
+    positions: HashMap<Id, usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -57,7 +57,7 @@ impl Analysis {
         let mut groups =
             group_by(self.occurrences(), |each| (run_of(each.run).key.project.clone(), each.failure.cluster_id()));
         let (daily_from, days) = (self.dates().next().unwrap_or_default(), self.dates().count());
-        let mut clusters = Clusters { details: Vec::new(), texts: Vec::new(), places: HashMap::default() };
+        let mut clusters = Clusters { details: Vec::new(), texts: Vec::new(), positions: HashMap::default() };
         for row in self.cluster_rows() {
             let Some(group) = groups.remove(&(row.project.clone(), row.cluster)) else { continue };
             let test_of = |at: usize| group[at].result.map(|result| self.history.test(result.test()));
@@ -73,7 +73,7 @@ impl Analysis {
             let texts: HashSet<&str> =
                 group.iter().flat_map(|each| [&each.failure.message, each.failure.text()]).collect();
             clusters.texts.push(texts.into_iter().map(str::to_lowercase).collect());
-            clusters.places.entry(row.cluster).or_insert(clusters.details.len());
+            clusters.positions.entry(row.cluster).or_insert(clusters.details.len());
             clusters.details.push(ClusterDetail {
                 by_test: tally(all().filter_map(test_of).map(|test| (test.test.name(), Some(test.id)))),
                 by_region: tally(group.iter().filter_map(|each| each.region).map(|region| (region, None))),
@@ -95,7 +95,7 @@ fn tally<'a>(names: impl Iterator<Item = (&'a str, Option<Id>)>) -> Vec<Tallied>
 
 impl Clusters {
     pub fn get(&self, id: Id) -> Option<&ClusterDetail> {
-        self.places.get(&id).map(|at| &self.details[*at])
+        self.positions.get(&id).map(|at| &self.details[*at])
     }
 
     /// The costliest first. One failure's text must have all of the words, in any case.

@@ -64,12 +64,12 @@ impl Analysis {
     /// Over the newest runs of the jobs that run these tests, so that a run which died before its tests shows too.
     pub fn grid(&self, index: &Index, tests: &[&TestRow], columns: usize) -> Grid {
         let known: Vec<_> = tests.iter().filter_map(|row| Some((*row, index.test(row.id)?))).collect();
-        let mut runs_them = vec![false; self.lanes.all.len()];
+        let mut runs_them = vec![false; self.groups.all.len()];
         for (_, test) in &known {
-            self.results_of(index, *test).take(columns).for_each(|seen| runs_them[self.lanes.of_run[seen.at]] = true);
+            self.results_of(index, *test).take(columns).for_each(|seen| runs_them[self.groups.of_run[seen.at]] = true);
         }
         let newest_first = (0..self.history.runs.len()).rev();
-        let runs: Vec<usize> = newest_first.filter(|run| runs_them[self.lanes.of_run[*run]]).take(columns).collect();
+        let runs: Vec<usize> = newest_first.filter(|run| runs_them[self.groups.of_run[*run]]).take(columns).collect();
         let row = |(row, test): &(&TestRow, _)| {
             let cell = |run: &usize| {
                 let mark = self.result_in(index, *run, *test).map(|seen| self.mark(index, seen));

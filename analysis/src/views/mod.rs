@@ -20,4 +20,7 @@ pub use index::{Index, Mark};
 pub use run::{RunDetail, RunFailure, RunQuery, Shard, SlowTest};
 pub use skus::SkuRow;
 pub use summary::{Day, Facets};
-pub use test::{Cause, DimensionRate, LaneHistory, TestDetail};
+pub use test::{Cause, DimensionRate, GroupHistory, TestDetail};
+
+#[expect(deprecated)]
+pub use crate::deprecated::LaneHistory;

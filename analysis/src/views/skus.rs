@@ -39,7 +39,7 @@ impl Analysis {
             needs.extend(each.result.map(|result| (result.test(), sku)));
         }
         for (test, sku) in needs {
-            let observations = self.track(test).into_iter().flat_map(|track| track.observations());
+            let observations = self.history_of(test).into_iter().flat_map(|record| record.observations());
             for pass in observations.filter(|observation| observation.outcome == Outcome::Passed) {
                 let (run, Some(region)) = (self.run(pass), self.region(pass)) else { continue };
                 fates.entry((&run.key.project, sku, region)).or_default().worked.push(run);

@@ -47,8 +47,8 @@ impl Analysis {
 
     /// Each project's branches that have runs of their own, in the order of [`Self::branches`].
     pub fn branches_by_project(&self) -> Vec<(String, String)> {
-        let lanes = self.lanes.all.iter().filter(|lane| lane.role == Role::Branch);
-        let pairs: BTreeSet<_> = lanes.filter_map(|lane| Some((&lane.project, lane.branch.as_ref()?))).collect();
+        let groups = self.groups.all.iter().filter(|group| group.role == Role::Branch);
+        let pairs: BTreeSet<_> = groups.filter_map(|group| Some((&group.project, group.branch.as_ref()?))).collect();
         let (mut pairs, order): (Vec<_>, _) = (pairs.into_iter().collect(), self.branches());
         pairs.sort_by_cached_key(|(project, branch)| (order.iter().position(|name| name == branch), *project));
         pairs.into_iter().map(|(project, branch)| (project.clone(), branch.clone())).collect()
@@ -57,10 +57,10 @@ impl Analysis {
     /// Every day from the first run to the last. Pull requests count only where no branch has runs of its own.
     pub fn days(&self) -> Vec<Day> {
         let mut days: Vec<Day> = self.dates().map(|date| Day { date, passed: 0, failed: 0 }).collect();
-        let only_branches = self.lanes.all.iter().any(|lane| lane.role == Role::Branch);
+        let only_branches = self.groups.all.iter().any(|group| group.role == Role::Branch);
         for (at, stored) in self.history.runs.iter().enumerate() {
             let speaks =
-                if only_branches { self.lanes.role_of_run(at) == Role::Branch } else { self.lanes.is_heard(at) };
+                if only_branches { self.groups.role_of_run(at) == Role::Branch } else { self.groups.is_heard(at) };
             let counts = speaks && !stored.run.secondary;
             let Some(day) = self.day_of(at).filter(|_| counts).and_then(|day| days.get_mut(day)) else { continue };
             day.passed += usize::from(stored.run.outcome == RunOutcome::Passed);

@@ -17,7 +17,7 @@ const EXAMPLE_LENGTH: usize = 600;
 pub struct TestDetail {
     #[serde(flatten)]
     pub test: TestRow,
-    pub history: Vec<LaneHistory>,
+    pub history: Vec<GroupHistory>,
     pub changes: Vec<Change>,
     /// The most frequent first.
     pub causes: Vec<Cause>,
@@ -29,7 +29,7 @@ pub struct TestDetail {
 
 /// A test's results in one job on one branch.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
-pub struct LaneHistory {
+pub struct GroupHistory {
     pub job: String,
     /// Such as `os=linux`, where the legs of a matrix share the job's name.
     pub leg: Option<String>,
@@ -51,7 +51,7 @@ pub struct Cause {
     pub example_run: RunLink,
 }
 
-/// Failures of every kind but outages, echoes and pull requests' own, where a dimension has one value.
+/// Failures of every kind but outages, secondary failures and pull requests' own, where a dimension has one value.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct DimensionRate {
     pub dimension: String,
@@ -69,7 +69,7 @@ impl Analysis {
         results.reverse();
         Some(TestDetail {
             test: self.test_row(test),
-            history: self.lane_histories(index, &results),
+            history: self.group_histories(index, &results),
             changes: changes.iter().filter(|change| change.test_id == Some(id)).cloned().collect(),
             causes: causes(&results),
             rates: self.dimension_rates(index, &results),
@@ -78,26 +78,26 @@ impl Analysis {
         })
     }
 
-    fn lane_histories(&self, index: &Index, results: &[Seen<'_>]) -> Vec<LaneHistory> {
-        let history = |(lane, results): (usize, Vec<&Seen<'_>>)| {
-            let (lane, newest) = (&self.lanes.all[lane], &results[results.len().saturating_sub(MAX_MARKS)..]);
-            LaneHistory {
-                job: lane.job.clone(),
-                leg: lane.leg.clone(),
-                branch: lane.branch.clone(),
-                speaks_for_branch: lane.role == Role::Branch,
+    fn group_histories(&self, index: &Index, results: &[Seen<'_>]) -> Vec<GroupHistory> {
+        let history = |(group, results): (usize, Vec<&Seen<'_>>)| {
+            let (group, newest) = (&self.groups.all[group], &results[results.len().saturating_sub(MAX_MARKS)..]);
+            GroupHistory {
+                job: group.job.clone(),
+                leg: group.leg.clone(),
+                branch: group.branch.clone(),
+                speaks_for_branch: group.role == Role::Branch,
                 failed: results.iter().map(|seen| seen.outcome() == Outcome::Failed).collect(),
                 results: newest.iter().map(|seen| self.mark(index, **seen)).collect(),
             }
         };
-        let mut all: Vec<_> = group_by(results, |seen| self.lanes.of_run[seen.at]).into_iter().map(history).collect();
-        all.sort_by_key(|lane| (!lane.speaks_for_branch, Reverse(lane.failed.count)));
+        let mut all: Vec<_> = group_by(results, |seen| self.groups.of_run[seen.at]).into_iter().map(history).collect();
+        all.sort_by_key(|group| (!group.speaks_for_branch, Reverse(group.failed.count)));
         all
     }
 
     fn dimension_rates(&self, index: &Index, results: &[Seen<'_>]) -> Vec<DimensionRate> {
         let mut counted: BTreeMap<(bool, &str), BTreeMap<&str, Rate>> = BTreeMap::new();
-        for seen in results.iter().filter(|seen| self.lanes.is_heard(seen.at)) {
+        for seen in results.iter().filter(|seen| self.groups.is_heard(seen.at)) {
             if self.mark(index, *seen).kind.is_some_and(|kind| kind.is_set_aside() || kind == FailureKind::PullRequest)
             {
                 continue;

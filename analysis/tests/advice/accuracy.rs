@@ -117,7 +117,7 @@ fn each_cause_gets_one_piece() {
 
 #[test]
 fn false_discoveries_stay_controlled_over_many_tests_and_regions() {
-    let accused = |seed, in_uksouth: f64| -> Vec<(String, String)> {
+    let named = |seed, in_uksouth: f64| -> Vec<(String, String)> {
         let world = history(seed, |run, [_, others @ ..]| {
             for (test, bursts) in others.iter_mut().enumerate() {
                 let fails = bursts.strikes(run, 0.1);
@@ -128,8 +128,8 @@ fn false_discoveries_stay_controlled_over_many_tests_and_regions() {
         let avoided = world.advice().into_iter().filter(|advice| advice.kind == AdviceKind::AvoidRegion);
         avoided.map(|advice| (advice.tests.concat(), advice.regions.concat())).collect()
     };
-    is_published("No guilty region", [share(|seed| !accused(seed, 0.05).is_empty())]);
-    is_published("One region at 50%", [share(|seed| accused(seed, 0.5) == [("regional".into(), "uksouth".into())])]);
+    is_published("No guilty region", [share(|seed| !named(seed, 0.05).is_empty())]);
+    is_published("One region at 50%", [share(|seed| named(seed, 0.5) == [("regional".into(), "uksouth".into())])]);
 }
 
 #[test]

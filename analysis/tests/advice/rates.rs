@@ -142,9 +142,9 @@ fn a_failed_install_counts_against_its_step_and_not_against_the_rows_that_descri
         })
     };
     let world = with_failed_installs(|n| n % 10 == 3);
-    let [step, echo, own] = [install, "operator 0", "degrades"].map(|name| row(&world, name));
-    assert_eq!((step.flakiness.flakes, echo.flakiness.flakes, own.flakiness.flakes), (6, 0, 3));
-    assert_eq!((echo.status, echo.echo_failures), (Status::Healthy, 6));
+    let [step, secondary, own] = [install, "operator 0", "degrades"].map(|name| row(&world, name));
+    assert_eq!((step.flakiness.flakes, secondary.flakiness.flakes, own.flakiness.flakes), (6, 0, 3));
+    assert_eq!((secondary.status, secondary.echo_failures), (Status::Healthy, 6));
     assert!((step.cost.failed_runs_per_week - 2.0 * own.cost.failed_runs_per_week).abs() < 1e-9);
 
     let world = with_failed_installs(|n| n >= 55);

@@ -3,13 +3,13 @@ use model::{Category, Dimension, Failure, Reports, RunOutcome, Trigger, Verifica
 
 use crate::{Build, analyse, build, builds, error, failure, green};
 
-fn explain(history: &[Build], accused: &Build) -> Vec<ExplainedFailure> {
-    analyse(history.iter().chain([accused]).cloned()).explain(std::slice::from_ref(&accused.0.run)).failures
+fn explain(history: &[Build], judged: &Build) -> Vec<ExplainedFailure> {
+    analyse(history.iter().chain([judged]).cloned()).explain(std::slice::from_ref(&judged.0.run)).failures
 }
 
 #[track_caller]
-fn only(history: &[Build], accused: &Build) -> ExplainedFailure {
-    let [failure] = explain(history, accused).try_into().unwrap();
+fn only(history: &[Build], judged: &Build) -> ExplainedFailure {
+    let [failure] = explain(history, judged).try_into().unwrap();
     failure
 }
 
@@ -137,10 +137,10 @@ fn a_missing_size_is_an_excuse_only_where_others_miss_the_same_one() {
         failure.symptom.sku = Some(sku.into());
         failure
     };
-    let accused = build(30).pull(7, "h1").fails("checkout", &missing("huge"));
-    assert_eq!(only(&green(20), &accused).verdict, New);
+    let judged = build(30).pull(7, "h1").fails("checkout", &missing("huge"));
+    assert_eq!(only(&green(20), &judged).verdict, New);
     assert_eq!(
-        ["huge", "small"].map(|sku| only(&builds(20, |at| at % 4 == 1, &missing(sku)), &accused).verdict),
+        ["huge", "small"].map(|sku| only(&builds(20, |at| at % 4 == 1, &missing(sku)), &judged).verdict),
         [Infrastructure, New]
     );
 }

@@ -1,4 +1,4 @@
-//! One name for several things: the legs of a matrix, a test in two reports, a retry, and a step that echoes a test.
+//! One name for several things: the legs of a matrix, a test in two reports, a retry, and a step that follows from a test.
 
 use flakescope_analysis::{BranchVerdict, FailureVerdict, Health, Policy, Status, newest_runs_of_pull};
 use model::{Dimension, Failure, Outcome, Part, Run, RunOutcome};
@@ -43,9 +43,9 @@ fn health(builds: impl IntoIterator<Item = Build>) -> Health {
     analyse(builds).health("main", hour(20), &Policy::default())
 }
 
-fn verdicts(history: impl IntoIterator<Item = Build>, accused: Build) -> Vec<FailureVerdict> {
-    let run = accused.0.run.clone();
-    let explained = analyse(history.into_iter().chain([accused])).explain(&[run]);
+fn verdicts(history: impl IntoIterator<Item = Build>, judged: Build) -> Vec<FailureVerdict> {
+    let run = judged.0.run.clone();
+    let explained = analyse(history.into_iter().chain([judged])).explain(&[run]);
     explained.failures.iter().map(|failure| failure.verdict).collect()
 }
 
@@ -141,8 +141,8 @@ fn shards_that_were_stored_as_jobs_give_way_to_the_run_that_has_them() {
 fn a_pass_in_another_leg_does_not_make_another_pull_request_a_witness() {
     for leg in [Build::leg, Build::os] {
         let other = [leg(build(10).pull(6, "h6"), "linux").broken(), leg(build(10).pull(6, "h6"), "windows")];
-        let accused = leg(build(11).pull(7, "h7"), "linux").broken();
-        assert_eq!(verdicts(green(5).into_iter().chain(other), accused), [FailureVerdict::New]);
+        let judged = leg(build(11).pull(7, "h7"), "linux").broken();
+        assert_eq!(verdicts(green(5).into_iter().chain(other), judged), [FailureVerdict::New]);
     }
 }
 
@@ -163,8 +163,8 @@ fn one_leg_that_ran_again_does_not_answer_for_two() {
 #[test]
 fn where_every_test_runs_twice_a_new_one_that_fails_once_is_no_retry() {
     let twice = |build: Build| build.also_passing(&TESTS);
-    let accused = twice(build(10).pull(7, "h").fails("gift", &error("no paper"))).also_passing(&["gift"]);
-    assert_eq!(verdicts(green(5).into_iter().map(twice), accused), [FailureVerdict::New]);
+    let judged = twice(build(10).pull(7, "h").fails("gift", &error("no paper"))).also_passing(&["gift"]);
+    assert_eq!(verdicts(green(5).into_iter().map(twice), judged), [FailureVerdict::New]);
 }
 
 #[test]
@@ -184,7 +184,7 @@ fn a_retry_hides_neither_the_failure_of_its_job_nor_that_of_its_step() {
 }
 
 #[test]
-fn a_step_that_echoes_a_test_is_not_tried_beside_it() {
+fn a_step_that_follows_from_a_test_is_not_tried_beside_it() {
     let red = |build: Build| build.broken().fails(STEP, &error("1 test failed"));
     let base = green(3).into_iter().chain((3..7).map(build).map(red));
     assert_eq!(verdicts(base, red(build(8).pull(7, "h"))), [FailureVerdict::BrokenOnBase]);

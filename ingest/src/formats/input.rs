@@ -1,9 +1,8 @@
-//! A sliding window of text over bytes in any encoding.
+//! A sliding window of text over bytes in UTF-8, or in UTF-16 with a byte order mark.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Decoder, UTF_8};
 use flate2::read::MultiGzDecoder;
 
 use super::limits;
@@ -11,38 +10,16 @@ use super::limits;
 const CHUNK: usize = 64 << 10;
 
 /// The bytes as they are, or unpacked if they are gzip. Names and headers lie about that, so the content decides.
-pub(crate) fn unpacked<'a>(bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    let (head, whole) = peek(bytes, 2)?;
-    Ok(if head == [0x1f, 0x8b] { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) })
-}
-
-fn peek(mut bytes: impl Read, count: usize) -> io::Result<(Vec<u8>, impl Read)> {
-    let mut head = Vec::with_capacity(count);
-    bytes.by_ref().take(count as u64).read_to_end(&mut head)?;
-    Ok((head.clone(), Cursor::new(head).chain(bytes)))
-}
-
-/// The encoding, unless it is UTF-8.
-fn foreign_encoding(head: &[u8]) -> Option<&'static Encoding> {
-    let encoding = match (Encoding::for_bom(head), head) {
-        (Some((encoding, _)), _) => encoding,
-        (None, [1..=127, 0, 1..=127, 0, ..]) => UTF_16LE,
-        (None, [0, 1..=127, 0, 1..=127, ..]) => UTF_16BE,
-        (None, _) => {
-            let head = String::from_utf8_lossy(head);
-            let declaration = head.trim_start().strip_prefix("<?xml")?.split("?>").next()?;
-            let label = declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1)?;
-            // A declaration that could be read as ASCII is not in UTF-16, whatever it says. Latin-1 needs no
-            // decoder, since stray bytes are read as that: so UTF-8 that is labelled Latin-1 comes out right too.
-            Encoding::for_label(label.as_bytes()).filter(|e| e.is_ascii_compatible() && *e != WINDOWS_1252)?
-        }
-    };
-    (encoding != UTF_8).then_some(encoding)
+pub(crate) fn unpacked<'a>(mut bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut head = Vec::new();
+    bytes.by_ref().take(2).read_to_end(&mut head)?;
+    let (is_gzip, whole) = (head == [0x1f, 0x8b], Cursor::new(head).chain(bytes));
+    Ok(if is_gzip { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) })
 }
 
 pub(super) struct Input<'a> {
     source: Box<dyn Read + 'a>,
-    /// Bytes that are not text yet: at most the start of one character, between two fills.
+    decoder: Decoder,
     raw: Vec<u8>,
     window: String,
     position: usize,
@@ -50,31 +27,27 @@ pub(super) struct Input<'a> {
     bytes_dropped: u64,
     bytes_read: u64,
     ended: bool,
+    /// Some bytes were no text, and U+FFFD stands for them.
+    pub(super) has_replacements: bool,
     error: Option<io::Error>,
 }
 
 impl<'a> Input<'a> {
     pub(super) fn open(bytes: impl Read + 'a) -> io::Result<Self> {
-        let (head, whole) = peek(unpacked(bytes)?, 128)?;
-        let source: Box<dyn Read> = match foreign_encoding(&head) {
-            Some(encoding) => Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(whole)),
-            None => Box::new(whole),
-        };
         let mut input = Self {
-            source,
-            raw: Vec::with_capacity(CHUNK + 4),
+            source: unpacked(bytes)?,
+            decoder: UTF_8.new_decoder(),
+            raw: Vec::with_capacity(CHUNK),
             window: String::new(),
             position: 0,
             lines_dropped: 0,
             bytes_dropped: 0,
             bytes_read: 0,
             ended: false,
+            has_replacements: false,
             error: None,
         };
         input.fill();
-        if input.window.starts_with('\u{feff}') {
-            input.position = '\u{feff}'.len_utf8();
-        }
         Ok(input)
     }
 
@@ -100,9 +73,9 @@ impl<'a> Input<'a> {
         self.bytes_dropped = self.offset();
         self.window.drain(..self.position);
         self.position = 0;
-        let before = self.raw.len();
+        self.raw.clear();
         self.error = self.source.by_ref().take(CHUNK as u64).read_to_end(&mut self.raw).err();
-        let added = self.raw.len() - before;
+        let added = self.raw.len();
         self.bytes_read += added as u64;
         if self.bytes_read > limits::FILE_BYTES {
             let limit = limits::FILE_BYTES >> 30;
@@ -110,24 +83,9 @@ impl<'a> Input<'a> {
         }
         self.ended = added < CHUNK || self.error.is_some();
         let length = self.window.len();
-        self.decode();
+        self.window.reserve(self.decoder.max_utf8_buffer_length(added).unwrap_or(0));
+        self.has_replacements |= self.decoder.decode_to_string(&self.raw, &mut self.window, self.ended).2;
         self.window.len() > length
-    }
-
-    /// Bytes that are not UTF-8 are taken for Latin-1, which is what they nearly always are.
-    fn decode(&mut self) {
-        let mut bytes = &self.raw[..];
-        while let Err(error) = str::from_utf8(bytes).map(|text| self.window.push_str(text)) {
-            let (valid, rest) = bytes.split_at(error.valid_up_to());
-            self.window.push_str(str::from_utf8(valid).unwrap_or_default());
-            let Some(stray) = error.error_len().or(self.ended.then_some(rest.len())) else {
-                self.raw.drain(..self.raw.len() - rest.len());
-                return;
-            };
-            self.window.push_str(&WINDOWS_1252.decode_without_bom_handling(&rest[..stray]).0);
-            bytes = &rest[stray..];
-        }
-        self.raw.clear();
     }
 
     /// Fills until [`Self::rest`] holds `count` bytes, or all that is left.

@@ -159,10 +159,10 @@ pub enum ReadError {
     Io(#[from] io::Error),
 }
 
-/// Reads one report of any supported format and encoding, gzipped or not.
+/// Reads one report of any supported format, gzipped or not.
 pub fn read(bytes: impl Read, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
     let mut input = Input::open(bytes)?;
-    let reading = detect(input.rest()).and_then(|format| match format {
+    let mut reading = detect(input.rest()).and_then(|format| match format {
         Format::Junit => junit::read(&mut input, sink),
         Format::Trx => trx::read(&mut input, sink),
         Format::GinkgoJson => ginkgo_json::read(&mut input, sink),
@@ -170,6 +170,11 @@ pub fn read(bytes: impl Read, sink: &mut dyn Sink) -> Result<Reading, ReadError>
         Format::Ctrf => ctrf::read(&mut input, sink),
         Format::Log => log::read(&mut input, sink),
     });
+    if let Some(whole) = reading.as_mut().ok().filter(|own| input.has_replacements && own.status != Status::Truncated) {
+        whole
+            .flaws
+            .push(Flaw { line: 1, what: "it is not UTF-8, so some characters are lost: write it as UTF-8".into() });
+    }
     conclude(input, reading)
 }
 

@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 use self::{
     diagnosis::{CheckedRule, Classifier, Context},
-    identity::Rosters,
+    identity::IdentityCaches,
     pattern::Pattern,
     redact::Redactor,
     run::DimensionRule,
@@ -54,7 +54,7 @@ pub struct Normalizer {
     classifier: Classifier,
     redactor: Redactor,
     dimensions: Vec<DimensionRule>,
-    rosters: Rosters,
+    caches: IdentityCaches,
 }
 
 impl Normalizer {
@@ -63,7 +63,7 @@ impl Normalizer {
             classifier: Classifier::new(settings.rules),
             redactor: Redactor::new(settings.redact),
             dimensions: settings.dimensions,
-            rosters: Rosters::default(),
+            caches: IdentityCaches::default(),
         }
     }
 

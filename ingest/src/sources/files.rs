@@ -13,9 +13,9 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{
-    Error, Feed, Message, blocking,
-    draft::{Draft, Expect},
-    tree::{self, Tree},
+    Error, Message, RunSender, blocking,
+    open_run::OpenRun,
+    tree::{self, Expect, Tree},
 };
 use crate::normalize::Normalizer;
 
@@ -82,22 +82,22 @@ fn canonical(path: &Path) -> PathBuf {
 
 /// Reads the reports that a command left as one run. Without a `verdict`, the results decide its outcome.
 pub fn read_run(normalizer: &Arc<Normalizer>, run: Run, sources: &[Source], verdict: Option<RunOutcome>) -> RunRecord {
-    let mut draft = Draft::new(normalizer, run);
-    let trees = read_reports(&mut draft, sources);
-    conclude(&mut draft, trees, verdict);
-    draft.finish()
+    let mut open = OpenRun::new(normalizer, run);
+    let trees = read_reports(&mut open, sources);
+    conclude(&mut open, trees, verdict);
+    open.finish()
 }
 
 /// Ingests all of `sources` as one run, or as one more part of the run that has its id.
-pub async fn ingest(feed: &Feed, sources: Vec<Source>, description: Description) -> Result<(), Error> {
+pub async fn ingest(sender: &RunSender, sources: Vec<Source>, description: Description) -> Result<(), Error> {
     let (build, hashed) = (description.build.clone(), sources.clone());
     let salt =
         description.started.map(|time| time.to_rfc3339()).into_iter().chain(description.commit.clone()).collect();
     let build = blocking(move || build.unwrap_or_else(|| fingerprint(&hashed, salt))).await?;
-    let (key, feed) = (description.key(feed, &build), feed.clone());
+    let (key, sender) = (description.key(sender, &build), sender.clone());
     blocking(move || {
         read_upload(
-            &feed,
+            &sender,
             Run { key, pipeline: Some(leg::pipeline_of(&build).into()), ..Run::default() },
             &sources,
             description,
@@ -107,7 +107,7 @@ pub async fn ingest(feed: &Feed, sources: Vec<Source>, description: Description)
 }
 
 /// Ingests each of `sources` as a run of its own.
-pub async fn ingest_each(feed: &Feed, sources: Vec<Source>, description: Description) -> Result<(), Error> {
+pub async fn ingest_each(sender: &RunSender, sources: Vec<Source>, description: Description) -> Result<(), Error> {
     let prefix = description.build.as_ref().map(|build| format!("{build}-")).unwrap_or_default();
     // Two runs can write the same bytes, so the path counts as well.
     let name = move |source: Source| {
@@ -116,43 +116,43 @@ pub async fn ingest_each(feed: &Feed, sources: Vec<Source>, description: Descrip
         (format!("{prefix}{}", fingerprint(&sources, salt)), sources)
     };
     let runs: Vec<_> = blocking(move || sources.into_par_iter().map(name).collect()).await?;
-    let runs = runs.into_iter().map(|(build, sources)| (description.key(feed, &build), sources)).collect();
-    let (runs, feed) = (feed.sift(Origin::Files, runs, |(key, _)| key.id()).await?, feed.clone());
+    let runs = runs.into_iter().map(|(build, sources)| (description.key(sender, &build), sources)).collect();
+    let (runs, sender) = (sender.sift(Origin::Files, runs, |(key, _)| key.id()).await?, sender.clone());
     // The job that sends an archive did not run it.
     let description = Description { is_live: false, shard: Part::default(), ..description };
     let read = move |(key, sources): (_, Vec<_>)| {
-        read_upload(&feed, Run { key, ..Run::default() }, &sources, description.clone())
+        read_upload(&sender, Run { key, ..Run::default() }, &sources, description.clone())
     };
     blocking(move || super::read_each(runs.into_iter(), read)).await?
 }
 
 impl Description {
-    fn key(&self, feed: &Feed, build: &str) -> RunKey {
-        feed.key(self.job.as_deref().unwrap_or(DEFAULT_JOB), build, self.attempt.unwrap_or(1))
+    fn key(&self, sender: &RunSender, build: &str) -> RunKey {
+        sender.key(self.job.as_deref().unwrap_or(DEFAULT_JOB), build, self.attempt.unwrap_or(1))
     }
 }
 
-fn read_upload(feed: &Feed, run: Run, sources: &[Source], description: Description) -> Result<(), Error> {
+fn read_upload(sender: &RunSender, run: Run, sources: &[Source], description: Description) -> Result<(), Error> {
     let Description { trigger, repository, repository_url, branch, commit, pull, outcome, url, .. } = description;
-    let mut draft = feed.begin(Run { trigger, repository, repository_url, branch, commit, pull, url, ..run });
-    draft.silence = description.names_only_failures.then_some(Reports::FailuresOnly);
-    let trees = read_reports(&mut draft, sources);
-    if draft.report_count() == 0 && outcome.is_none() {
-        let mut problems = std::mem::take(&mut draft.run().problems);
+    let mut open = sender.begin(Run { trigger, repository, repository_url, branch, commit, pull, url, ..run });
+    open.silence = description.names_only_failures.then_some(Reports::FailuresOnly);
+    let trees = read_reports(&mut open, sources);
+    if open.report_count() == 0 && outcome.is_none() {
+        let mut problems = std::mem::take(&mut open.run().problems);
         if problems.is_empty() {
             problems.extend(sources.iter().map(|source| Problem::new(&source.name, "holds no test report")));
         }
-        return problems.into_iter().try_for_each(|problem| feed.blocking_send(Message::Problem(problem)));
+        return problems.into_iter().try_for_each(|problem| sender.blocking_send(Message::Problem(problem)));
     }
-    let span = draft.span();
+    let span = open.span();
     let written = || sources.iter().filter_map(|source| source.path.metadata().ok()?.modified().ok()).max();
     let reported = span.started.or_else(|| written().map(Time::from));
-    let reported = reported.filter(|time| !description.is_live || feed.now - *time < LONGEST_JOB);
+    let reported = reported.filter(|time| !description.is_live || sender.now - *time < LONGEST_JOB);
     // A local time with no zone is read as UTC, which east of Greenwich puts it in the future.
-    draft.run().started = description.started.unwrap_or(reported.unwrap_or(feed.now).min(feed.now));
-    draft.run().duration_s = description.duration_s.or(span.duration_s);
-    conclude(&mut draft, trees, outcome);
-    feed.blocking_send(draft.finish_as_part(description.shard).into())
+    open.run().started = description.started.unwrap_or(reported.unwrap_or(sender.now).min(sender.now));
+    open.run().duration_s = description.duration_s.or(span.duration_s);
+    conclude(&mut open, trees, outcome);
+    sender.blocking_send(open.finish_as_part(description.shard).into())
 }
 
 /// A glob such as `out/**/*` matches a folder, and again all that is in it.
@@ -162,18 +162,18 @@ pub(super) fn outermost(sources: &[Source]) -> impl Iterator<Item = &Source> {
 }
 
 /// Gives the folders and archives, which may hold evidence besides.
-fn read_reports(draft: &mut Draft, sources: &[Source]) -> Vec<Tree> {
+fn read_reports(open: &mut OpenRun, sources: &[Source]) -> Vec<Tree> {
     let mut trees = Vec::new();
     for source in outermost(sources) {
         if !source.path.is_dir() {
-            trees.extend(read_file(draft, source));
+            trees.extend(read_file(open, source));
             continue;
         }
         let (mut tree, problems) = Tree::folder(&source.path);
-        problems.into_iter().for_each(|problem| draft.gap(problem));
-        draft.reports_in(&mut tree);
+        problems.into_iter().for_each(|problem| open.gap(problem));
+        open.reports_in(&mut tree);
         for archive in tree.paths().iter().filter(|path| is_archive(path)) {
-            trees.extend(read_file(draft, &source.path.join(archive).into()));
+            trees.extend(read_file(open, &source.path.join(archive).into()));
         }
         trees.push(tree);
     }
@@ -185,28 +185,28 @@ pub(super) fn is_archive(path: &str) -> bool {
 }
 
 /// A report or an archive, told apart by content.
-fn read_file(draft: &mut Draft, source: &Source) -> Option<Tree> {
+fn read_file(open: &mut OpenRun, source: &Source) -> Option<Tree> {
     let mut magic = Vec::new();
     let opened = File::open(&source.path).and_then(|file| (&file).take(2).read_to_end(&mut magic).map(|_| file));
     match opened {
         Ok(file) if magic == b"PK" => match Tree::zip(&source.name, file) {
             Ok(mut tree) => {
-                draft.reports_in(&mut tree);
+                open.reports_in(&mut tree);
                 return Some(tree);
             }
-            Err(problem) => draft.gap(problem),
+            Err(problem) => open.gap(problem),
         },
-        Ok(file) => drop(draft.report(&source.name, magic.chain(file), Expect::Report)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => draft.gap(Problem::new(&source.name, "no such file")),
-        Err(error) => draft.gap(Problem::new(&source.name, error)),
+        Ok(file) => drop(open.report(&source.name, magic.chain(file), Expect::Report)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => open.gap(Problem::new(&source.name, "no such file")),
+        Err(error) => open.gap(Problem::new(&source.name, error)),
     }
     None
 }
 
-fn conclude(draft: &mut Draft, trees: Vec<Tree>, verdict: Option<RunOutcome>) {
-    draft.conclude(verdict);
+fn conclude(open: &mut OpenRun, trees: Vec<Tree>, verdict: Option<RunOutcome>) {
+    open.conclude(verdict);
     for mut tree in trees {
-        draft.evidence_in(&mut tree);
+        open.evidence_in(&mut tree);
     }
 }
 

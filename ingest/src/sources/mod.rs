@@ -1,15 +1,15 @@
 //! The places that runs come from.
 //!
-//! A source finds runs, asks its [`Feed`] which are stored already, reads the others and hands them over one by one.
+//! A source finds runs, asks its [`RunSender`] which are stored already, reads the others and hands them over one by one.
 
 mod digest;
-mod draft;
-mod feed;
 pub mod files;
 pub mod github;
 mod kinds;
+mod open_run;
 mod pack;
 pub mod prow;
+mod sender;
 mod shard;
 mod source;
 pub mod testgrid;
@@ -18,11 +18,14 @@ mod tree;
 use model::Problem;
 use rayon::prelude::*;
 
-pub use feed::{Cursor, Feed, Labels, Message};
 pub use kinds::from_toml;
 pub use pack::pack;
+pub use sender::{Cursor, Labels, Message, RunSender};
 pub use shard::{is_shard_setting, split_shard};
 pub use source::{Pass, Source};
+
+#[expect(deprecated)]
+pub use crate::deprecated::Feed;
 
 /// Why a source could not be read at all. What goes wrong with one run is a [`Problem`] instead.
 #[derive(Debug, thiserror::Error)]

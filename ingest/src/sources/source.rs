@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use model::Origin;
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use super::{Cursor, Error, Feed};
+use super::{Cursor, Error, RunSender};
 
 /// A place whose runs can be read again and again. Its fields are its own keys in a `[[sources]]` entry.
 pub trait Source: Any + fmt::Debug + Send + Sync {
@@ -28,7 +28,7 @@ pub trait Source: Any + fmt::Debug + Send + Sync {
     /// Sends the runs that are new. Relative paths start from `folder`. An error is the whole source's.
     fn read<'a>(
         &'a self,
-        feed: &'a Feed,
+        sender: &'a RunSender,
         folder: &'a Path,
         cursor: &'a mut Cursor,
     ) -> BoxFuture<'a, Result<Pass, Error>>;

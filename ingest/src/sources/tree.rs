@@ -12,7 +12,6 @@ use model::Problem;
 use walkdir::WalkDir;
 use zip::ZipArchive;
 
-use super::draft::Expect;
 use crate::{
     formats::{limits, unpacked},
     normalize::Want,
@@ -181,6 +180,16 @@ pub(super) fn folder_of(path: &str) -> &str {
 pub(super) fn is_xml(path: &str) -> bool {
     let name = plain_name(path);
     name.ends_with(".xml") || name.ends_with(".trx")
+}
+
+/// How sure it is that a file is a report, which decides whether finding something else is a problem.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Expect {
+    /// Anything else is a report that was lost.
+    Report,
+    /// A sound document of another kind is fine, but a damaged one may have been a report.
+    Document,
+    Anything,
 }
 
 /// What a file's name promises. Nothing, where it is not worth opening.

@@ -70,20 +70,20 @@ fn every_encoding_gives_the_same_text() {
     let utf16 = |order: fn(u16) -> [u8; 2], bom: &str| {
         format!("{bom}{text}").encode_utf16().flat_map(order).collect::<Vec<u8>>()
     };
-    let latin1 = text.replace("\u{fffd}[0m", "").chars().map(|c| c as u8).collect();
-    let forms: [Vec<u8>; 8] = [
+    let forms: [Vec<u8>; 6] = [
         text.clone().into(),
         format!("\u{feff}{text}").into(),
         format!("<?xml version='1.0' encoding='UTF-16'?>{text}").into(),
         utf16(u16::to_le_bytes, "\u{feff}"),
         utf16(u16::to_be_bytes, "\u{feff}"),
-        utf16(u16::to_le_bytes, ""),
-        latin1,
         gzip(&text),
     ];
     for (index, form) in forms.iter().enumerate() {
         assert_eq!(read(form).0.lines(), ["failed café: rot\ngrün"], "form {index}");
     }
+    let (cases, reading) = read(suite("<testcase name='café'/>").chars().map(|c| c as u8).collect::<Vec<_>>());
+    assert_eq!(cases.lines(), ["passed caf\u{fffd}"]);
+    assert!(reading.flaws[0].what.contains("not UTF-8"), "{reading:?}");
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn folder(files: &[(&str, &[u8])]) -> TempDir {
 }
 
 async fn ingest(kept: &mut Kept, paths: &[PathBuf]) {
-    kept.pass(|feed, _| async move { files::ingest(&feed, files::expand(paths), Description::default()).await })
+    kept.pass(|sender, _| async move { files::ingest(&sender, files::expand(paths), Description::default()).await })
         .await
         .unwrap();
 }
@@ -94,7 +94,9 @@ async fn the_same_reports_are_one_run_unless_each_path_is_its_own() {
     assert_eq!(kept.outcomes(), ["failed whole 1"]);
 
     let each = files::expand(&[root.path().join("*")]);
-    kept.pass(|feed, _| async move { files::ingest_each(&feed, each, Description::default()).await }).await.unwrap();
+    kept.pass(|sender, _| async move { files::ingest_each(&sender, each, Description::default()).await })
+        .await
+        .unwrap();
     assert_eq!(kept.read, 2);
 }
 

@@ -16,7 +16,7 @@ use crate::{Kept, hours_ago, http};
 pub(crate) async fn sync_with(kept: &mut Kept, server: &GitHub, options: Options) -> Result<(), Error> {
     let auth = Auth::Token(Secret::new(fake::TOKEN));
     let client = remote::github::GitHub::new(http(), server.api_url(), fake::REPOSITORY.parse().unwrap(), auth);
-    kept.pass(|feed, mut cursor| async move { github::ingest(&feed, &client, &options, &mut cursor).await }).await
+    kept.pass(|sender, mut cursor| async move { github::ingest(&sender, &client, &options, &mut cursor).await }).await
 }
 
 pub(crate) async fn sync(kept: &mut Kept, server: &GitHub) {

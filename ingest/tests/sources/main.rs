@@ -18,7 +18,7 @@ use std::{
 use chrono::{TimeDelta, Utc};
 use flakescope_ingest::{
     normalize::Normalizer,
-    sources::{Cursor, Error, Feed, Labels, Message},
+    sources::{Cursor, Error, Labels, Message, RunSender},
 };
 use model::{Problem, RunRecord, Time};
 use remote::{Http, Policy};
@@ -49,11 +49,11 @@ struct Kept {
 impl Kept {
     async fn pass<T, F: Future<Output = Result<T, Error>>>(
         &mut self,
-        source: impl FnOnce(Feed, Cursor) -> F,
+        source: impl FnOnce(RunSender, Cursor) -> F,
     ) -> Result<T, Error> {
-        let (feed, mut messages) =
-            Feed::new(NORMALIZER.clone(), Labels::default(), hours_ago(30 * 24), Utc::now() + self.later);
-        let source = source(feed, self.cursor.clone());
+        let (sender, mut messages) =
+            RunSender::new(NORMALIZER.clone(), Labels::default(), hours_ago(30 * 24), Utc::now() + self.later);
+        let source = source(sender, self.cursor.clone());
         (self.problems, self.read, self.unread) = (Vec::new(), 0, 0);
         let keep = async {
             while let Some(message) = messages.recv().await {

@@ -24,9 +24,9 @@ pub(crate) fn access(bucket: &Bucket) -> prow::Access {
 }
 
 async fn sync_with(kept: &mut Kept, access: prow::Access, location: &str) -> Result<(), Error> {
-    kept.pass(
-        |feed, mut cursor| async move { prow::ingest(&feed, &access, &location.parse().unwrap(), &mut cursor).await },
-    )
+    kept.pass(|sender, mut cursor| async move {
+        prow::ingest(&sender, &access, &location.parse().unwrap(), &mut cursor).await
+    })
     .await
 }
 

@@ -34,7 +34,7 @@ async fn sync(
     let (location, options) =
         (format!("{}{path}", grid.server.url()).parse().unwrap(), testgrid::Options { api: None, follow });
     kept.pass(
-        |feed, mut cursor| async move { testgrid::ingest(&feed, &http(), &location, &options, &mut cursor).await },
+        |sender, mut cursor| async move { testgrid::ingest(&sender, &http(), &location, &options, &mut cursor).await },
     )
     .await
 }

@@ -74,7 +74,8 @@ pub(crate) async fn dispatch_workflow(
     };
     let options = github::Options::default();
     let records =
-        read(runner, execution, |feed| async move { github::ingest_run(&feed, client, &options, id).await }).await?;
+        read(runner, execution, |sender| async move { github::ingest_run(&sender, client, &options, id).await })
+            .await?;
     Ok(Finished { ending, records, log: run.html_url, cleanup: None })
 }
 

@@ -60,7 +60,7 @@ pub(crate) async fn start_prow_job(
         return Ok(Finished { ending: Ending::NotStarted, records: Vec::new(), log, cleanup: None });
     };
     let access = prow::Access { http, service: None, deck: None };
-    let source = |feed| async move { prow::ingest(&feed, &access, &location, &mut Cursor::default()).await };
+    let source = |sender| async move { prow::ingest(&sender, &access, &location, &mut Cursor::default()).await };
     let records = read(runner, execution, source).await?;
     Ok(Finished { ending: Ending::Completed, records, log: job.job_url, cleanup: None })
 }

@@ -5,7 +5,7 @@ mod gangway;
 
 use std::time::Duration;
 
-use ingest::sources::{Feed, Labels, Message};
+use ingest::sources::{Labels, Message, RunSender};
 use model::{Run, RunRecord, Time, Trigger};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -41,13 +41,14 @@ async fn within<T>(
 async fn read<T, F: Future<Output = Result<T, ingest::sources::Error>>>(
     runner: &Runner,
     execution: &Execution,
-    source: impl FnOnce(Feed) -> F,
+    source: impl FnOnce(RunSender) -> F,
 ) -> Result<Vec<RunRecord>, Error> {
     let mut labelled = Run::default();
     execution.label(&mut labelled);
     let Run { region, dimensions, .. } = labelled;
     let labels = Labels { project: runner.project.clone(), branch: None, region, dimensions };
-    let (feed, mut messages) = Feed::new(runner.normalizer.clone(), labels, Time::UNIX_EPOCH, chrono::Utc::now());
+    let (sender, mut messages) =
+        RunSender::new(runner.normalizer.clone(), labels, Time::UNIX_EPOCH, chrono::Utc::now());
     let collect = async {
         let mut records = Vec::new();
         while let Some(message) = messages.recv().await {
@@ -62,7 +63,7 @@ async fn read<T, F: Future<Output = Result<T, ingest::sources::Error>>>(
         }
         records
     };
-    let (records, ended) = tokio::join!(collect, source(feed));
+    let (records, ended) = tokio::join!(collect, source(sender));
     ended?;
     Ok(records)
 }

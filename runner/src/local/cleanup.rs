@@ -1,8 +1,7 @@
-//! A leaked cluster costs money, so a cleanup is a debt: written down before the setup starts, and struck out only
+//! A leaked cluster costs money, so a cleanup is written down before the setup starts, and struck out only
 //! when it has succeeded. Its owner holds a lock on the note, which tells a live execution from a crashed one.
 
 use std::{
-    collections::BTreeMap,
     fs::{self, File},
     io::{self, Write},
     os::unix::fs::OpenOptionsExt,
@@ -10,27 +9,19 @@ use std::{
     time::Duration,
 };
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::shell::{Exit, Shell, Stage};
+use super::{
+    pending::PendingCleanup,
+    shell::{Exit, Shell, Stage},
+};
 use crate::{Error, Home, Runner};
 
+/// An earlier release may have left notes here, so the name stays.
 const FOLDER: &str = "owed";
 /// The waits before the second and the third attempt.
 const RETRY_AFTER: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Owed {
-    pub(super) name: String,
-    pub(super) command: Option<String>,
-    pub(super) folder: PathBuf,
-    pub(super) env: BTreeMap<String, String>,
-    #[serde(with = "humantime_serde")]
-    pub(super) timeout: Duration,
-    #[serde(with = "humantime_serde")]
-    pub(super) grace: Duration,
-}
 
 /// How a cleanup went.
 #[derive(Clone, Debug, Serialize)]
@@ -41,49 +32,51 @@ pub struct Cleanup {
     pub error: Option<String>,
 }
 
-pub(super) struct Debt {
-    owed: Owed,
+/// A pending cleanup on disk, and the lock on it.
+pub(super) struct Note {
+    pending: PendingCleanup,
     path: PathBuf,
     _lock: File,
 }
 
-impl Debt {
-    pub(super) fn incur(home: &Home, owed: Owed) -> Result<Self, Error> {
+impl Note {
+    pub(super) fn write(home: &Home, pending: PendingCleanup) -> Result<Self, Error> {
         let folder = home.folder(FOLDER)?;
-        let path = folder.join(format!("{}.json", owed.name));
+        let path = folder.join(format!("{}.json", pending.name));
         let write = || -> io::Result<File> {
             // Locked and complete before it gets the name that others look for.
-            let draft = path.with_extension("draft");
-            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+            let partial = path.with_extension("partial");
+            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&partial)?;
             file.lock()?;
-            file.write_all(&serde_json::to_vec(&owed)?)?;
-            fs::rename(draft, &path)?;
+            file.write_all(&serde_json::to_vec(&pending)?)?;
+            fs::rename(partial, &path)?;
             // Processes do not outlast a power cut, but a cluster does.
-            if owed.command.is_some() {
+            if pending.command.is_some() {
                 file.sync_all()?;
                 File::open(&folder)?.sync_all()?;
             }
             Ok(file)
         };
-        Ok(Self { _lock: write().map_err(Error::at(&path))?, owed, path })
+        Ok(Self { _lock: write().map_err(Error::at(&path))?, pending, path })
     }
 
-    /// None where its execution is alive, or it has just been paid.
+    /// None where its execution is alive, or it has just been cleaned up.
     fn take_over(path: PathBuf) -> io::Result<Option<Self>> {
         let Ok(file) = File::open(&path) else { return Ok(None) };
         if file.try_lock().is_err() || !path.exists() {
             return Ok(None);
         }
-        Ok(Some(Self { owed: serde_json::from_reader(&file)?, path, _lock: file }))
+        Ok(Some(Self { pending: serde_json::from_reader(&file)?, path, _lock: file }))
     }
 
     /// Nothing interrupts it. None where the suite has no cleanup command.
-    pub(super) async fn pay(self, mut shell: Shell) -> Option<Cleanup> {
+    pub(super) async fn carry_out(self, mut shell: Shell) -> Option<Cleanup> {
         let mut error = None;
-        if let Some(command) = &self.owed.command {
+        if let Some(command) = &self.pending.command {
             for wait in [Duration::ZERO].into_iter().chain(RETRY_AFTER) {
                 tokio::time::sleep(wait).await;
-                error = match shell.run(Stage::Cleanup, command, self.owed.timeout, &CancellationToken::new()).await {
+                error = match shell.run(Stage::Cleanup, command, self.pending.timeout, &CancellationToken::new()).await
+                {
                     Exit::Status(0) => None,
                     Exit::Status(status) => Some(format!("it ended with exit status {status}")),
                     Exit::TimedOut | Exit::Interrupted => Some("it timed out".into()),
@@ -103,11 +96,11 @@ impl Debt {
         }
         let error = error.map(|error| {
             format!(
-                "{error}. It stays owed: run `flakescope cleanup`, or clean up by hand and delete {}",
+                "{error}. It stays pending: run `flakescope cleanup`, or clean up by hand and delete {}",
                 self.path.display()
             )
         });
-        (self.owed.command.is_some() || error.is_some()).then_some(Cleanup { name: self.owed.name, error })
+        (self.pending.command.is_some() || error.is_some()).then_some(Cleanup { name: self.pending.name, error })
     }
 }
 
@@ -116,21 +109,21 @@ fn notes(home: &Home) -> impl Iterator<Item = PathBuf> {
     entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|extension| extension == "json"))
 }
 
-pub(crate) fn is_owed_in(home: &Home, folder: &Path) -> bool {
+pub(crate) fn is_pending_in(home: &Home, folder: &Path) -> bool {
     notes(home)
-        .filter_map(|path| serde_json::from_slice::<Owed>(&fs::read(path).ok()?).ok())
-        .any(|owed| owed.folder.starts_with(folder))
+        .filter_map(|path| serde_json::from_slice::<PendingCleanup>(&fs::read(path).ok()?).ok())
+        .any(|pending| pending.folder.starts_with(folder))
 }
 
 impl Runner {
-    /// Stops what a crashed flakescope left running, and runs the cleanups that are still owed.
+    /// Stops what a crashed flakescope left running, and runs the cleanups that are still pending.
     pub async fn recover(&self) -> Vec<Cleanup> {
         let recover = async |path: PathBuf| {
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            let opened = Debt::take_over(path.clone())
+            let opened = Note::take_over(path.clone())
                 .map_err(Error::at(path))
-                .and_then(|debt| debt.map(|debt| Ok((Shell::open(self, &debt.owed)?, debt))).transpose());
-            let (mut shell, debt) = match opened {
+                .and_then(|note| note.map(|note| Ok((Shell::open(self, &note.pending)?, note))).transpose());
+            let (mut shell, note) = match opened {
                 Ok(opened) => opened?,
                 Err(error) => {
                     return Some(Cleanup {
@@ -141,7 +134,7 @@ impl Runner {
             };
             (self.progress)(&name, "finishing the cleanup of an earlier run");
             shell.end_all().await;
-            Some(debt.pay(shell).await.unwrap_or(Cleanup { name, error: None }))
+            Some(note.carry_out(shell).await.unwrap_or(Cleanup { name, error: None }))
         };
         futures_util::future::join_all(notes(&self.home).map(recover)).await.into_iter().flatten().collect()
     }

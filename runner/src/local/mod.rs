@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod log;
+mod pending;
 mod reports;
 mod shell;
 mod strays;
@@ -14,9 +15,10 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use self::cleanup::Cleanup;
-pub(crate) use self::cleanup::is_owed_in;
+pub(crate) use self::cleanup::is_pending_in;
 use self::{
-    cleanup::{Debt, Owed},
+    cleanup::Note,
+    pending::PendingCleanup,
     reports::Watch,
     shell::{Exit, Shell, Stage},
 };
@@ -40,7 +42,7 @@ pub(crate) async fn execute(
     ];
     let env: BTreeMap<_, _> =
         execution.variables().into_iter().chain(own.map(|(name, value)| (name.into(), value))).collect();
-    let owed = Owed {
+    let pending = PendingCleanup {
         name: execution.name.clone(),
         command: suite.cleanup.clone(),
         folder: execution.checkout.folder.clone(),
@@ -48,9 +50,9 @@ pub(crate) async fn execute(
         timeout: suite.cleanup_timeout,
         grace: suite.grace,
     };
-    let mut shell = Shell::open(runner, &owed)?;
+    let mut shell = Shell::open(runner, &pending)?;
     // On disk before anything can be created. From here to the payment nothing may return early.
-    let debt = Debt::incur(&runner.home, owed)?;
+    let note = Note::write(&runner.home, pending)?;
 
     let (mut run, began) = (runner.run_of(execution), Instant::now());
     let ending = run_steps(runner, execution, &mut shell, &mut run.steps, stop).await;
@@ -75,7 +77,7 @@ pub(crate) async fn execute(
     if suite.cleanup.is_some() {
         runner.say(execution, "cleaning up");
     }
-    let cleanup = debt.pay(shell).await;
+    let cleanup = note.carry_out(shell).await;
 
     let mut record =
         read.map_err(|error| Error::Lost(format!("the reports of {} could not be read: {error}", execution.name)))?;

@@ -17,8 +17,8 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    cleanup::Owed,
     log::{self, Log},
+    pending::PendingCleanup,
     strays,
 };
 use crate::{Error, Runner};
@@ -57,14 +57,14 @@ pub(super) struct Shell {
 }
 
 impl Shell {
-    pub(super) fn open(runner: &Runner, owed: &Owed) -> Result<Self, Error> {
-        let path = runner.home.folder(&format!("runs/{}", owed.name))?.join(log::FILE_NAME);
+    pub(super) fn open(runner: &Runner, pending: &PendingCleanup) -> Result<Self, Error> {
+        let path = runner.home.folder(&format!("runs/{}", pending.name))?.join(log::FILE_NAME);
         Ok(Self {
-            name: owed.name.clone(),
-            folder: if owed.folder.is_dir() { owed.folder.clone() } else { runner.home.config_folder().into() },
-            env: owed.env.clone(),
+            name: pending.name.clone(),
+            folder: if pending.folder.is_dir() { pending.folder.clone() } else { runner.home.config_folder().into() },
+            env: pending.env.clone(),
             secret_variables: runner.secret_variables.clone(),
-            grace: owed.grace,
+            grace: pending.grace,
             log: Log::open(&path).map_err(Error::at(path))?,
             lingering: Vec::new(),
         })

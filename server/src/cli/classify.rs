@@ -3,6 +3,7 @@
 use std::io::{self, BufReader, BufWriter, IsTerminal, Write};
 
 use anyhow::{Context, Result, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use ingest::normalize::{Explanation, Normalizer};
 use model::{Category, Diagnosis, Id, Provider, text};
 use serde::Serialize;
@@ -119,15 +120,14 @@ fn stream(normalizer: &Normalizer, args: &Args) -> Result<Exit> {
     if io::stdin().is_terminal() {
         bail!(r#"give a message as an argument, or JSON lines of {{"id", "text"}} on stdin"#);
     }
-    let (mut input, mut out) =
-        (BufReader::with_capacity(1 << 16, io::stdin().lock()), BufWriter::new(io::stdout().lock()));
+    let (mut input, mut out) = (
+        BufReader::with_capacity(1 << 16, DecodeReaderBytesBuilder::new().strip_bom(true).build(io::stdin().lock())),
+        BufWriter::new(io::stdout().lock()),
+    );
     let (mut number, mut exit) = (0, Exit::Yes);
     while let Some(line) = lines::next_line(&mut input).context("cannot read stdin")? {
         number += 1;
-        if number == 1 && [b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| line.starts_with(*mark)) {
-            bail!("stdin is UTF-16, but JSON lines must be UTF-8");
-        }
-        match lines::parse(&line) {
+        match serde_json::from_slice(&line) {
             Ok(lines::Message { id, text }) => {
                 writeln!(out, "{}", serde_json::to_string(&Answer::new(normalizer, args, id, &text))?)?;
             }

@@ -44,10 +44,6 @@ pub(super) fn next_line(input: &mut impl BufRead) -> io::Result<Option<Vec<u8>>>
     Ok((!line.is_empty()).then_some(line))
 }
 
-pub(super) fn parse(line: &[u8]) -> serde_json::Result<Message> {
-    serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line))
-}
-
 /// Logs hold invalid UTF-8, and Python writes it as lone surrogates. Read as bytes, a JSON string may have both.
 fn lossy_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     struct Text;

@@ -99,7 +99,7 @@ pub(super) async fn cleanup(executions: &Executions, format: Format) -> Result<E
             ]
         };
         Table::new([Text("Execution"), Text("Cleanup")], recovered.iter().map(cells))
-            .note(recovered.is_empty().then(|| "No cleanup is owed.".to_owned()))
+            .note(recovered.is_empty().then(|| "No cleanup is pending.".to_owned()))
     })?;
     Ok(if recovered.iter().all(|cleanup| cleanup.error.is_none()) { Exit::Yes } else { Exit::Failed })
 }

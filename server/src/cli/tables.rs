@@ -67,7 +67,7 @@ fn cause(row: &TestRow) -> Cell {
     match row.category {
         None if row.pr_failures > row.outage_failures => Cell::new("(pull requests)", Tone::Faint),
         None if row.outage_failures > 0 => Cell::new("(outage)", Tone::Faint),
-        None if row.echo_failures > 0 => Cell::new("(echo)", Tone::Faint),
+        None if row.echo_failures > 0 => Cell::new("(secondary)", Tone::Faint),
         category => Cell::optional(category),
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{find, history, support::Flakescope};
+use crate::{history, support::Flakescope};
 
 /// One build a day, whose one test fails with the message that `fails` gives.
 fn add_job(flakescope: &Flakescope, job: &str, days: u32, fails: impl Fn(u32) -> (f64, Option<&'static str>)) {

@@ -39,7 +39,7 @@ fn a_signal_ends_every_process_and_the_cleanup_still_runs() {
 }
 
 #[test]
-fn after_a_crash_the_debt_is_paid_once_and_a_live_execution_is_left_alone() {
+fn after_a_crash_the_cleanup_runs_once_and_a_live_execution_is_left_alone() {
     let flakescope = with_suite(HANG);
     let mut child = start_hanging(&flakescope);
     assert_eq!((flakescope.ask(&["cleanup"]), survivors(&flakescope)), (serde_json::json!([]), 2));
@@ -76,7 +76,7 @@ fn what_the_setup_leaves_running_serves_the_tests_and_then_ends() {
 }
 
 #[test]
-fn a_cleanup_that_keeps_failing_is_loud_stops_the_rest_and_stays_owed() {
+fn a_cleanup_that_keeps_failing_is_loud_stops_the_rest_and_stays_pending() {
     let flakescope = with_suite("command = 'echo command >> done'\ncleanup = 'echo cleanup >> done; test -e mended'");
     let output = flakescope.run(&["run", "e2e", "--repeat", "3"]);
     assert!(output.status == 2 && output.stderr.contains("CLEANUP FAILED"), "{output:?}");

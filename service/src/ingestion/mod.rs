@@ -14,7 +14,7 @@ use std::{
 use chrono::{TimeDelta, Utc};
 use ingest::{
     normalize::Normalizer,
-    sources::{self, Cursor, Feed, Labels, Pass, Source, files},
+    sources::{self, Cursor, Labels, Pass, RunSender, Source, files},
 };
 use model::{Id, Origin, Time};
 use store::sources::SavedCursor;
@@ -50,9 +50,13 @@ impl Ingestion {
         each: bool,
         progress: Progress<'_>,
     ) -> Result<(Summary, Pass)> {
-        let read = |feed: Feed| async move {
+        let read = |sender: RunSender| async move {
             Pass::of(
-                if each { files::ingest_each(&feed, paths, run).await } else { files::ingest(&feed, paths, run).await },
+                if each {
+                    files::ingest_each(&sender, paths, run).await
+                } else {
+                    files::ingest(&sender, paths, run).await
+                },
                 true,
             )
         };
@@ -81,7 +85,7 @@ impl Ingestion {
         }
         let cursor = self.saved_cursor(writer.cursor.as_ref()).await?;
         let (summary, pass) =
-            self.write(writer, labels, since, |feed| read(source, feed, Path::new(""), cursor)).await?;
+            self.write(writer, labels, since, |sender| read(source, sender, Path::new(""), cursor)).await?;
         Ok((summary, pass?))
     }
 
@@ -128,15 +132,20 @@ impl Ingestion {
         writer: Writer<'_>,
         labels: Labels,
         since: Time,
-        read: impl FnOnce(Feed) -> F,
+        read: impl FnOnce(RunSender) -> F,
     ) -> Result<(Summary, F::Output)> {
-        let (feed, messages) = Feed::new(self.recorder.normalizer().clone(), labels, since, Utc::now());
-        let (summary, output) = tokio::join!(writer.run(messages), read(feed));
+        let (sender, messages) = RunSender::new(self.recorder.normalizer().clone(), labels, since, Utc::now());
+        let (summary, output) = tokio::join!(writer.run(messages), read(sender));
         Ok((summary?, output))
     }
 }
 
-/// The writer ends when the feed is dropped.
-async fn read(source: &dyn Source, feed: Feed, folder: &Path, mut cursor: Cursor) -> Result<Pass, sources::Error> {
-    source.read(&feed, folder, &mut cursor).await
+/// The writer ends when the sender is dropped.
+async fn read(
+    source: &dyn Source,
+    sender: RunSender,
+    folder: &Path,
+    mut cursor: Cursor,
+) -> Result<Pass, sources::Error> {
+    source.read(&sender, folder, &mut cursor).await
 }

@@ -58,7 +58,7 @@ impl Ingestion {
         let key = CursorKey { project: project.clone(), name: name.clone(), settings };
         let cursor = self.saved_cursor((!full).then_some(&key)).await?;
         let writer = Writer { cursor: Some(key), removals, ..self.writer(progress) };
-        let read = |feed| read(&**source, feed, &self.folder, cursor);
+        let read = |sender| read(&**source, sender, &self.folder, cursor);
         let (mut summary, pass) = self.write(writer, labels.clone(), since, read).await?;
         let pass = pass.unwrap_or_else(|error| Pass::of(Err(error), false));
         let failures: Vec<Problem> = pass.failures.iter().map(|(error, _)| error.to_problem()).collect();

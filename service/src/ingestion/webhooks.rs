@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
-use ingest::sources::{Feed, github};
+use ingest::sources::{RunSender, github};
 use model::Time;
 use serde::{Deserialize, Serialize};
 use store::Job;
@@ -67,7 +67,8 @@ impl Ingestion {
         // The source has left the config since.
         let Some((entry, source)) = entry.zip(entry.and_then(SourceConfig::github)) else { return Ok(true) };
         let client = source.access.client(source.repository.clone())?;
-        let read = |feed: Feed| async move { github::ingest_run(&feed, &client, &source.options, job.id).await };
+        let read =
+            |sender: RunSender| async move { github::ingest_run(&sender, &client, &source.options, job.id).await };
         let (summary, is_done) =
             self.write(self.writer(&|_, _| ()), entry.labels.clone(), Time::UNIX_EPOCH, read).await?;
         tracing::info!(source = job.source, run = job.id, runs_added = summary.runs_added, "read a webhook's run");

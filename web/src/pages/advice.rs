@@ -2,7 +2,7 @@ use analysis::{
     Advice, AdviceKind, AdviceState, Coverage, OpenQuestion,
     patch::Patch,
     quarantine::Row,
-    views::{DimensionRate, Durations, LaneHistory, TestDetail},
+    views::{DimensionRate, Durations, GroupHistory, TestDetail},
 };
 use model::{Verification, VerificationState};
 
@@ -47,7 +47,7 @@ impl AdvicePage<'_> {
         self.test.into_iter().flat_map(|test| &test.rates).filter(|rate| rate.dimension == dimension).collect()
     }
 
-    fn lanes(&self) -> Vec<&LaneHistory> {
+    fn groups(&self) -> Vec<&GroupHistory> {
         self.test.into_iter().flat_map(|test| &test.history).take(3).collect()
     }
 

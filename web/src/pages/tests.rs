@@ -1,6 +1,6 @@
 use analysis::{
     Change, GroupRow, Status, SuiteRow, TestRow, Trend,
-    views::{DimensionRate, Grid, LaneHistory, Mark, TestCatalog, TestDetail},
+    views::{DimensionRate, Grid, GroupHistory, Mark, TestCatalog, TestDetail},
 };
 
 use super::prelude::*;
@@ -34,12 +34,12 @@ pub struct Test<'a> {
 
 impl Test<'_> {
     /// The change that this result was the first to show, or the first to be free of.
-    fn change_at(&self, lane: &LaneHistory, mark: &Mark) -> Option<String> {
+    fn change_at(&self, group: &GroupHistory, mark: &Mark) -> Option<String> {
         let mut own = self
             .detail
             .changes
             .iter()
-            .filter(|change| (&change.job, &change.leg, &change.branch) == (&lane.job, &lane.leg, &lane.branch));
+            .filter(|change| (&change.job, &change.leg, &change.branch) == (&group.job, &group.leg, &group.branch));
         own.find_map(|change| match change.began.id == mark.run_id && change.began_in_window {
             true => Some(change.kind.to_string()),
             false => (change.ended == Some(mark.started)).then(|| "recovered".into()),

@@ -9,7 +9,7 @@ use crate::{
     Analysis, FailureKind, Rate,
     advice::together,
     group_by,
-    judge::{Observation, Subject, Track},
+    judge::{Observation, Subject, TestHistory},
     most_common,
     stats::{Table, excess_p_value, has_ended},
 };
@@ -24,16 +24,16 @@ const BY_CHANCE: f64 = 0.001;
 /// A failure that turned its run red.
 #[derive(Clone, Copy)]
 pub(super) struct Fault<'a> {
-    pub(super) track: &'a Track,
+    pub(super) record: &'a TestHistory,
     pub(super) observation: &'a Observation,
     /// None where it has no text.
     pub(super) failure: Option<&'a Failure>,
 }
 
 impl<'a> Fault<'a> {
-    pub(super) fn all_of(analysis: &'a Analysis, track: &'a Track) -> impl Iterator<Item = Self> {
-        track.observations().filter(|observation| analysis.is_at_fault(observation)).map(move |observation| Self {
-            track,
+    pub(super) fn all_of(analysis: &'a Analysis, record: &'a TestHistory) -> impl Iterator<Item = Self> {
+        record.observations().filter(|observation| analysis.is_at_fault(observation)).map(move |observation| Self {
+            record,
             observation,
             failure: analysis.failure(observation).filter(|failure| !failure.text().is_empty()),
         })
@@ -41,14 +41,14 @@ impl<'a> Fault<'a> {
 
     /// It was part of a breakage that was fixed, or its test is no longer run there.
     pub(super) fn is_over(&self, analysis: &Analysis) -> bool {
-        let series = self.track.series_of(self.observation.run, &analysis.lanes);
+        let series = self.record.series_of(self.observation.run, &analysis.groups);
         self.observation.kind == Some(FailureKind::Breakage) || !series.is_some_and(|series| series.is_still_run)
     }
 
     /// All that is known is that the job failed.
     pub(super) fn is_silent(&self) -> bool {
         let says_nothing = |failure: &Failure| !failure.is_specific() && failure.category() == Category::Unknown;
-        self.track.test().is_none() && self.failure.is_none_or(says_nothing)
+        self.record.test().is_none() && self.failure.is_none_or(says_nothing)
     }
 
     /// Its text is missing, or has lost its middle, and is too little to show a second cause in one test.
@@ -77,14 +77,14 @@ pub(super) struct Cause<'a> {
     /// Ascending.
     pub(super) runs: Vec<usize>,
     /// The most affected first.
-    pub(super) tracks: Vec<&'a Track>,
+    pub(super) histories: Vec<&'a TestHistory>,
     /// What comes with it, the most frequent first. Their faults are among its own.
     pub(super) companions: Vec<Self>,
 }
 
 impl<'a> Cause<'a> {
     pub(super) fn gather(analysis: &'a Analysis, faults: Vec<Fault<'a>>) -> Vec<Self> {
-        let by_repository = group_by(faults, |fault| analysis.scope(fault.track));
+        let by_repository = group_by(faults, |fault| analysis.scope(fault.record));
         let gather = |faults: Vec<Fault<'a>>| {
             let groups = together::group(
                 by_error(faults),
@@ -105,17 +105,17 @@ impl<'a> Cause<'a> {
             .chunk_by(|a, b| a.observation.run == b.observation.run)
             .map(|same| same[0].observation.run)
             .collect();
-        let mut by_track: Vec<_> = group_by(&faults, |fault| fault.track.subject).into_values().collect();
-        by_track.sort_by_key(|own| Reverse(own.len()));
-        let tracks = by_track.iter().map(|own| own[0].track).collect();
-        Self { error, faults, runs, tracks, companions: Vec::new() }
+        let mut by_subject: Vec<_> = group_by(&faults, |fault| fault.record.subject).into_values().collect();
+        by_subject.sort_by_key(|own| Reverse(own.len()));
+        let histories = by_subject.iter().map(|own| own[0].record).collect();
+        Self { error, faults, runs, histories, companions: Vec::new() }
     }
 
     fn joined(mut group: Vec<Self>) -> Self {
         let all = Self::new(group[0].error, group.iter().flat_map(|cause| &cause.faults).copied().collect());
-        let (companions, lead) = (group.split_off(1), group[0].tracks[0]);
-        let others = all.tracks.iter().copied().filter(|track| track.subject != lead.subject);
-        Self { tracks: [lead].into_iter().chain(others).collect(), companions, ..all }
+        let (companions, lead) = (group.split_off(1), group[0].histories[0]);
+        let others = all.histories.iter().copied().filter(|record| record.subject != lead.subject);
+        Self { histories: [lead].into_iter().chain(others).collect(), companions, ..all }
     }
 
     pub(super) fn failures(&self) -> Vec<&'a Observation> {
@@ -129,7 +129,7 @@ impl<'a> Cause<'a> {
     /// Each run in which one of its tests could have shown it, oldest first, and whether one did.
     pub(super) fn trials(&self, analysis: &Analysis) -> Vec<(usize, bool)> {
         let mut trials = vec![None; analysis.history.runs.len()];
-        for observation in self.tracks.iter().flat_map(|track| track.observations()).filter(|o| o.is_judged()) {
+        for observation in self.histories.iter().flat_map(|record| record.observations()).filter(|o| o.is_judged()) {
             trials[observation.run] = Some(false);
         }
         self.runs.iter().for_each(|run| trials[*run] = Some(true));
@@ -138,8 +138,8 @@ impl<'a> Cause<'a> {
 
     /// Those of [`Self::trials`] that are of a job and branch in which it has been seen.
     pub(super) fn trials_where_seen(&self, analysis: &Analysis) -> Vec<(usize, bool)> {
-        let lanes: HashSet<usize> = self.runs.iter().map(|run| analysis.lanes.of_run[*run]).collect();
-        self.trials(analysis).into_iter().filter(|(run, _)| lanes.contains(&analysis.lanes.of_run[*run])).collect()
+        let groups: HashSet<usize> = self.runs.iter().map(|run| analysis.groups.of_run[*run]).collect();
+        self.trials(analysis).into_iter().filter(|(run, _)| groups.contains(&analysis.groups.of_run[*run])).collect()
     }
 
     pub(super) fn has_ended(&self, analysis: &Analysis) -> bool {
@@ -153,7 +153,7 @@ impl<'a> Cause<'a> {
     fn chance_of_meeting(&self, other: &Self, analysis: &Analysis) -> f64 {
         let mut tables: BTreeMap<usize, Table> = BTreeMap::new();
         for (run, struck) in self.trials_where_seen(analysis) {
-            let table = tables.entry(analysis.lanes.of_run[run]).or_default();
+            let table = tables.entry(analysis.groups.of_run[run]).or_default();
             let side = if other.runs.binary_search(&run).is_ok() { &mut table.group } else { &mut table.others };
             *side = *side + Rate::new(struck.into(), 1);
         }
@@ -162,11 +162,11 @@ impl<'a> Cause<'a> {
 }
 
 fn by_error(faults: Vec<Fault<'_>>) -> Vec<Cause<'_>> {
-    let with_text = group_by(faults.iter().filter(|fault| fault.failure.is_some()), |fault| fault.track.subject);
+    let with_text = group_by(faults.iter().filter(|fault| fault.failure.is_some()), |fault| fault.record.subject);
     let recurs = |(error, alike): (Option<Id>, Vec<&Fault<'_>>)| {
         let (first, others) = alike.split_first()?;
-        let is_shared = others.iter().any(|fault| fault.track.subject != first.track.subject);
-        let share = alike.len() as f64 / with_text.get(&first.track.subject)?.len() as f64;
+        let is_shared = others.iter().any(|fault| fault.record.subject != first.record.subject);
+        let share = alike.len() as f64 / with_text.get(&first.record.subject)?.len() as f64;
         let is_own_cause = if first.is_unsure() { share > MOSTLY } else { share >= OWN_ERROR };
         error.filter(|_| {
             others.iter().any(|fault| fault.observation.run != first.observation.run) && (is_shared || is_own_cause)
@@ -181,11 +181,11 @@ fn by_error(faults: Vec<Fault<'_>>) -> Vec<Cause<'_>> {
     };
     let usual: HashMap<Subject, Id> = with_text.iter().filter_map(usual_error).collect();
     let key = |fault: &Fault<'_>| {
-        let presumed = || usual.get(&fault.track.subject).copied().filter(|_| fault.is_unsure());
+        let presumed = || usual.get(&fault.record.subject).copied().filter(|_| fault.is_unsure());
         match fault.error().filter(|error| recurring.contains(error)).or_else(presumed) {
-            _ if fault.is_silent() => Key::Silent(fault.track.subject),
+            _ if fault.is_silent() => Key::Silent(fault.record.subject),
             Some(error) => Key::Error(error),
-            None => Key::Varied(fault.track.subject),
+            None => Key::Varied(fault.record.subject),
         }
     };
     let cause = |(key, faults)| Cause::new(if let Key::Error(error) = key { Some(error) } else { None }, faults);

@@ -10,11 +10,11 @@ use crate::{
     Analysis, Rate,
     advice::{
         AdviceKind,
-        draft::{Draft, WHO, quote},
+        candidate::{Candidate, WHO, quote},
         regions::cite,
     },
     group_by,
-    judge::Track,
+    judge::TestHistory,
     most_common,
     stats::{Table, excess_p_value},
 };
@@ -23,7 +23,7 @@ use crate::{
 const STANDS_OUT: f64 = 0.01;
 const QUOTED_ERRORS: usize = 3;
 
-pub(super) fn draft<'a>(analysis: &'a Analysis, cause: &Cause<'a>, onset: Option<Onset<'a>>) -> Draft<'a> {
+pub(super) fn candidate<'a>(analysis: &'a Analysis, cause: &Cause<'a>, onset: Option<Onset<'a>>) -> Candidate<'a> {
     let of_companions: HashSet<_> =
         cause.companions.iter().flat_map(Cause::failures).map(|o| (o.run, o.position)).collect();
     let mut own: Vec<_> = cause
@@ -49,7 +49,7 @@ pub(super) fn draft<'a>(analysis: &'a Analysis, cause: &Cause<'a>, onset: Option
     };
     let mut evidence = vec![when(analysis, cause, &trials)];
     evidence.extend(onset.as_ref().map(Onset::evidence));
-    evidence.extend(places(analysis, &trials));
+    evidence.extend(by_job(analysis, &trials));
     evidence.extend(stands_out(analysis, cause));
     evidence.extend(company(analysis, cause));
     let found = newest.filter(|fault| fault.failure.is_some_and(|failure| failure.root_cause.is_some()));
@@ -70,38 +70,38 @@ pub(super) fn draft<'a>(analysis: &'a Analysis, cause: &Cause<'a>, onset: Option
         evidence.push(format!("The text of {presumed} of its {all} failures is missing or cut, and they count as their test's usual error."));
     }
     let names = names(analysis, cause);
-    Draft {
+    Candidate {
         cause: names[0].to_string(),
         names,
         step,
         commits: onset.and_then(|onset| onset.commits).filter(|commits| commits.good != commits.bad),
         summary,
         evidence,
-        ..Draft::new(AdviceKind::FixCause, category.into(), affected(analysis, cause), cause.failures())
+        ..Candidate::new(AdviceKind::FixCause, category.into(), affected(analysis, cause), cause.failures())
     }
 }
 
-/// See [`Draft::names`].
+/// See [`Candidate::names`].
 pub(super) fn names(analysis: &Analysis, cause: &Cause<'_>) -> Vec<Id> {
     let name = |cause: &Cause<'_>| {
-        let test = cause.tracks[0].test().map(|test| analysis.history.test(test).id);
-        cause.error.or(test).unwrap_or_else(|| Id::of([analysis.name_of(cause.tracks[0])]))
+        let test = cause.histories[0].test().map(|test| analysis.history.test(test).id);
+        cause.error.or(test).unwrap_or_else(|| Id::of([analysis.name_of(cause.histories[0])]))
     };
     [cause].into_iter().chain(&cause.companions).map(name).collect()
 }
 
 /// An outage is a failure of the job, but it is the tests that people know it by.
-fn affected<'a>(analysis: &'a Analysis, cause: &Cause<'a>) -> Vec<&'a Track> {
+fn affected<'a>(analysis: &'a Analysis, cause: &Cause<'a>) -> Vec<&'a TestHistory> {
     let outages = cause.runs.iter().filter(|run| analysis.outages[**run]);
     let failed = outages.flat_map(|run| analysis.history.runs[*run].test_failures());
     let in_outages = (failed.filter(|(result, _)| result.outcome() == Outcome::Failed))
         .filter(|(_, failure)| cause.error.is_none_or(|error| error == failure.cluster_id()))
-        .filter_map(|(result, _)| analysis.track(result.test()));
+        .filter_map(|(result, _)| analysis.history_of(result.test()));
     let mut seen = HashSet::default();
-    let mut tracks: Vec<_> =
-        cause.tracks.iter().copied().chain(in_outages).filter(|track| seen.insert(track.subject)).collect();
-    tracks.sort_by_key(|track| track.test().is_none());
-    tracks
+    let mut histories: Vec<_> =
+        cause.histories.iter().copied().chain(in_outages).filter(|record| seen.insert(record.subject)).collect();
+    histories.sort_by_key(|record| record.test().is_none());
+    histories
 }
 
 fn when(analysis: &Analysis, cause: &Cause<'_>, trials: &[(usize, bool)]) -> String {
@@ -112,8 +112,8 @@ fn when(analysis: &Analysis, cause: &Cause<'_>, trials: &[(usize, bool)]) -> Str
     format!("It is in {rate} runs of the jobs that have it, {days}.")
 }
 
-fn places(analysis: &Analysis, trials: &[(usize, bool)]) -> Option<String> {
-    let by_job = group_by(trials, |(run, _)| analysis.lanes.all[analysis.lanes.of_run[*run]].name());
+fn by_job(analysis: &Analysis, trials: &[(usize, bool)]) -> Option<String> {
+    let by_job = group_by(trials, |(run, _)| analysis.groups.all[analysis.groups.of_run[*run]].name());
     let mut jobs: Vec<(String, Rate)> =
         by_job.into_iter().map(|(job, own)| (job, own.iter().map(|t| t.1).collect())).collect();
     jobs.sort_by_key(|(_, rate)| Reverse(rate.count));
@@ -170,7 +170,7 @@ fn company(analysis: &Analysis, cause: &Cause<'_>) -> Vec<String> {
     let companion = |other: &Cause<'_>| {
         let what = match other.faults.iter().rev().find(|fault| other.error.is_some() && fault.error() == other.error) {
             Some(fault) => quote(fault.failure?),
-            None => format!("failures of \"{}\"", text::elide(&analysis.title_of(other.tracks[0]), 120)),
+            None => format!("failures of \"{}\"", text::elide(&analysis.title_of(other.histories[0]), 120)),
         };
         let more = match cause.companions.len() - 1 {
             0 => String::new(),

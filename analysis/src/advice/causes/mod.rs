@@ -15,12 +15,12 @@ use self::{
 };
 use super::{
     AdviceKind, Findings, OpenQuestion,
-    draft::Draft,
+    candidate::Candidate,
     red_runs::{Ledger, Standing},
 };
 use crate::{
     Analysis, FailureKind, Status, group_by,
-    judge::{Subject, Track},
+    judge::{Subject, TestHistory},
 };
 
 /// A cause is worth a piece from this share of its repository's red runs, or from so many red runs in a week.
@@ -30,23 +30,28 @@ const COSTLY_WEEKLY: f64 = 1.0;
 /// Returns the cause of every failure, whichever rule found it.
 pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) -> Ledger {
     let mut ledger = Ledger::default();
-    let (breakages, others): (Vec<&Draft<'_>>, Vec<_>) =
-        findings.drafts.iter().partition(|draft| draft.kind == AdviceKind::FixBreakage);
-    for drafts in group_by(breakages, |draft| &draft.cause).into_values() {
-        ledger.enter(analysis, Standing::Breakage, drafts.iter().flat_map(|draft| &draft.failures).copied());
+    let (breakages, others): (Vec<&Candidate<'_>>, Vec<_>) =
+        findings.candidates.iter().partition(|candidate| candidate.kind == AdviceKind::FixBreakage);
+    for candidates in group_by(breakages, |candidate| &candidate.cause).into_values() {
+        ledger.enter(
+            analysis,
+            Standing::Breakage,
+            candidates.iter().flat_map(|candidate| &candidate.failures).copied(),
+        );
     }
     let mut advised_errors: HashMap<Id, usize> = HashMap::default();
-    for draft in &others {
-        ledger.enter(analysis, Standing::Present, draft.failures.iter().copied());
-        let errors = draft.failures.iter().filter_map(|observation| analysis.failure(observation));
+    for candidate in &others {
+        ledger.enter(analysis, Standing::Present, candidate.failures.iter().copied());
+        let errors = candidate.failures.iter().filter_map(|observation| analysis.failure(observation));
         errors.for_each(|failure| *advised_errors.entry(failure.cluster_id()).or_default() += 1);
     }
     let mut advised: HashSet<Subject> =
-        others.iter().flat_map(|draft| &draft.tracks).map(|track| track.subject).collect();
+        others.iter().flat_map(|candidate| &candidate.histories).map(|record| record.subject).collect();
 
-    let (over, open): (Vec<Fault<'a>>, Vec<_>) = (analysis.tracks().flat_map(|track| Fault::all_of(analysis, track)))
-        .filter(|fault| !ledger.has(analysis, fault.observation))
-        .partition(|fault| fault.is_over(analysis));
+    let (over, open): (Vec<Fault<'a>>, Vec<_>) =
+        (analysis.histories().flat_map(|record| Fault::all_of(analysis, record)))
+            .filter(|fault| !ledger.has(analysis, fault.observation))
+            .partition(|fault| fault.is_over(analysis));
     let (silent, over): (Vec<Fault<'a>>, Vec<_>) = over.into_iter().partition(|fault| fault.is_silent());
     ledger.enter(analysis, Standing::Silent, silent.iter().map(|fault| fault.observation));
     ledger.enter(analysis, Standing::Ended, over.iter().map(|fault| fault.observation));
@@ -67,10 +72,10 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) ->
     let live = causes.into_iter().filter(|(has_ended, cause)| !has_ended && !is_advised(cause)).map(|(_, cause)| cause);
     let runs = analysis.history.runs.iter().map(|stored| &stored.run);
     let red = group_by(runs.filter(|run| run.outcome == RunOutcome::Failed && run.pull.is_none()), |run| run.scope());
-    let red_runs = |cause: &Cause<'_>| red.get(&analysis.scope(cause.tracks[0])).map_or(0, Vec::len);
+    let red_runs = |cause: &Cause<'_>| red.get(&analysis.scope(cause.histories[0])).map_or(0, Vec::len);
     let costly: Vec<Cause<'a>> = live.filter(|cause| is_costly(analysis, cause, &ledger, red_runs(cause))).collect();
     for cause in &costly {
-        let (lead, failures) = (cause.tracks[0], cause.failures());
+        let (lead, failures) = (cause.histories[0], cause.failures());
         if cause.is_silent() {
             let summary = format!(
                 "Failed outside its tests in {}, and left nothing that says why. Ingest its logs, or report its steps as \
@@ -85,14 +90,14 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) ->
             .questions
             .extend(onset.iter().map(|onset| analysis.question(lead, failures.clone(), onset.question(), None)));
         let may_be_skipped = onset.is_none() && !advised.contains(&lead.subject);
-        let skipped = may_be_skipped.then(|| quarantine::draft(analysis, cause, &ledger)).flatten();
-        findings.drafts.push(skipped.unwrap_or_else(|| facts::draft(analysis, cause, onset)));
+        let skipped = may_be_skipped.then(|| quarantine::candidate(analysis, cause, &ledger)).flatten();
+        findings.candidates.push(skipped.unwrap_or_else(|| facts::candidate(analysis, cause, onset)));
     }
 
     // A flake that a commit brought is a regression, also where a retry keeps its job green.
-    advised.extend(costly.iter().flat_map(|cause| &cause.tracks).map(|track| track.subject));
-    let tracks = analysis.test_tracks().into_par_iter().filter(|track| !advised.contains(&track.subject));
-    findings.questions.par_extend(tracks.filter_map(|track| new_flake(analysis, track)));
+    advised.extend(costly.iter().flat_map(|cause| &cause.histories).map(|record| record.subject));
+    let histories = analysis.test_histories().into_par_iter().filter(|record| !advised.contains(&record.subject));
+    findings.questions.par_extend(histories.filter_map(|record| new_flake(analysis, record)));
     ledger
 }
 
@@ -105,13 +110,13 @@ fn is_costly(analysis: &Analysis, cause: &Cause<'_>, ledger: &Ledger, red_runs: 
     is_proven && cause.runs.len() > 1 && own >= 1.0 && is_felt && cost.weight() > 0.0
 }
 
-fn new_flake(analysis: &Analysis, track: &Track) -> Option<OpenQuestion> {
-    if analysis.status(track) != Status::Flaky || !track.is_still_run() {
+fn new_flake(analysis: &Analysis, record: &TestHistory) -> Option<OpenQuestion> {
+    if analysis.status(record) != Status::Flaky || !record.is_still_run() {
         return None;
     }
-    let mut judged = track.timeline();
+    let mut judged = record.timeline();
     judged.retain(|observation| observation.is_judged());
     let onset = Onset::of(analysis, &judged.iter().map(|o| (o.run, o.is_flake())).collect::<Vec<_>>())?;
-    let flakes = track.series.iter().flat_map(|series| series.present()).filter(|o| o.is_flake());
-    Some(analysis.question(track, flakes, onset.question(), None))
+    let flakes = record.series.iter().flat_map(|series| series.present()).filter(|o| o.is_flake());
+    Some(analysis.question(record, flakes, onset.question(), None))
 }

@@ -28,12 +28,14 @@ pub(super) struct Onset<'a> {
 impl<'a> Onset<'a> {
     /// `trials` are runs' indexes, ascending, each with whether it struck there. Only the branch with most is looked at.
     pub(super) fn of(analysis: &'a Analysis, trials: &[(usize, bool)]) -> Option<Self> {
-        let (run, lane) = (|at: usize| &analysis.history.runs[at].run, |at: usize| analysis.lanes.of_run[at]);
-        let struck = || trials.iter().filter(|(at, struck)| *struck && analysis.lanes.role_of_run(*at) == Role::Branch);
+        let (run, group) = (|at: usize| &analysis.history.runs[at].run, |at: usize| analysis.groups.of_run[at]);
+        let struck =
+            || trials.iter().filter(|(at, struck)| *struck && analysis.groups.role_of_run(*at) == Role::Branch);
         let branch = most_common(struck().map(|(at, _)| &run(*at).branch))?;
-        let lanes: HashSet<usize> =
-            struck().filter(|(at, _)| run(*at).branch == *branch).map(|(at, _)| lane(*at)).collect();
-        let trials: Vec<(usize, bool)> = trials.iter().copied().filter(|(at, _)| lanes.contains(&lane(*at))).collect();
+        let groups: HashSet<usize> =
+            struck().filter(|(at, _)| run(*at).branch == *branch).map(|(at, _)| group(*at)).collect();
+        let trials: Vec<(usize, bool)> =
+            trials.iter().copied().filter(|(at, _)| groups.contains(&group(*at))).collect();
         let flags: Vec<bool> = trials.iter().map(|(_, struck)| *struck).collect();
         let onset_at = |start: usize| {
             let start = start + flags[start..].iter().position(|struck| *struck)?;
@@ -45,7 +47,7 @@ impl<'a> Onset<'a> {
                     |is_since| own.iter().filter(|(at, _)| (*at >= trials[start].0) == is_since).map(|t| t.1).collect();
                 Table { group: side(true), others: side(false) }
             };
-            let chance = excess_p_value(group_by(&trials, |(at, _)| lane(*at)).into_values().map(table));
+            let chance = excess_p_value(group_by(&trials, |(at, _)| group(*at)).into_values().map(table));
             // It may have been there for some runs before it first showed.
             let good = start.checked_sub(1)?.saturating_sub(unseen_runs(since));
             let first = run(trials[start].0);

@@ -7,7 +7,7 @@ use crate::{
     Analysis, Rate, Status,
     advice::{
         AdviceKind, Effect, Reason,
-        draft::{Draft, WHO, newest_says},
+        candidate::{Candidate, WHO, newest_says},
         red_runs::Ledger,
     },
     judge::Observation,
@@ -20,15 +20,15 @@ const MIN_RED_RUNS_PER_WEEK: f64 = 1.0;
 /// Beyond this it is more likely a bug that the test sometimes misses.
 const MOSTLY: f64 = 0.5;
 
-pub(super) fn draft<'a>(analysis: &'a Analysis, cause: &Cause<'a>, ledger: &Ledger) -> Option<Draft<'a>> {
-    let [track] = cause.tracks[..] else { return None };
-    let (test, failures) = (track.test()?, cause.failures());
-    let judged = analysis.rated(track).into_iter().flat_map(|series| series.present()).filter(|o| o.is_judged());
+pub(super) fn candidate<'a>(analysis: &'a Analysis, cause: &Cause<'a>, ledger: &Ledger) -> Option<Candidate<'a>> {
+    let [record] = cause.histories[..] else { return None };
+    let (test, failures) = (record.test()?, cause.failures());
+    let judged = analysis.rated(record).into_iter().flat_map(|series| series.present()).filter(|o| o.is_judged());
     let rate: Rate = judged.map(Observation::failed).collect();
     let is_plain_flake = analysis.history.test(test).test.kind() == TestKind::Test
-        && analysis.status(track) == Status::Flaky
+        && analysis.status(record) == Status::Flaky
         && (MIN_RATE..=MOSTLY).contains(&rate.low())
-        && 2 * failures.len() > track.observations().filter(|o| analysis.is_at_fault(o)).count();
+        && 2 * failures.len() > record.observations().filter(|o| analysis.is_at_fault(o)).count();
     // Skipping it would only pass the cloud's error, or the end of the suite's time, on to another test.
     let is_not_its_own = |failure: &model::Failure| failure.category().is_infrastructure() || failure.symptom.cut_off;
     let of_others = cause.faults.iter().filter(|fault| fault.failure.is_some_and(is_not_its_own)).count();
@@ -45,8 +45,8 @@ pub(super) fn draft<'a>(analysis: &'a Analysis, cause: &Cause<'a>, ledger: &Ledg
     ];
     evidence.extend(cause.faults.iter().rev().find_map(|fault| newest_says(fault.failure?)));
     let streak = text::count(passes_to_exit(rate), "run");
-    Some(Draft {
-        cause: format!("{:?}", track.subject),
+    Some(Candidate {
+        cause: format!("{:?}", record.subject),
         names: facts::names(analysis, cause),
         summary: format!(
             "Fix {WHO}, or quarantine it until it passes {streak} in a row: it fails now and then, in {rate} runs."
@@ -56,14 +56,14 @@ pub(super) fn draft<'a>(analysis: &'a Analysis, cause: &Cause<'a>, ledger: &Ledg
         tradeoff: Some(
             "While it is skipped, nothing catches the bugs that it would, and the flake may be one of them.".into(),
         ),
-        ..Draft::new(AdviceKind::Quarantine, Reason::Flaky, vec![track], failures)
+        ..Candidate::new(AdviceKind::Quarantine, Reason::Flaky, vec![record], failures)
     })
 }
 
 /// Whether some job in which it fails would test little without it: it is half of the tests, or of their time.
 fn is_what_its_job_is_for(analysis: &Analysis, test: TestIndex, cause: &Cause<'_>) -> bool {
-    let is_struck = |lane: usize| cause.runs.iter().any(|run| analysis.lanes.of_run[*run] == lane);
-    let struck = cause.tracks[0].series.iter().filter(|series| is_struck(series.lane));
+    let is_struck = |group: usize| cause.runs.iter().any(|run| analysis.groups.of_run[*run] == group);
+    let struck = cause.histories[0].series.iter().filter(|series| is_struck(series.group));
     // A failure may be quick or slow, and a run that names only its failures shows nothing.
     let mut passes = struck.filter_map(|series| series.observations.iter().rfind(|o| !o.failed() && !o.is_silent));
     passes.any(|pass| {

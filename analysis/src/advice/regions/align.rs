@@ -6,29 +6,30 @@ use model::text;
 
 use crate::{
     Analysis, Rate,
-    advice::{AdviceKind, AdviceState, Effect, Reason, draft::Draft},
+    advice::{AdviceKind, AdviceState, Effect, Reason, candidate::Candidate},
     group_by,
-    judge::{MIN_RUNS, Observation, Role, Track},
+    judge::{MIN_RUNS, Observation, Role, TestHistory},
 };
 
-pub(super) fn drafts<'a>(analysis: &'a Analysis, found: &[Draft<'a>]) -> Vec<Draft<'a>> {
-    let avoided =
-        found.iter().filter(|draft| draft.kind == AdviceKind::AvoidRegion && draft.state == AdviceState::Open);
-    let by_track =
-        group_by(avoided.flat_map(|draft| draft.tracks.iter().map(move |track| (*track, draft))), |(track, _)| {
-            track.subject
-        });
-    let mut drafts = Vec::new();
-    for advised in by_track.into_values() {
-        let guilty: BTreeSet<&str> = advised.iter().flat_map(|(_, draft)| &draft.regions).copied().collect();
-        drafts.extend(for_track(analysis, advised[0].0, &guilty));
+pub(super) fn candidates<'a>(analysis: &'a Analysis, found: &[Candidate<'a>]) -> Vec<Candidate<'a>> {
+    let avoided = found
+        .iter()
+        .filter(|candidate| candidate.kind == AdviceKind::AvoidRegion && candidate.state == AdviceState::Open);
+    let by_subject = group_by(
+        avoided.flat_map(|candidate| candidate.histories.iter().map(move |record| (*record, candidate))),
+        |(record, _)| record.subject,
+    );
+    let mut candidates = Vec::new();
+    for advised in by_subject.into_values() {
+        let guilty: BTreeSet<&str> = advised.iter().flat_map(|(_, candidate)| &candidate.regions).copied().collect();
+        candidates.extend(for_history(analysis, advised[0].0, &guilty));
     }
-    drafts
+    candidates
 }
 
-fn for_track<'a>(analysis: &'a Analysis, track: &'a Track, guilty: &BTreeSet<&str>) -> Vec<Draft<'a>> {
+fn for_history<'a>(analysis: &'a Analysis, record: &'a TestHistory, guilty: &BTreeSet<&str>) -> Vec<Candidate<'a>> {
     let is_regional = |o: &Observation| analysis.failure(o).is_some_and(|failure| failure.category().is_regional());
-    let placed = track.observations().filter(|o| o.is_judged() || is_regional(o));
+    let placed = record.observations().filter(|o| o.is_judged() || is_regional(o));
     let placed = placed.filter_map(|o| Some((analysis.run(o).branch.as_deref()?, analysis.region(o)?, o)));
     let branches = group_by(placed, |(branch, ..)| *branch);
     let regions_of = |runs: &[(&str, &'a str, &Observation)]| -> BTreeSet<&'a str> {
@@ -37,11 +38,11 @@ fn for_track<'a>(analysis: &'a Analysis, track: &'a Track, guilty: &BTreeSet<&st
     let rate_in = |runs: &[(&str, &str, &Observation)], regions: &BTreeSet<&str>| -> Rate {
         let own = runs
             .iter()
-            .filter(|(_, region, o)| regions.contains(region) && analysis.lanes.role_of_run(o.run) == Role::Branch);
+            .filter(|(_, region, o)| regions.contains(region) && analysis.groups.role_of_run(o.run) == Role::Branch);
         own.map(|(.., observation)| observation.failed()).collect()
     };
 
-    let mut drafts = Vec::new();
+    let mut candidates = Vec::new();
     for (&branch, runs) in &branches {
         let against = |(&other, others): (&&'a str, &Vec<(&'a str, &'a str, &'a Observation)>)| {
             let (ours, theirs) = (regions_of(runs), regions_of(others));
@@ -58,7 +59,7 @@ fn for_track<'a>(analysis: &'a Analysis, track: &'a Track, guilty: &BTreeSet<&st
             let regions: BTreeSet<&str> = runs.iter().filter(blamed).map(|(_, region, _)| *region).collect();
             let (overall, on_shared, on_other) =
                 (rate_in(runs, &ours), rate_in(runs, &shared), rate_in(others, &theirs));
-            let draft = Draft {
+            let candidate = Candidate {
                 branch: Some(branch),
                 summary: format!(
                     "Use one region list on {branch} and {other}: only {branch} draws {}, which explains its extra failures of {}.",
@@ -75,24 +76,24 @@ fn for_track<'a>(analysis: &'a Analysis, track: &'a Track, guilty: &BTreeSet<&st
                 )),
                 regions: regions.into_iter().collect(),
                 passing_regions: shared.iter().copied().filter(|region| !guilty.contains(region)).collect(),
-                ..Draft::new(
+                ..Candidate::new(
                     AdviceKind::AlignRegions,
                     Reason::RegionMix,
-                    vec![track],
+                    vec![record],
                     runs.iter().filter(blamed).map(|(.., o)| *o).collect(),
                 )
             };
             (overall.or_zero() > on_other.or_zero() && overall.or_zero() > on_shared.or_zero())
-                .then_some((others.len(), draft))
+                .then_some((others.len(), candidate))
         };
-        drafts.extend(
+        candidates.extend(
             branches
                 .iter()
                 .filter(|(other, _)| **other != branch)
                 .filter_map(against)
                 .max_by_key(|(runs, _)| *runs)
-                .map(|(_, draft)| draft),
+                .map(|(_, candidate)| candidate),
         );
     }
-    drafts
+    candidates
 }

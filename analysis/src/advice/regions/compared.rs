@@ -12,7 +12,7 @@ use crate::{
     stats::{Table, discoveries, excess_p_value},
 };
 
-/// The share of the accused regions that may be innocent, over all tests and regions.
+/// The share of the named regions that may be innocent, over all tests and regions.
 const FALSE_DISCOVERY_RATE: f64 = 0.02;
 const MIN_FAILURES: usize = 3;
 /// It must fail at least this many times as often as elsewhere.
@@ -69,7 +69,7 @@ pub(super) fn add_culprits<'a>(
                 group.total as f64 * ((FALSE_DISCOVERY_RATE / p_values.len() as f64).ln() / p_value.ln() - 1.0);
             let summary =
                 format!("Fails in {group} runs in {region}, and in {others} elsewhere. That may still be chance.");
-            questions.push(analysis.question(spread.track, failures, summary, Some(needed.ceil().max(1.0) as usize)));
+            questions.push(analysis.question(spread.record, failures, summary, Some(needed.ceil().max(1.0) as usize)));
         }
     }
 }
@@ -118,26 +118,26 @@ fn hypotheses<'a>(
 /// A number for each observation, equal where it is fair to compare: the same branch, between the same change
 /// points, and the same job. Jobs that keep to one region, as those of a matrix do, are compared with each other.
 fn strata(analysis: &Analysis, spread: &Spread<'_>, compared: &[(&str, &Observation)]) -> Vec<usize> {
-    let lane_of = |observation: &Observation| analysis.lanes.of_run[observation.run];
+    let group_of = |observation: &Observation| analysis.groups.of_run[observation.run];
     let (mut first_region, mut roaming) = (HashMap::default(), HashSet::default());
     for (region, observation) in compared {
-        if *first_region.entry(lane_of(observation)).or_insert(region) != region {
-            roaming.insert(lane_of(observation));
+        if *first_region.entry(group_of(observation)).or_insert(region) != region {
+            roaming.insert(group_of(observation));
         }
     }
     let mut changes: HashMap<_, Vec<usize>> = HashMap::default();
-    for series in &spread.track.series {
+    for series in &spread.record.series {
         let starts = series.segments.iter().skip(1).map(|segment| series.during(segment)[0].run);
-        changes.entry(&analysis.lane(series).branch).or_default().extend(starts);
+        changes.entry(&analysis.group(series).branch).or_default().extend(starts);
     }
     let mut numbers = HashMap::default();
     let number = |(_, observation): &(&str, &Observation)| {
-        let (index, next) = (lane_of(observation), numbers.len());
-        let lane = &analysis.lanes.all[index];
+        let (index, next) = (group_of(observation), numbers.len());
+        let group = &analysis.groups.all[index];
         let period = changes
-            .get(&lane.branch)
+            .get(&group.branch)
             .map_or(0, |starts| starts.iter().filter(|start| **start <= observation.run).count());
-        *numbers.entry((&lane.branch, lane.role, roaming.contains(&index).then_some(index), period)).or_insert(next)
+        *numbers.entry((&group.branch, group.role, roaming.contains(&index).then_some(index), period)).or_insert(next)
     };
     compared.iter().map(number).collect()
 }

@@ -10,11 +10,11 @@ use model::text;
 
 use super::{
     AdviceKind, Effect, Findings, Reason,
-    draft::{Draft, WHO, newest_says, quote},
+    candidate::{Candidate, WHO, newest_says, quote},
 };
 use crate::{
     Analysis, FailureKind, Rate, group_by,
-    judge::{Observation, Track},
+    judge::{Observation, TestHistory},
     stats::has_stopped,
 };
 
@@ -35,19 +35,19 @@ struct Culprit<'a> {
 
 /// One test's, or job's, runs by region.
 struct Spread<'a> {
-    track: &'a Track,
+    record: &'a TestHistory,
     timeline: Vec<&'a Observation>,
     by_region: BTreeMap<&'a str, Vec<&'a Observation>>,
 }
 
 impl<'a> Spread<'a> {
-    fn of(analysis: &'a Analysis, track: &'a Track) -> Self {
-        let timeline = track.timeline();
+    fn of(analysis: &'a Analysis, record: &'a TestHistory) -> Self {
+        let timeline = record.timeline();
         let mut by_region: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (region, observation) in timeline.iter().filter_map(|o| Some((analysis.region(o)?, *o))) {
             by_region.entry(region).or_default().push(observation);
         }
-        Self { track, timeline, by_region }
+        Self { record, timeline, by_region }
     }
 
     /// Whether these observations, which are in order, have been missing from the timeline for too long for chance.
@@ -73,18 +73,21 @@ fn have_stopped(there: &[&Observation], failures: &[&Observation]) -> bool {
 }
 
 pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
-    let spreads: Vec<_> =
-        analysis.tracks().filter(|track| track.is_still_run()).map(|track| Spread::of(analysis, track)).collect();
+    let spreads: Vec<_> = analysis
+        .histories()
+        .filter(|record| record.is_still_run())
+        .map(|record| Spread::of(analysis, record))
+        .collect();
     let mut culprits: Vec<_> = spreads.iter().map(|spread| stated::culprits(analysis, spread)).collect();
     compared::add_culprits(analysis, &spreads, &mut culprits, &mut findings.questions);
     for (spread, culprits) in spreads.iter().zip(culprits) {
-        findings.drafts.extend(drafts(analysis, spread, culprits));
+        findings.candidates.extend(candidates(analysis, spread, culprits));
     }
-    let aligned = align::drafts(analysis, &findings.drafts);
-    findings.drafts.extend(aligned);
+    let aligned = align::candidates(analysis, &findings.candidates);
+    findings.candidates.extend(aligned);
 }
 
-fn drafts<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit<'a>>) -> Vec<Draft<'a>> {
+fn candidates<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit<'a>>) -> Vec<Candidate<'a>> {
     let guilty: BTreeSet<&str> = culprits.iter().map(|culprit| culprit.region).collect();
     let innocent = || spread.by_region.iter().filter(|(region, _)| !guilty.contains(*region));
     let counts = |o: &&&Observation| o.is_judged() || analysis.failure(o).is_some_and(|f| f.category().is_regional());
@@ -102,7 +105,7 @@ fn drafts<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit
     let last_one =
         in_use.min_by(|a, b| share(a).total_cmp(&share(b))).map(|culprit| culprit.region).filter(|_| !has_refuge);
 
-    let mut drafts = Vec::new();
+    let mut candidates = Vec::new();
     for ((reason, sku), all) in group_by(culprits, |culprit| (culprit.reason, culprit.sku)) {
         let is_applied = all.iter().all(|culprit| culprit.dropped);
         let group: Vec<_> = all.into_iter().filter(|culprit| is_applied || !culprit.dropped).collect();
@@ -123,7 +126,7 @@ fn drafts<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit
             evidence.push(format!("{kept} is its last region, so it stays until you add another."));
         }
         let left = innocent().filter(|(_, there)| !spread.has_lost(there)).count();
-        let mut draft = Draft {
+        let mut candidate = Candidate {
             summary: summary(reason, sku, &regions, &named),
             sku,
             passing_regions: passing.clone(),
@@ -137,32 +140,32 @@ fn drafts<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Culprit
                 )
             }),
             regions,
-            ..Draft::new(AdviceKind::AvoidRegion, reason, vec![spread.track], failures)
+            ..Candidate::new(AdviceKind::AvoidRegion, reason, vec![spread.record], failures)
         };
         if is_applied {
-            let last_failure = draft.failures.last().map_or(0, |observation| observation.run);
+            let last_failure = candidate.failures.last().map_or(0, |observation| observation.run);
             let (before, since) = spread.timeline.split_at(spread.timeline.partition_point(|o| o.run <= last_failure));
-            draft.applied(rate_of(before), rate_of(since));
+            candidate.applied(rate_of(before), rate_of(since));
         }
-        drafts.push(draft);
+        candidates.push(candidate);
     }
-    drafts
+    candidates
 }
 
 fn summary(reason: Reason, sku: Option<&str>, regions: &[&str], named: &[&str]) -> String {
-    let (size, places) = (sku.unwrap_or("the machine size"), text::list(named));
+    let (size, list) = (sku.unwrap_or("the machine size"), text::list(named));
     let action = match regions {
         [] => format!("Give {WHO} another region"),
         _ => format!("Take {} off the regions of {WHO}", text::list(regions)),
     };
-    let there = if regions == named { "there".into() } else { format!("in {places}") };
+    let there = if regions == named { "there".into() } else { format!("in {list}") };
     match reason {
         Reason::SkuUnavailable => format!("{action}: {size} is not offered {there}."),
         Reason::Capacity => {
             format!("{action} for now: {size} is often out of stock {there}. Stock comes and goes, so try again later.")
         }
         Reason::Quota => format!(
-            "Raise the quota in {places}, which is used up. Until then, {}{}.",
+            "Raise the quota in {list}, which is used up. Until then, {}{}.",
             action[..1].to_lowercase(),
             &action[1..]
         ),

@@ -16,11 +16,11 @@ use crate::{
     Analysis, FailureKind, OpenQuestion, Rate,
     advice::{
         AdviceKind, Effect, Reason,
-        draft::{Draft, WHO},
+        candidate::{Candidate, WHO},
         regions::cite,
     },
     group_by,
-    judge::Track,
+    judge::TestHistory,
     stats::{median, quantile},
 };
 
@@ -78,11 +78,11 @@ impl<'a> Case<'a> {
         timeout_rate(&own.samples[own.samples.iter().rposition(is_older).map_or(0, |at| at + 1)..])
     }
 
-    fn draft(&self, kind: AdviceKind, reason: Reason) -> Draft<'a> {
+    fn candidate(&self, kind: AdviceKind, reason: Reason) -> Candidate<'a> {
         let mut seen = HashSet::default();
-        let tracks =
-            self.timeouts().map(|(sample, _)| sample.track).filter(|track| seen.insert(track.subject)).collect();
-        Draft {
+        let histories =
+            self.timeouts().map(|(sample, _)| sample.record).filter(|record| seen.insert(record.subject)).collect();
+        Candidate {
             step: self.wait.awaited.step(),
             current_s: Some(self.limit.seconds),
             cause: match self.wait.awaited {
@@ -90,7 +90,7 @@ impl<'a> Case<'a> {
                 Awaited::Suite => "suite".into(),
                 Awaited::Step(_) | Awaited::Test => String::new(),
             },
-            ..Draft::new(kind, reason, tracks, self.timeouts().map(|(sample, _)| sample.observation).collect())
+            ..Candidate::new(kind, reason, histories, self.timeouts().map(|(sample, _)| sample.observation).collect())
         }
     }
 
@@ -100,20 +100,20 @@ impl<'a> Case<'a> {
     }
 
     /// The tests that were running when a suite's limit ran out, the most frequent first, each with how often.
-    fn cut_off(&self) -> Vec<(&'a Track, usize)> {
+    fn cut_off(&self) -> Vec<(&'a TestHistory, usize)> {
         let results = self.timeouts().filter_map(|(sample, _)| self.analysis.result(sample.observation));
         let tests = group_by(results.filter(|_| self.wait.awaited == Awaited::Suite), |result| result.test());
-        let mut tracks: Vec<_> =
-            tests.into_iter().filter_map(|(test, all)| Some((self.analysis.track(test)?, all.len()))).collect();
-        tracks.sort_by_key(|(_, count)| Reverse(*count));
-        tracks
+        let mut histories: Vec<_> =
+            tests.into_iter().filter_map(|(test, all)| Some((self.analysis.history_of(test)?, all.len()))).collect();
+        histories.sort_by_key(|(_, count)| Reverse(*count));
+        histories
     }
 
-    fn keep(&self, reason: Reason, because: &str) -> Draft<'a> {
+    fn keep(&self, reason: Reason, because: &str) -> Candidate<'a> {
         let summary =
             format!("Keep the {} timeout of {}: {because}.", text::duration(self.limit.seconds), self.subject());
         let tradeoff = Some("The failures go on until their cause is fixed.".into());
-        Draft { summary, tradeoff, ..self.draft(AdviceKind::KeepTimeout, reason) }
+        Candidate { summary, tradeoff, ..self.candidate(AdviceKind::KeepTimeout, reason) }
     }
 
     fn describe_passes(&self) -> Vec<String> {
@@ -124,14 +124,14 @@ impl<'a> Case<'a> {
             format!("It timed out in {} runs.", self.rate()),
             format!("Its {} passes took {typical} in the median, and {longest} at most.", passes.len()),
         ];
-        let name = |(track, count)| {
-            format!("\"{}\" ({})", text::elide(&self.analysis.title_of(track), 120), text::count(count, "time"))
+        let name = |(record, count)| {
+            format!("\"{}\" ({})", text::elide(&self.analysis.title_of(record), 120), text::count(count, "time"))
         };
         let cut_off = text::first_few(self.cut_off().into_iter().map(name), "test");
         if !cut_off.is_empty() {
             evidence.push(format!("The limit is the whole suite's. It ran out during {cut_off}."));
         } else if self.wait.is_whole && matches!(self.wait.awaited, Awaited::Step(_) | Awaited::Message(_)) {
-            let what = if self.wait.samples.first().is_some_and(|sample| sample.track.test().is_none()) {
+            let what = if self.wait.samples.first().is_some_and(|sample| sample.record.test().is_none()) {
                 "job"
             } else {
                 "test"
@@ -142,7 +142,7 @@ impl<'a> Case<'a> {
     }
 
     /// `elsewhere` is how often it times out without such a cause.
-    pub(super) fn masked(&self, elsewhere: Rate) -> Draft<'a> {
+    pub(super) fn masked(&self, elsewhere: Rate) -> Candidate<'a> {
         let causes = self.timeouts().filter(|(_, timeout)| has_cause(timeout.failure));
         let category = crate::most_common(causes.clone().map(|(_, timeout)| timeout.failure.category()));
         let regions: BTreeSet<_> = self.timeouts().filter_map(|(s, _)| self.analysis.region(s.observation)).collect();
@@ -158,31 +158,32 @@ impl<'a> Case<'a> {
                 .rfind(|(_, t)| Some(t.failure.category()) == category)
                 .and_then(|(s, _)| cite(self.analysis, s.observation)),
         );
-        let draft = self.keep(Reason::MaskedCause, &because);
+        let candidate = self.keep(Reason::MaskedCause, &because);
         let effect = Effect::like(timeout_rate(&self.wait.samples) + elsewhere, elsewhere);
-        Draft { evidence, effect, cause: format!("{}{category:?}", draft.cause), ..draft }
+        Candidate { evidence, effect, cause: format!("{}{category:?}", candidate.cause), ..candidate }
     }
 
-    pub(super) fn regressed(&self, regression: Regression<'a>) -> Draft<'a> {
+    pub(super) fn regressed(&self, regression: Regression<'a>) -> Candidate<'a> {
         let Regression { branch, commits, began, finding, evidence, rates } = regression;
-        let draft = self.keep(Reason::Regression, &format!("a longer one would hide a regression, since {finding}"));
-        let cause = format!("{}{}", draft.cause, commits.as_ref().map_or("", |commits| &commits.bad));
-        Draft { branch, commits, began, evidence, effect: Effect::like(rates.0, rates.1), cause, ..draft }
+        let candidate =
+            self.keep(Reason::Regression, &format!("a longer one would hide a regression, since {finding}"));
+        let cause = format!("{}{}", candidate.cause, commits.as_ref().map_or("", |commits| &commits.bad));
+        Candidate { branch, commits, began, evidence, effect: Effect::like(rates.0, rates.1), cause, ..candidate }
     }
 
-    pub(super) fn hang(&self) -> Draft<'a> {
+    pub(super) fn hang(&self) -> Candidate<'a> {
         let (passes, limit) = (self.wait.passes(), self.limit.seconds);
         let longest = quantile(passes.iter().copied(), 1.0);
         let evidence = self.describe_passes();
         if passes.len() < GENEROUS_PASSES || limit < (GENEROUS * longest).max(GENEROUS_MIN_S) {
             let because = "it either ends well before the limit or hangs, so a longer wait would not help";
-            let mut draft = Draft { evidence, ..self.keep(Reason::Hang, because) };
-            draft.tracks.extend(self.cut_off().into_iter().map(|(track, _)| track));
-            return draft;
+            let mut candidate = Candidate { evidence, ..self.keep(Reason::Hang, because) };
+            candidate.histories.extend(self.cut_off().into_iter().map(|(record, _)| record));
+            return candidate;
         }
         let proposed = tail::round_up((3.0 * longest).max(60.0));
         let [from, to, saved] = [limit, proposed, limit - proposed].map(text::duration);
-        Draft {
+        Candidate {
             proposed_s: Some(proposed),
             summary: format!(
                 "Lower the timeout of {} from {from} to {to}: it hangs at times, and each hang would end {saved} sooner.",
@@ -192,11 +193,11 @@ impl<'a> Case<'a> {
             tradeoff: Some(
                 "It fails just as often, and a run three times as slow as any so far would fail too.".into(),
             ),
-            ..self.draft(AdviceKind::LowerTimeout, Reason::TooGenerous)
+            ..self.candidate(AdviceKind::LowerTimeout, Reason::TooGenerous)
         }
     }
 
-    pub(super) fn raise(&self, proposal: &Proposal) -> Draft<'a> {
+    pub(super) fn raise(&self, proposal: &Proposal) -> Candidate<'a> {
         let [from, to, more] =
             [self.limit.seconds, proposal.limit_s, proposal.limit_s - self.limit.seconds].map(text::duration);
         let near = tail::finishing(&self.wait, self.cutoff()).count;
@@ -215,14 +216,14 @@ impl<'a> Case<'a> {
             }
         };
         let (expected, expected_high) = proposal.remaining;
-        Draft {
+        Candidate {
             proposed_s: Some(proposal.limit_s),
             branch: self.limit.behind.map(|(behind, _)| behind),
             summary: format!("Raise the timeout of {} from {from} to {to}{because}.", self.subject()),
             evidence,
             effect: Some(Effect { now: self.rate(), expected, expected_low: 0.0, expected_high }),
             tradeoff: Some(format!("A true hang takes {more} longer to fail.")),
-            ..self.draft(AdviceKind::RaiseTimeout, Reason::SlowTail)
+            ..self.candidate(AdviceKind::RaiseTimeout, Reason::SlowTail)
         }
     }
 
@@ -233,7 +234,7 @@ impl<'a> Case<'a> {
             return None;
         }
         let what = self.wait.awaited.step().map_or("It".into(), |step| format!("\"{}\"", text::elide(step, 80)));
-        let tests: HashSet<_> = self.timeouts().map(|(sample, _)| sample.track.subject).collect();
+        let tests: HashSet<_> = self.timeouts().map(|(sample, _)| sample.record.subject).collect();
         let runs =
             if tests.len() > 1 { format!("runs of this test and {} more", tests.len() - 1) } else { "runs".into() };
         let start = format!("{what} timed out after {} in {rate} {runs}.", text::duration(self.limit.seconds));
@@ -250,7 +251,7 @@ impl<'a> Case<'a> {
             )
         };
         let failures = self.timeouts().map(|(sample, _)| sample.observation);
-        Some(self.analysis.question(first.track, failures, format!("{start} {more}"), needed))
+        Some(self.analysis.question(first.record, failures, format!("{start} {more}"), needed))
     }
 }
 

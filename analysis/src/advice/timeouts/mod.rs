@@ -18,28 +18,31 @@ use self::{
     tail::Tail,
     wait::{Sample, Wait, timeout_in, timeout_rate},
 };
-use super::{AdviceKind, AdviceState, Findings, Reason, draft::Draft};
+use super::{AdviceKind, AdviceState, Findings, Reason, candidate::Candidate};
 use crate::{
     Analysis, OpenQuestion, group_by,
-    judge::{Subject, Track},
+    judge::{Subject, TestHistory},
 };
 
 /// One timeout can be anything.
 const MIN_TIMEOUTS: usize = 2;
 
 enum Verdict<'a> {
-    Advice(Vec<Draft<'a>>),
+    Advice(Vec<Candidate<'a>>),
     Undecided(Box<Case<'a>>),
 }
 
 pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
     let mut bad_regions: HashMap<Subject, HashSet<&str>> = HashMap::default();
-    for draft in findings.drafts.iter().filter(|draft| draft.kind == AdviceKind::AvoidRegion) {
-        draft.tracks.iter().for_each(|track| bad_regions.entry(track.subject).or_default().extend(&draft.regions));
+    for candidate in findings.candidates.iter().filter(|candidate| candidate.kind == AdviceKind::AvoidRegion) {
+        candidate
+            .histories
+            .iter()
+            .for_each(|record| bad_regions.entry(record.subject).or_default().extend(&candidate.regions));
     }
-    let tracks: Vec<_> = analysis.tracks().filter(|track| track.is_still_run()).collect();
-    findings.questions.extend(unstated_limits(analysis, &tracks));
-    let waits = tracks.into_par_iter().flat_map_iter(|track| Wait::all_of(analysis, track));
+    let histories: Vec<_> = analysis.histories().filter(|record| record.is_still_run()).collect();
+    findings.questions.extend(unstated_limits(analysis, &histories));
+    let waits = histories.into_par_iter().flat_map_iter(|record| Wait::all_of(analysis, record));
     let judge_each = |wait: Wait<'a>| {
         let verdicts = limits::in_force(&wait)
             .into_iter()
@@ -49,7 +52,7 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
     let mut undecided = Vec::new();
     for verdict in waits.flat_map_iter(judge_each).collect::<Vec<_>>() {
         match verdict {
-            Verdict::Advice(drafts) => findings.drafts.extend(drafts),
+            Verdict::Advice(candidates) => findings.candidates.extend(candidates),
             Verdict::Undecided(case) => undecided.push(*case),
         }
     }
@@ -57,7 +60,7 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
     // What no test has the evidence for alone, the tests that share the step may have together.
     let shared = |case: &Case<'a>| {
         (
-            case.wait.samples.first().map(|s| analysis.scope(s.track)),
+            case.wait.samples.first().map(|s| analysis.scope(s.record)),
             case.wait.awaited,
             (case.wait.is_whole, case.wait.is_timed),
             case.limit.seconds.to_bits(),
@@ -72,24 +75,24 @@ pub(super) fn advise<'a>(analysis: &'a Analysis, findings: &mut Findings<'a>) {
             (false, _) => findings.questions.extend(pooled.question()),
             (true, true) => findings.questions.extend(cases.iter().filter_map(Case::question)),
             (true, false) => match judge(pooled, &bad_regions) {
-                Verdict::Advice(drafts) => findings.drafts.extend(drafts),
+                Verdict::Advice(candidates) => findings.candidates.extend(candidates),
                 Verdict::Undecided(_) => findings.questions.extend(cases.iter().filter_map(Case::question)),
             },
         }
     }
-    warn_of_shared_limits(&mut findings.drafts);
+    warn_of_shared_limits(&mut findings.candidates);
 }
 
 /// How long a test happened to run is not its limit.
-fn unstated_limits(analysis: &Analysis, tracks: &[&Track]) -> Vec<OpenQuestion> {
+fn unstated_limits(analysis: &Analysis, histories: &[&TestHistory]) -> Vec<OpenQuestion> {
     let observations =
-        tracks.iter().flat_map(|track| track.series.iter().flat_map(|s| s.present()).map(move |o| (*track, o)));
-    let unstated = observations.filter_map(|(track, observation)| {
+        histories.iter().flat_map(|record| record.series.iter().flat_map(|s| s.present()).map(move |o| (*record, o)));
+    let unstated = observations.filter_map(|(record, observation)| {
         let (failure, None) = timeout_in(analysis, observation)? else { return None };
-        (!case::has_cause(failure)).then_some((failure.cluster_id(), track, observation))
+        (!case::has_cause(failure)).then_some((failure.cluster_id(), record, observation))
     });
-    let groups = group_by(unstated, |(cluster, track, _)| (analysis.scope(track), *cluster));
-    let question = |group: Vec<(_, &Track, _)>| {
+    let groups = group_by(unstated, |(cluster, record, _)| (analysis.scope(record), *cluster));
+    let question = |group: Vec<(_, &TestHistory, _)>| {
         let summary = format!(
             "A wait ran out {} and did not state its limit. Put the limit in its message, as in \"timed out after 5m\", \
              and {}",
@@ -105,7 +108,7 @@ fn judge<'a>(case: Case<'a>, bad_regions: &HashMap<Subject, HashSet<&str>>) -> V
     let is_masked = |sample: &Sample<'_>| {
         let region = case.analysis.region(sample.observation);
         let in_bad_region =
-            region.zip(bad_regions.get(&sample.track.subject)).is_some_and(|(region, bad)| bad.contains(region));
+            region.zip(bad_regions.get(&sample.record.subject)).is_some_and(|(region, bad)| bad.contains(region));
         in_bad_region || sample.timeout.is_some_and(|timeout| case::has_cause(timeout.failure))
     };
     let (masked, rest) = (case.retaining(is_masked), case.retaining(|sample| !is_masked(sample)));
@@ -133,7 +136,7 @@ fn judge<'a>(case: Case<'a>, bad_regions: &HashMap<Subject, HashSet<&str>>) -> V
 }
 
 /// The limit has been raised everywhere. If that was the right thing to do, the runs since then say how it went.
-fn judge_raised<'a>(case: &Case<'a>) -> Option<Draft<'a>> {
+fn judge_raised<'a>(case: &Case<'a>) -> Option<Candidate<'a>> {
     let raised = case.limit.raised?;
     let (before, since) =
         (case.retaining(|s| s.observation.run < raised), case.retaining(|s| s.observation.run >= raised));
@@ -142,26 +145,29 @@ fn judge_raised<'a>(case: &Case<'a>) -> Option<Draft<'a>> {
     }
     // A raise that now hides a regression is still worth a warning.
     if let Some(regression) = regression::find(case.analysis, &before.wait, before.cutoff()) {
-        let mut draft = before.regressed(regression);
-        draft.evidence.insert(0, "The limit has been raised since, and the runs now pass more slowly.".into());
-        return Some(draft);
+        let mut candidate = before.regressed(regression);
+        candidate.evidence.insert(0, "The limit has been raised since, and the runs now pass more slowly.".into());
+        return Some(candidate);
     }
     let Tail::Slow(proposal) = tail::judge(&before.wait, case.limit.seconds) else { return None };
-    let mut draft = before.raise(&proposal);
-    draft.applied(timeout_rate(&before.wait.samples), timeout_rate(&since.wait.samples));
-    Some(draft)
+    let mut candidate = before.raise(&proposal);
+    candidate.applied(timeout_rate(&before.wait.samples), timeout_rate(&since.wait.samples));
+    Some(candidate)
 }
 
 /// One setting often serves a step in every test, and then one test's raise would hide another's fault.
-fn warn_of_shared_limits(drafts: &mut [Draft<'_>]) {
-    let setting = |draft: &Draft<'_>| Some((draft.step?.to_owned(), draft.current_s?.to_bits()));
-    let must_stay = |draft: &&Draft<'_>| draft.kind == AdviceKind::KeepTimeout && draft.reason != Reason::MaskedCause;
-    let kept: HashSet<_> = drafts.iter().filter(must_stay).filter_map(setting).collect();
-    for draft in
-        drafts.iter_mut().filter(|draft| draft.kind == AdviceKind::RaiseTimeout && draft.state == AdviceState::Open)
+fn warn_of_shared_limits(candidates: &mut [Candidate<'_>]) {
+    let setting = |candidate: &Candidate<'_>| Some((candidate.step?.to_owned(), candidate.current_s?.to_bits()));
+    let must_stay = |candidate: &&Candidate<'_>| {
+        candidate.kind == AdviceKind::KeepTimeout && candidate.reason != Reason::MaskedCause
+    };
+    let kept: HashSet<_> = candidates.iter().filter(must_stay).filter_map(setting).collect();
+    for candidate in candidates
+        .iter_mut()
+        .filter(|candidate| candidate.kind == AdviceKind::RaiseTimeout && candidate.state == AdviceState::Open)
     {
-        if setting(draft).is_some_and(|setting| kept.contains(&setting)) {
-            draft.summary.push_str(" Give it a setting of its own: in other tests this step's limit must stay.");
+        if setting(candidate).is_some_and(|setting| kept.contains(&setting)) {
+            candidate.summary.push_str(" Give it a setting of its own: in other tests this step's limit must stay.");
         }
     }
 }

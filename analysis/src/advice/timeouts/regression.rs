@@ -35,9 +35,9 @@ pub(super) struct Regression<'a> {
 
 pub(super) fn find<'a>(analysis: &'a Analysis, wait: &Wait<'a>, cutoff: f64) -> Option<Regression<'a>> {
     let direct = wait.direct();
-    let lanes = group_by(direct.samples.iter().copied(), |sample| analysis.lanes.of_run[sample.observation.run]);
+    let groups = group_by(direct.samples.iter().copied(), |sample| analysis.groups.of_run[sample.observation.run]);
     let branches = group_by(direct.samples.iter().copied(), |sample| sample.branch);
-    let at_commit = lanes
+    let at_commit = groups
         .values()
         .filter_map(|samples| at_a_commit(analysis, samples, cutoff, wait.is_timed))
         .max_by_key(|found| found.rates.0.count);

@@ -6,7 +6,7 @@ use model::{Failure, Id, Outcome, RunOutcome, Step};
 
 use crate::{
     Analysis, FailureKind, Rate,
-    judge::{Observation, Role, Track},
+    judge::{Observation, Role, TestHistory},
     stats::median,
 };
 
@@ -19,7 +19,7 @@ const ABOUT_THE_LIMIT: RangeInclusive<f64> = 0.9..=1.25;
 
 #[derive(Clone, Copy)]
 pub(super) struct Sample<'a> {
-    pub(super) track: &'a Track,
+    pub(super) record: &'a TestHistory,
     pub(super) observation: &'a Observation,
     pub(super) branch: Option<&'a str>,
     pub(super) role: Role,
@@ -63,16 +63,16 @@ pub(super) struct Wait<'a> {
 type Ending<'a> = (&'a Observation, Option<f64>, Option<Timeout<'a>>);
 
 impl<'a> Wait<'a> {
-    /// One for each wait of the track that ran into a stated limit.
-    pub(super) fn all_of(analysis: &'a Analysis, track: &'a Track) -> Vec<Self> {
-        let timeouts = track.observations().filter_map(|observation| stated_timeout(analysis, observation));
+    /// One for each wait of the history that ran into a stated limit.
+    pub(super) fn all_of(analysis: &'a Analysis, record: &'a TestHistory) -> Vec<Self> {
+        let timeouts = record.observations().filter_map(|observation| stated_timeout(analysis, observation));
         let waits: BTreeSet<Awaited<'a>> = timeouts.map(|(awaited, _)| awaited).collect();
         let own = waits.into_iter().filter(|awaited| *awaited != Awaited::Suite);
-        own.map(|awaited| Self::of(analysis, track, awaited)).chain(Self::of_suite(analysis, track)).collect()
+        own.map(|awaited| Self::of(analysis, record, awaited)).chain(Self::of_suite(analysis, record)).collect()
     }
 
-    fn of(analysis: &'a Analysis, track: &'a Track, awaited: Awaited<'a>) -> Self {
-        let (timeline, step) = (track.timeline(), awaited.step());
+    fn of(analysis: &'a Analysis, record: &'a TestHistory, awaited: Awaited<'a>) -> Self {
+        let (timeline, step) = (record.timeline(), awaited.step());
         let timed =
             |o: &&&Observation| !o.is_silent && step.is_some_and(|step| passed_step(analysis, o, step).is_some());
         let is_whole = timeline.iter().filter(timed).take(MIN_TIMED_PASSES).count() < MIN_TIMED_PASSES;
@@ -93,11 +93,11 @@ impl<'a> Wait<'a> {
                 None => Some((observation, Some(passed_step(analysis, observation, step?)?), None)),
             }
         };
-        Self::new(analysis, track, awaited, is_whole, timeline.into_iter().filter_map(ending).collect())
+        Self::new(analysis, record, awaited, is_whole, timeline.into_iter().filter_map(ending).collect())
     }
 
     /// A suite's limit is judged by its job's runs, whichever test it cut off.
-    fn of_suite(analysis: &'a Analysis, job: &'a Track) -> Option<Self> {
+    fn of_suite(analysis: &'a Analysis, job: &'a TestHistory) -> Option<Self> {
         let timeline = if job.test().is_none() { job.timeline() } else { return None };
         let cut_off = |own: &'a Observation| {
             let tests = analysis.history.runs[own.run].test_failures().filter(|(_, failure)| failure.symptom.cut_off);
@@ -127,7 +127,7 @@ impl<'a> Wait<'a> {
 
     fn new(
         analysis: &'a Analysis,
-        track: &'a Track,
+        record: &'a TestHistory,
         awaited: Awaited<'a>,
         is_whole: bool,
         endings: Vec<Ending<'a>>,
@@ -138,15 +138,15 @@ impl<'a> Wait<'a> {
         let sample = |(observation, seconds, timeout): Ending<'a>| {
             let limit_s = timeout.map(|timeout| timeout.limit_s);
             Some(Sample {
-                track,
+                record,
                 observation,
                 branch: analysis.run(observation).branch.as_deref(),
-                role: analysis.lanes.role_of_run(observation.run),
+                role: analysis.groups.role_of_run(observation.run),
                 seconds: if is_timed { seconds.or(limit_s)? } else { limit_s.unwrap_or(0.0) },
                 timeout,
             })
         };
-        let is_broken = analysis.live(track).any(|series| series.breakage().is_some());
+        let is_broken = analysis.live(record).any(|series| series.breakage().is_some());
         Self { awaited, is_whole, is_timed, is_broken, samples: endings.into_iter().filter_map(sample).collect() }
     }
 

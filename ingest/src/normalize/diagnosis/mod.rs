@@ -1,5 +1,6 @@
 //! What one text says: its category, its facts and its signature.
 
+mod checked;
 mod cluster;
 mod fields;
 mod keywords;
@@ -15,8 +16,8 @@ use serde::Serialize;
 
 pub use self::cluster::{Clusters, Member};
 pub(super) use self::{
+    checked::CheckedRule,
     fields::{as_configured, limits},
-    rule::CheckedRule,
 };
 use self::{
     reading::Reading,

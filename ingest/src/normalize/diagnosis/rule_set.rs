@@ -158,13 +158,13 @@ impl<'r> Search<'r, '_> {
         let is_word =
             |at: usize| text.as_bytes().get(at).is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
         let whole = |range: &Range<usize>| !is_word(range.end) && !range.start.checked_sub(1).is_some_and(is_word);
-        let places = |text: &str, word: &str| -> Vec<Range<usize>> {
+        let positions = |text: &str, word: &str| -> Vec<Range<usize>> {
             memchr::memmem::find_iter(text.as_bytes(), word).map(|at| at..at + word.len()).collect()
         };
         match test {
-            Test::Code(code) => places(text, code).into_iter().filter(whole).take(MOST_MATCHES).map(hit).collect(),
+            Test::Code(code) => positions(text, code).into_iter().filter(whole).take(MOST_MATCHES).map(hit).collect(),
             Test::Phrase(phrase) => {
-                places(&self.reading.lower, phrase).into_iter().take(MOST_MATCHES).map(hit).collect()
+                positions(&self.reading.lower, phrase).into_iter().take(MOST_MATCHES).map(hit).collect()
             }
             Test::Regex(pattern) => pattern.matches(text).take(MOST_MATCHES).map(hit).collect(),
         }

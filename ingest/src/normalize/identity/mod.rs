@@ -1,8 +1,8 @@
 //! Test identity: which cases of a report are tests, and under what path each keeps its history.
 
+mod cache;
 pub(super) mod dialect;
 mod naming;
-mod roster;
 
 use std::borrow::Cow;
 
@@ -10,8 +10,8 @@ use model::Test;
 
 use self::dialect::{Field, Meaning, without_noise};
 pub(super) use self::{
+    cache::{IdentityCache, IdentityCaches, Row},
     naming::Scope,
-    roster::{Roster, Rosters, Row},
 };
 use super::{
     names::{without_random_parts, without_run_labels},

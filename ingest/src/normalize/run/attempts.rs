@@ -23,10 +23,10 @@ pub(super) struct Report {
     pub(super) is_earlier_attempt: bool,
 }
 
-/// Results keep their places while they are joined, since other things refer to them by those.
+/// Results keep their positions while they are joined, since other things refer to them by those.
 pub(super) struct Joiner<'a> {
     pub(super) results: &'a mut [TestResult],
-    /// The places of those that have become part of another.
+    /// The positions of those that have become part of another.
     pub(super) dropped: &'a mut HashSet<usize>,
     /// The CI system says that the run passed, so any failure beside a pass was made good.
     pub(super) is_green: bool,
@@ -58,11 +58,11 @@ impl Joiner<'_> {
         }
     }
 
-    /// The places of each test's results.
-    fn by_test(&self, places: std::ops::Range<usize>, with_skips: bool) -> Vec<Vec<usize>> {
+    /// The positions of each test's results.
+    fn by_test(&self, positions: std::ops::Range<usize>, with_skips: bool) -> Vec<Vec<usize>> {
         let mut tests: HashMap<Id, Vec<usize>> = HashMap::default();
         for at in
-            places.filter(|at| !self.dropped.contains(at) && (with_skips || self.outcome(*at) != Outcome::Skipped))
+            positions.filter(|at| !self.dropped.contains(at) && (with_skips || self.outcome(*at) != Outcome::Skipped))
         {
             tests.entry(self.results[at].test.fingerprint()).or_default().push(at);
         }

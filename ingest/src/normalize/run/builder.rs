@@ -56,7 +56,7 @@ impl RunBuilder {
     pub(in crate::normalize) fn new(normalizer: Arc<Normalizer>, run: Run) -> Self {
         Self {
             record: RunRecord { run, ..RunRecord::default() },
-            results: Results::new(normalizer.rosters.borrow()),
+            results: Results::new(normalizer.caches.borrow()),
             seeds: Vec::new(),
             normalizer,
             sightings: Sightings::default(),
@@ -229,10 +229,10 @@ impl RunBuilder {
             failure.symptom.timeout_s = limit;
         }
         // Each parallel process reports the suite's setup, and all but one only say that the first failed.
-        let echo = failure.message.contains("SynchronizedBeforeSuite failed on Ginkgo parallel process")
+        let is_secondary = failure.message.contains("SynchronizedBeforeSuite failed on Ginkgo parallel process")
             || failure.message.contains("BeforeSuite on Node 1 failed");
         let known = &mut self.record.failures;
-        if known.iter().any(|other| other.signature() == failure.signature()) || (echo && !known.is_empty()) {
+        if known.iter().any(|other| other.signature() == failure.signature()) || (is_secondary && !known.is_empty()) {
             return;
         }
         let owner = Owner::Job(known.len());
@@ -349,9 +349,9 @@ impl RunBuilder {
             };
             failure.into_iter().for_each(|failure| failure.root_cause = Some(Box::new(cause.clone())));
         }
-        let roster;
-        (record.results, roster) = results.finish();
-        normalizer.rosters.give_back(roster);
+        let cache;
+        (record.results, cache) = results.finish();
+        normalizer.caches.give_back(cache);
         if suite_limit_s.is_some() {
             let cut_off =
                 record.failures_mut().filter(|failure| failure.symptom.cut_off && failure.symptom.timeout_s.is_none());

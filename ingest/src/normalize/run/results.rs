@@ -14,7 +14,7 @@ use crate::{
     formats::Format,
     normalize::{
         identity::{
-            Roster, Row, Scope,
+            IdentityCache, Row, Scope,
             dialect::{Dialect, is_earlier_attempt},
         },
         redact::Redactor,
@@ -26,9 +26,9 @@ pub(super) struct Results {
     /// A result keeps its place here until the end, even once it is dropped.
     pub(super) all: Vec<TestResult>,
     dropped: HashSet<usize>,
-    roster: Roster,
-    /// Of each result, in the roster.
-    places: Vec<usize>,
+    cache: IdentityCache,
+    /// Of each result, in the cache.
+    positions: Vec<usize>,
     scope: Scope,
     blocks: Vec<Block>,
     reports: Vec<Report>,
@@ -38,13 +38,13 @@ pub(super) struct Results {
 }
 
 impl Results {
-    pub(super) fn new(mut roster: Roster) -> Self {
-        let (size, scope) = (roster.begin_run(), Scope::default());
+    pub(super) fn new(mut cache: IdentityCache) -> Self {
+        let (size, scope) = (cache.begin_run(), Scope::default());
         Self {
             all: Vec::with_capacity(size),
             dropped: HashSet::default(),
-            roster,
-            places: Vec::with_capacity(size),
+            cache,
+            positions: Vec::with_capacity(size),
             blocks: vec![Block { start: 0, repeated_case: scope.dialect.repeated_case }],
             scope,
             reports: Vec::new(),
@@ -98,31 +98,31 @@ impl Results {
         self.blocks.push(Block { start, repeated_case: self.scope.dialect.repeated_case });
     }
 
-    /// What a case stands for, and its place in the roster.
+    /// What a case stands for, and its place in the cache.
     pub(super) fn row_of(&mut self, case: &Case, redactor: &Redactor) -> (Row, usize) {
         self.repeatable = None;
-        self.roster.find(case, &self.scope, redactor)
+        self.cache.find(case, &self.scope, redactor)
     }
 
     /// `is_plain` says that another case of the same spelling would give the same result.
     pub(super) fn push(&mut self, result: TestResult, place: usize, is_plain: bool) {
         self.repeatable = is_plain.then_some((place, result.outcome));
-        self.places.push(place);
+        self.positions.push(place);
         self.all.push(result);
     }
 
     /// See [`Sink::remember`](crate::formats::Sink::remember).
     pub(super) fn remember(&mut self, spelling: Id) {
         if let Some((place, outcome)) = self.repeatable.take() {
-            self.roster.remember(spelling, &self.scope, place, outcome);
+            self.cache.remember(spelling, &self.scope, place, outcome);
         }
     }
 
     /// See [`Sink::repeat`](crate::formats::Sink::repeat).
     #[inline]
     pub(super) fn repeat(&mut self, spelling: Id, duration_s: Option<f64>) -> bool {
-        let Some((test, place, outcome)) = self.roster.spelled(spelling, &self.scope) else { return false };
-        self.places.push(place);
+        let Some((test, place, outcome)) = self.cache.spelled(spelling, &self.scope) else { return false };
+        self.positions.push(place);
         self.all.push(TestResult { test, outcome, duration_s, detail: None });
         true
     }
@@ -132,10 +132,10 @@ impl Results {
         if std::mem::replace(&mut self.is_settled, true) {
             return;
         }
-        let told_apart: Vec<(usize, Arc<Test>)> = self.roster.told_apart(&self.places);
+        let told_apart: Vec<(usize, Arc<Test>)> = self.cache.told_apart(&self.positions);
         told_apart.into_iter().for_each(|(at, test)| self.all[at].test = test);
         fold_parents(&mut self.all);
-        if self.roster.may_have_repeats() {
+        if self.cache.may_have_repeats() {
             Joiner { results: &mut self.all, dropped: &mut self.dropped, is_green }.join(&self.blocks, &self.reports);
         }
     }
@@ -154,12 +154,12 @@ impl Results {
         })
     }
 
-    pub(super) fn finish(mut self) -> (Vec<TestResult>, Roster) {
-        self.roster.end_run(self.places.len());
+    pub(super) fn finish(mut self) -> (Vec<TestResult>, IdentityCache) {
+        self.cache.end_run(self.positions.len());
         if !self.dropped.is_empty() {
-            let mut places = 0..;
-            self.all.retain(|_| places.next().is_some_and(|at| !self.dropped.contains(&at)));
+            let mut positions = 0..;
+            self.all.retain(|_| positions.next().is_some_and(|at| !self.dropped.contains(&at)));
         }
-        (self.all, self.roster)
+        (self.all, self.cache)
     }
 }

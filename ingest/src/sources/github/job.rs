@@ -18,7 +18,7 @@ use crate::{
     normalize::{Want, known_region},
     sources::{
         Error, Message, blocking,
-        draft::Draft,
+        open_run::OpenRun,
         shard::is_shard_setting,
         tree::{self, Excerpt, Tree},
     },
@@ -64,30 +64,30 @@ pub(super) async fn read(reader: &Reader<'_>, task: Task<'_>) -> Result<RunRecor
     };
     run.steps = job.steps().map(step).collect();
     let log_place = run.url.clone().unwrap_or_else(|| format!("the log of {}", job.name));
-    let (mut draft, mut trees) = (reader.feed.begin(run), Vec::new());
+    let (mut open, mut trees) = (reader.sender.begin(run), Vec::new());
     for artifact in artifacts.iter().filter(|artifact| !artifact.expired) {
         let tree;
-        (draft, tree) = read_artifact(reader, draft, artifact).await?;
+        (open, tree) = read_artifact(reader, open, artifact).await?;
         trees.extend(tree);
     }
     let expired = artifacts.iter().filter(|artifact| artifact.expired && reader.expects_reports_in(artifact));
     let missing = Missing {
         has_expired: expired
-            .map(|gone| draft.problem(Problem::new(place(reader, gone), "the artifact has expired")))
+            .map(|gone| open.problem(Problem::new(place(reader, gone), "the artifact has expired")))
             .count()
             > 0,
         may_be_deleted: is_of_earlier_attempt && artifacts.is_empty(),
     };
 
     // The log's start is read even for a job that passed: a region that only failed jobs showed would give no rate.
-    let has_no_results = !draft.has_cases() && !may_have_lost_reports;
+    let has_no_results = !open.has_cases() && !may_have_lost_reports;
     let mut log = match log {
         Some(log) => log,
         None => Log::fetch(reader.github, job, has_no_results || !job.has_passed()).await?,
     };
     let annotations = if job.has_passed() { None } else { reader.annotations(job).await? };
     let start = log.start().unwrap_or_default();
-    add_dimensions(&mut draft, name, job, &reader.options.matrix, definition, &inputs_in(&start));
+    add_dimensions(&mut open, name, job, &reader.options.matrix, definition, &inputs_in(&start));
 
     let (job, limit_minutes) = (job.clone(), definition.job(&job.name).and_then(|job| job.limit_minutes));
     blocking(move || {
@@ -103,27 +103,27 @@ pub(super) async fn read(reader: &Reader<'_>, task: Task<'_>) -> Result<RunRecor
         match &log.0 {
             // A job that lost its runner, or never got one, has no log.
             Err(error) if error.is_final() && !matches!(ending, Ending::Own(_)) => {}
-            Err(error) => draft.out_of_reach(error, has_no_results && !error.is_final()),
+            Err(error) => open.out_of_reach(error, has_no_results && !error.is_final()),
             Ok(_) => {}
         }
         if may_have_lost_reports {
-            draft.gap(Problem::new(&log_place, "an artifact's reports could be this job's or another's"));
+            open.gap(Problem::new(&log_place, "an artifact's reports could be this job's or another's"));
         } else if !has_no_results && missing.has_expired {
-            draft.silence = Some(Reports::Lost);
+            open.silence = Some(Reports::Lost);
             if !job.has_passed() {
-                draft.gap(Problem::new(&log_place, "some of its reports have expired"));
+                open.gap(Problem::new(&log_place, "some of its reports have expired"));
             }
-        } else if has_no_results && !log.bytes().is_some_and(|bytes| draft.log(&log_place, bytes)) {
-            draft.silence = silence(&job, tail, &missing).filter(|_| draft.report_count() == 0);
+        } else if has_no_results && !log.bytes().is_some_and(|bytes| open.log(&log_place, bytes)) {
+            open.silence = silence(&job, tail, &missing).filter(|_| open.report_count() == 0);
         }
-        conclude(&mut draft, &job, ending, tail, may_have_lost_reports);
-        trees.iter_mut().for_each(|tree| draft.evidence_in(tree));
-        for (path, want) in draft.builder.wanted([LOG]) {
-            log.excerpt(want).inspect(|excerpt| draft.evidence(path, Some(&log_place), excerpt));
+        conclude(&mut open, &job, ending, tail, may_have_lost_reports);
+        trees.iter_mut().for_each(|tree| open.evidence_in(tree));
+        for (path, want) in open.builder.wanted([LOG]) {
+            log.excerpt(want).inspect(|excerpt| open.evidence(path, Some(&log_place), excerpt));
         }
         match shard {
-            Some(shard) => draft.finish_as_part(shard),
-            None => draft.finish(),
+            Some(shard) => open.finish_as_part(shard),
+            None => open.finish(),
         }
     })
     .await
@@ -147,9 +147,9 @@ fn silence(job: &Job, log: &str, missing: &Missing) -> Option<Reports> {
     }
 }
 
-fn conclude(draft: &mut Draft, job: &Job, ending: Ending, log: &str, is_explained_elsewhere: bool) {
+fn conclude(open: &mut OpenRun, job: &Job, ending: Ending, log: &str, is_explained_elsewhere: bool) {
     let (verdict, step) = (ending.outcome(), job.failed_step());
-    let is_explained = draft.has_failure(Some(verdict)) || is_explained_elsewhere;
+    let is_explained = open.has_failure(Some(verdict)) || is_explained_elsewhere;
     let message = match ending {
         Ending::CutShort(why) => Some(Some(why)),
         // Where tests failed, the failed step only follows from them.
@@ -158,17 +158,17 @@ fn conclude(draft: &mut Draft, job: &Job, ending: Ending, log: &str, is_explaine
     };
     if let Some(message) = message {
         const CLEANUP: [&str; 7] = ["clean", "delete", "destroy", "tear", "post ", "upload", "dump"];
-        let phase = match (draft.report_count() > 0, step) {
+        let phase = match (open.report_count() > 0, step) {
             (true, Some(step)) if has_any(&step.name, &CLEANUP) => Phase::Cleanup,
             (has_results, step) if has_results || step.is_some_and(Step::runs_tests) => Phase::Body,
             _ => Phase::Setup,
         };
-        draft.builder.job_failure(phase, step.map(|step| step.name.as_str()), message.as_deref());
+        open.builder.job_failure(phase, step.map(|step| step.name.as_str()), message.as_deref());
     }
     if verdict == RunOutcome::Aborted {
-        draft.run().steps.iter_mut().for_each(|step| step.failed = false);
+        open.run().steps.iter_mut().for_each(|step| step.failed = false);
     }
-    draft.conclude(Some(verdict));
+    open.conclude(Some(verdict));
 }
 
 /// Keeps the reports that no one job can be given on the workflow run. Says whether all could be fetched, and which
@@ -183,25 +183,25 @@ pub(super) async fn read_unowned(
     {
         run.trigger = Trigger::Other;
     }
-    let (mut draft, mut held_reports) = (reader.feed.begin(run), Vec::new());
+    let (mut open, mut held_reports) = (reader.sender.begin(run), Vec::new());
     for artifact in artifacts.iter().filter(|artifact| !artifact.expired) {
-        let before = draft.report_count();
-        draft = read_artifact(reader, draft, artifact).await?.0;
-        if draft.report_count() > before {
+        let before = open.report_count();
+        open = read_artifact(reader, open, artifact).await?.0;
+        if open.report_count() > before {
             let what = "no one job matches its name and time, so its results stay on the workflow run. \
                         Put the matrix values in the artifact's name";
-            draft.problem(Problem::new(place(reader, artifact), what));
+            open.problem(Problem::new(place(reader, artifact), what));
             held_reports.push(artifact.id);
         }
     }
-    let is_whole = !draft.run().provisional;
+    let is_whole = !open.run().provisional;
     if held_reports.is_empty() {
-        for problem in std::mem::take(&mut draft.run().problems) {
-            reader.feed.send(Message::Problem(problem)).await?;
+        for problem in std::mem::take(&mut open.run().problems) {
+            reader.sender.send(Message::Problem(problem)).await?;
         }
     } else {
-        draft.conclude(None);
-        reader.feed.send(draft.finish().into()).await?;
+        open.conclude(None);
+        reader.sender.send(open.finish().into()).await?;
     }
     Ok((is_whole, held_reports))
 }
@@ -212,17 +212,17 @@ fn place(reader: &Reader<'_>, artifact: &Artifact) -> String {
 
 async fn read_artifact(
     reader: &Reader<'_>,
-    mut draft: Draft,
+    mut open: OpenRun,
     artifact: &Artifact,
-) -> Result<(Draft, Option<Tree>), Error> {
+) -> Result<(OpenRun, Option<Tree>), Error> {
     let (place, holds_results) = (place(reader, artifact), reader.expects_reports_in(artifact));
     let mut bytes =
         match reader.github.download(&format!("actions/artifacts/{}/zip", artifact.id), ARTIFACT_BYTES).await {
             Ok(bytes) => bytes,
             Err(error) if stops_everything(&error) => return Err(error.into()),
             Err(error) => {
-                draft.out_of_reach(&remote::Error { place, ..error }, holds_results);
-                return Ok((draft, None));
+                open.out_of_reach(&remote::Error { place, ..error }, holds_results);
+                return Ok((open, None));
             }
         };
     let (expected, size) = (tree::expectation(&artifact.name), artifact.size_in_bytes);
@@ -232,21 +232,21 @@ async fn read_artifact(
         let is_as_uploaded = expected.is_some() || bytes.seek(SeekFrom::End(0)).is_ok_and(|length| length == size);
         if !is_zip && is_as_uploaded && bytes.rewind().is_ok() {
             if let Some(expect) = expected {
-                draft.report(&place, bytes, expect);
+                open.report(&place, bytes, expect);
             }
-            return (draft, None);
+            return (open, None);
         }
-        let lost = |problem| if holds_results { draft.gap(problem) } else { draft.problem(problem) };
+        let lost = |problem| if holds_results { open.gap(problem) } else { open.problem(problem) };
         let mut tree = Tree::zip(&place, bytes).map_err(lost).ok();
-        tree.iter_mut().for_each(|tree| draft.reports_in(tree));
-        (draft, tree)
+        tree.iter_mut().for_each(|tree| open.reports_in(tree));
+        (open, tree)
     })
     .await
 }
 
 /// `name` is the job's without its shard, which is no dimension.
 fn add_dimensions(
-    draft: &mut Draft,
+    open: &mut OpenRun,
     name: &str,
     job: &Job,
     configured: &[String],
@@ -260,14 +260,14 @@ fn add_dimensions(
         let key = configured.get(position).map(String::as_str);
         let key = key.or_else(|| definition.key_of(&job.name, value)).or_else(of_input);
         let dimension = Dimension::new(value, "job name");
-        if key == Some("region") || known_region(value).is_some() && draft.run().region.is_none() {
-            draft.run().region = Some(dimension);
+        if key == Some("region") || known_region(value).is_some() && open.run().region.is_none() {
+            open.run().region = Some(dimension);
         } else {
-            draft.builder.fact("matrix", key.unwrap_or_default(), value);
-            draft.run().dimensions.insert(key.map_or(format!("matrix{}", position + 1), String::from), dimension);
+            open.builder.fact("matrix", key.unwrap_or_default(), value);
+            open.run().dimensions.insert(key.map_or(format!("matrix{}", position + 1), String::from), dimension);
         }
     }
     for (key, value) in inputs.iter().filter(|(key, value)| !is_shard_setting(key, value)) {
-        draft.builder.fact("workflow input", key, value);
+        open.builder.fact("workflow input", key, value);
     }
 }

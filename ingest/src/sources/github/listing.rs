@@ -13,7 +13,7 @@ use super::{
     Options,
     wire::{RunPage, Workflow, WorkflowRun, names_workflow},
 };
-use crate::sources::{Error, Feed, Message};
+use crate::sources::{Error, Message, RunSender};
 
 const WEEK_S: i64 = 7 * 86_400;
 const RESULT_CAP: usize = 1000;
@@ -37,12 +37,12 @@ pub(super) struct Listed {
 }
 
 pub(super) async fn list(
-    feed: &Feed,
+    sender: &RunSender,
     github: &GitHub,
     options: &Options,
     known: &BTreeMap<String, Slice>,
 ) -> Result<Listed, Error> {
-    let (since, now) = (feed.since.timestamp(), feed.now.timestamp());
+    let (since, now) = (sender.since.timestamp(), sender.now.timestamp());
     let length = WEEK_S * (1 + (now - since).max(0) / WEEK_S / MAX_STRETCHES);
     let mut listed = Listed::default();
     for path in paths(github, options).await? {
@@ -66,9 +66,9 @@ pub(super) async fn list(
             };
             if runs.len() >= RESULT_CAP && end - start == 1 {
                 let what = format!("more than {RESULT_CAP} workflow runs in one second: only those are read");
-                feed.send(Message::Problem(Problem::new(github.repository().as_str(), what))).await?;
+                sender.send(Message::Problem(Problem::new(github.repository().as_str(), what))).await?;
             }
-            let runs: Vec<_> = runs.into_iter().filter(|run| run.created_at >= feed.since).collect();
+            let runs: Vec<_> = runs.into_iter().filter(|run| run.created_at >= sender.since).collect();
             listed.slices.insert(key, Slice { etags, runs: runs.iter().map(|run| run.id).collect() });
             listed.runs.extend(runs.into_iter().map(|run| (run.id, run)));
         }

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::source::Workflows;
 use self::{listing::Slice, reader::Reader, wire::WorkflowRun};
-use super::{Cursor, Error, Feed, Message, problem_of};
+use super::{Cursor, Error, Message, RunSender, problem_of};
 
 const RUNS_AT_ONCE: usize = 4;
 /// The cursor is saved after this many workflow runs, so that a first sync that is cut short need not start over.
@@ -58,12 +58,12 @@ struct RepositoryCursor {
     since: Option<Time>,
 }
 
-pub async fn ingest(feed: &Feed, github: &GitHub, options: &Options, cursor: &mut Cursor) -> Result<(), Error> {
-    let (reader, mut own) = (Reader::new(feed, github, options), cursor.get::<RepositoryCursor>("github"));
-    if own.since.replace(feed.since).is_some_and(|before| feed.since < before) {
+pub async fn ingest(sender: &RunSender, github: &GitHub, options: &Options, cursor: &mut Cursor) -> Result<(), Error> {
+    let (reader, mut own) = (Reader::new(sender, github, options), cursor.get::<RepositoryCursor>("github"));
+    if own.since.replace(sender.since).is_some_and(|before| sender.since < before) {
         own.slices.clear();
     }
-    let listed = listing::list(feed, github, options, &own.slices).await?;
+    let listed = listing::list(sender, github, options, &own.slices).await?;
     let is_done = |done: &BTreeMap<u64, (u32, usize)>, run: &WorkflowRun| {
         run.is_complete() && done.get(&run.id).is_some_and(|(attempt, _)| *attempt >= run.run_attempt)
     };
@@ -76,7 +76,7 @@ pub async fn ingest(feed: &Feed, github: &GitHub, options: &Options, cursor: &mu
     for run in &pending {
         own.done.remove(&run.id);
     }
-    feed.send(Message::Known(own.done.values().map(|(_, runs)| runs).sum())).await?;
+    sender.send(Message::Known(own.done.values().map(|(_, runs)| runs).sum())).await?;
 
     let read: Result<(), Error> = async {
         let reads: Vec<_> = pending.iter().map(|run| read_or_report(&reader, run)).collect();
@@ -86,7 +86,7 @@ pub async fn ingest(feed: &Feed, github: &GitHub, options: &Options, cursor: &mu
             own.done.extend(read?);
             count += 1;
             if count % RUNS_PER_SAVE == 0 {
-                feed.send(cursor.advance("github", &own)).await?;
+                sender.send(cursor.advance("github", &own)).await?;
             }
         }
         Ok(())
@@ -96,8 +96,8 @@ pub async fn ingest(feed: &Feed, github: &GitHub, options: &Options, cursor: &mu
     *slices = listed.slices;
     slices.retain(|_, slice| slice.runs.iter().all(|id| done.contains_key(id)));
     let unread = count_newest_unread(listed.runs.values(), done);
-    feed.send(cursor.advance("github", &own)).await?;
-    feed.send(Message::Unread(unread)).await?;
+    sender.send(cursor.advance("github", &own)).await?;
+    sender.send(Message::Unread(unread)).await?;
     read
 }
 
@@ -105,7 +105,7 @@ pub async fn ingest(feed: &Feed, github: &GitHub, options: &Options, cursor: &mu
 async fn read_or_report(reader: &Reader<'_>, run: &WorkflowRun) -> Result<Option<(u64, (u32, usize))>, Error> {
     match reader.read(run).await {
         Err(Error::Remote(error)) if !stops_everything(&error) => {
-            reader.feed.send(Message::Problem(problem_of(&error))).await.map(|()| None)
+            reader.sender.send(Message::Problem(problem_of(&error))).await.map(|()| None)
         }
         read => Ok(read?.map(|count| (run.id, (run.run_attempt, count)))),
     }
@@ -122,12 +122,12 @@ fn count_newest_unread<'a>(runs: impl Iterator<Item = &'a WorkflowRun>, done: &B
 }
 
 /// Reads one workflow run, as a webhook asks. False where part of it must be read again later.
-pub async fn ingest_run(feed: &Feed, github: &GitHub, options: &Options, id: u64) -> Result<bool, Error> {
+pub async fn ingest_run(sender: &RunSender, github: &GitHub, options: &Options, id: u64) -> Result<bool, Error> {
     let run: WorkflowRun = github.get(&format!("actions/runs/{id}"), &[]).await?;
     if !options.workflows.is_empty() && !options.workflows.iter().any(|wanted| run.is_of(wanted)) {
         return Ok(true);
     }
-    Ok(Reader::new(feed, github, options).read(&run).await?.is_some())
+    Ok(Reader::new(sender, github, options).read(&run).await?.is_some())
 }
 
 /// Whether an error is the whole source's, so that reading on would only repeat it.

@@ -19,10 +19,10 @@ use super::{
     stops_everything,
     wire::{Annotation, Artifact, Branch, Content, Job, WorkflowRun},
 };
-use crate::sources::{Error, Feed, Message};
+use crate::sources::{Error, Message, RunSender};
 
 pub(super) struct Reader<'a> {
-    pub(super) feed: &'a Feed,
+    pub(super) sender: &'a RunSender,
     pub(super) github: &'a GitHub,
     pub(super) options: &'a Options,
     /// By workflow file.
@@ -33,9 +33,9 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(feed: &'a Feed, github: &'a GitHub, options: &'a Options) -> Self {
+    pub(super) fn new(sender: &'a RunSender, github: &'a GitHub, options: &'a Options) -> Self {
         let (definitions, protections, may_not_read_checks) = Default::default();
-        Self { feed, github, options, definitions, protections, may_not_read_checks }
+        Self { sender, github, options, definitions, protections, may_not_read_checks }
     }
 
     pub(super) fn expects_reports_in(&self, artifact: &Artifact) -> bool {
@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
                 if error.status() == Some(403) && !self.may_not_read_checks.swap(true, Ordering::Relaxed) {
                     let what =
                         format!("a job that ran out of time may be taken for one that was stopped: {}", error.what());
-                    self.feed.send(Message::Problem(Problem::new(self.github.repository().as_str(), what))).await?;
+                    self.sender.send(Message::Problem(Problem::new(self.github.repository().as_str(), what))).await?;
                 }
                 Ok(None)
             }

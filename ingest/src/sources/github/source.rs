@@ -7,7 +7,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Glob, Options, ingest};
-use crate::sources::{Cursor, Error, Feed, Pass, Source, source::one_or_many};
+use crate::sources::{Cursor, Error, Pass, RunSender, Source, source::one_or_many};
 
 /// A repository's workflows, as a source.
 #[derive(Debug, Deserialize)]
@@ -69,10 +69,15 @@ impl Source for Workflows {
         vec![self.options.workflows.join("\n"), lines(&self.options.jobs), lines(&self.options.artifacts)]
     }
 
-    fn read<'a>(&'a self, feed: &'a Feed, _: &'a Path, cursor: &'a mut Cursor) -> BoxFuture<'a, Result<Pass, Error>> {
+    fn read<'a>(
+        &'a self,
+        sender: &'a RunSender,
+        _: &'a Path,
+        cursor: &'a mut Cursor,
+    ) -> BoxFuture<'a, Result<Pass, Error>> {
         Box::pin(async move {
             let client = self.access.client(self.repository.clone())?;
-            let pass = Pass::of(ingest(feed, &client, &self.options, cursor).await, false);
+            let pass = Pass::of(ingest(sender, &client, &self.options, cursor).await, false);
             Ok(Pass { requests_left: client.remaining_requests(), ..pass })
         })
     }

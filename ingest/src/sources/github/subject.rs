@@ -67,7 +67,7 @@ impl Reader<'_> {
                 Err(error) if error.is_transient() || stops_everything(&error) => return Err(error.into()),
                 Err(error) => {
                     if error.status() == Some(403) {
-                        self.feed.send(Message::Problem(problem_of(&error))).await?;
+                        self.sender.send(Message::Problem(problem_of(&error))).await?;
                     }
                     continue;
                 }

@@ -87,11 +87,11 @@ impl Reader<'_> {
     }
 
     async fn unread<'u>(&self, all: &'u [Unit]) -> Result<Vec<&'u Unit>, Error> {
-        let mut unread = self.feed.sift(Origin::GitHub, all.iter().collect(), |unit| unit.key.id()).await?;
+        let mut unread = self.sender.sift(Origin::GitHub, all.iter().collect(), |unit| unit.key.id()).await?;
         let shards: Vec<_> =
             unread.iter().flat_map(|unit| &unit.members).filter(|member| member.shard.is_some()).collect();
         if !shards.is_empty() {
-            let new = self.feed.sift(Origin::GitHub, shards, |member| member.key.id()).await?;
+            let new = self.sender.sift(Origin::GitHub, shards, |member| member.key.id()).await?;
             let is_new = |member: &Member| member.shard.is_none() || new.iter().any(|new| new.job == member.job);
             unread.retain(|unit| unit.members.iter().any(is_new));
         }
@@ -186,20 +186,20 @@ impl Reader<'_> {
         }
         // Nothing is ever added to a run that was read from the service.
         record.run.parts.iter_mut().for_each(|part| part.receipts.clear());
-        self.feed.send(record.into()).await
+        self.sender.send(record.into()).await
     }
 
     /// The workflow's file names it, since its `name` can differ from run to run.
     fn workflow_key(&self, run: &WorkflowRun) -> RunKey {
         let name = Some(stem(run.file())).filter(|stem| !stem.is_empty()).or(run.name.as_deref()).unwrap_or("workflow");
-        self.feed.key(name, &run.id.to_string(), run.run_attempt)
+        self.sender.key(name, &run.id.to_string(), run.run_attempt)
     }
 
     /// A workflow whose file is broken has no jobs, and must not pass for a quiet one.
     async fn store_failed_start(&self, run: &WorkflowRun) -> Result<(), Error> {
-        let mut draft = self.feed.begin(Run { key: self.workflow_key(run), ..self.template(run).await? });
-        draft.builder.job_failure(Phase::Setup, None, Some("The workflow failed before any job started"));
-        draft.conclude(Some(RunOutcome::Failed));
-        self.feed.send(draft.finish().into()).await
+        let mut open = self.sender.begin(Run { key: self.workflow_key(run), ..self.template(run).await? });
+        open.builder.job_failure(Phase::Setup, None, Some("The workflow failed before any job started"));
+        open.conclude(Some(RunOutcome::Failed));
+        self.sender.send(open.finish().into()).await
     }
 }

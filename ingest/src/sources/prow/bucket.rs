@@ -14,7 +14,7 @@ use super::{
 use crate::{
     formats::limits,
     normalize::Want,
-    sources::{Error, Feed, blocking, draft::Draft, problem_of, tree::Excerpt},
+    sources::{Error, RunSender, blocking, open_run::OpenRun, problem_of, tree::Excerpt},
 };
 
 /// The kinds of file that can be a report, metadata or evidence.
@@ -28,7 +28,7 @@ const PACKED_LOG_BYTES: u64 = 256 << 20;
 const FILES_AT_ONCE: usize = 8;
 
 pub(super) struct Reader<'a> {
-    pub(super) feed: &'a Feed,
+    pub(super) sender: &'a RunSender,
     pub(super) bucket: &'a Bucket,
     pub(super) deck: Option<&'a Url>,
 }
@@ -73,21 +73,21 @@ impl Reader<'_> {
             return Ok(None);
         }
         let metadata = self.metadata(&files).await?;
-        let (key, place) = (build::key(self.feed, path), self.bucket.address(path));
+        let (key, place) = (build::key(self.sender, path), self.bucket.address(path));
         let started = build::start(&metadata, &key).ok_or_else(|| Error::at(&place, "the build has no start time"))?;
-        let mut draft = build::begin(self.feed, key, path, started, &metadata);
-        if let (None, Some(deck)) = (&draft.run().url, self.deck) {
-            draft.run().url = deck.join(&format!("view/{}", place.replacen("://", "/", 1))).ok().map(String::from);
+        let mut open = build::begin(self.sender, key, path, started, &metadata);
+        if let (None, Some(deck)) = (&open.run().url, self.deck) {
+            open.run().url = deck.join(&format!("view/{}", place.replacen("://", "/", 1))).ok().map(String::from);
         }
         if !is_listed_whole {
-            draft.gap(Problem::new(&place, "has too many files to list, so reports may be missing"));
+            open.gap(Problem::new(&place, "has too many files to list, so reports may be missing"));
         }
-        draft = self.read_reports(draft, &files).await?;
-        build::conclude(self.feed, &mut draft, &place, &metadata);
+        open = self.read_reports(open, &files).await?;
+        build::conclude(self.sender, &mut open, &place, &metadata);
         if files.is_large {
-            self.list_evidence(&mut draft, &mut files).await;
+            self.list_evidence(&mut open, &mut files).await;
         }
-        self.read_evidence(draft, &files).await.map(Some)
+        self.read_evidence(open, &files).await.map(Some)
     }
 
     async fn list(&self, path: &str) -> Result<(Files, bool), Error> {
@@ -131,29 +131,29 @@ impl Reader<'_> {
         (path, self.bucket.get(&files.name(path), limit).await)
     }
 
-    async fn read_reports(&self, mut draft: Draft, files: &Files) -> Result<Draft, Error> {
+    async fn read_reports(&self, mut open: OpenRun, files: &Files) -> Result<OpenRun, Error> {
         // Each group is fetched whole before it is parsed, so that no transfer stalls behind a parser.
         for group in build::reports(files.paths()).chunks(FILES_AT_ONCE) {
             let fetches: Vec<_> = group.iter().map(|(path, _)| self.fetch(files, path, limits::FILE_BYTES)).collect();
             let fetched: Vec<_> = (join_all(fetches).await.into_iter().zip(group))
                 .map(|((path, bytes), (_, expect))| (self.bucket.address(&files.name(path)), bytes, *expect))
                 .collect();
-            draft = blocking(move || {
+            open = blocking(move || {
                 for (place, bytes, expect) in fetched {
                     match bytes {
-                        Ok(bytes) => drop(draft.report(&place, bytes, expect)),
-                        Err(error) => draft.out_of_reach(&error, true),
+                        Ok(bytes) => drop(open.report(&place, bytes, expect)),
+                        Err(error) => open.out_of_reach(&error, true),
                     }
                 }
-                draft
+                open
             })
             .await?;
         }
-        Ok(draft)
+        Ok(open)
     }
 
     /// Walks a large build folder by folder, leaving out those that hold nothing of use.
-    async fn list_evidence(&self, draft: &mut Draft, files: &mut Files) {
+    async fn list_evidence(&self, open: &mut OpenRun, files: &mut Files) {
         let mut folders = VecDeque::from([files.name("artifacts/")]);
         let mut room = EVIDENCE_FOLDERS;
         while room > 0 && !folders.is_empty() {
@@ -165,18 +165,18 @@ impl Reader<'_> {
                     Ok(listing) => {
                         files.add(&listing);
                         let is_wanted = |folder: &String| {
-                            folder.strip_prefix(&files.prefix).is_some_and(|folder| draft.builder.wants_below(folder))
+                            folder.strip_prefix(&files.prefix).is_some_and(|folder| open.builder.wants_below(folder))
                         };
                         folders.extend(listing.folders.into_iter().filter(is_wanted));
                     }
-                    Err(error) => draft.out_of_reach(&error, false),
+                    Err(error) => open.out_of_reach(&error, false),
                 }
             }
         }
     }
 
-    async fn read_evidence(&self, mut draft: Draft, files: &Files) -> Result<RunRecord, Error> {
-        let wanted = draft.builder.wanted(files.paths());
+    async fn read_evidence(&self, mut open: OpenRun, files: &Files) -> Result<RunRecord, Error> {
+        let wanted = open.builder.wanted(files.paths());
         let fetches: Vec<_> = wanted.iter().map(|(path, want)| self.fetch_part(files, path, *want)).collect();
         let fetched: Vec<_> = stream::iter(fetches).buffered(FILES_AT_ONCE).collect().await;
         let parts: Vec<_> = (wanted.into_iter().zip(fetched))
@@ -188,13 +188,13 @@ impl Reader<'_> {
                 match part.map(|(bytes, is_end)| (Excerpt::of(bytes, want), is_end)) {
                     Ok((Ok(mut excerpt), is_end)) => {
                         excerpt.from_start &= !is_end;
-                        draft.evidence(&path, url.as_ref().map(Url::as_str), &excerpt);
+                        open.evidence(&path, url.as_ref().map(Url::as_str), &excerpt);
                     }
-                    Ok((Err(error), _)) => draft.problem(Problem::new(format!("{place}{path}"), error)),
-                    Err(error) => draft.out_of_reach(&error, false),
+                    Ok((Err(error), _)) => open.problem(Problem::new(format!("{place}{path}"), error)),
+                    Err(error) => open.out_of_reach(&error, false),
                 }
             }
-            draft.finish()
+            open.finish()
         })
         .await
     }

@@ -5,32 +5,32 @@ use model::{Phase, Problem, RunKey, RunOutcome, Time};
 
 use super::metadata::{Metadata, snowflake_time};
 use crate::sources::{
-    Feed,
-    draft::{Draft, Expect},
-    tree,
+    RunSender,
+    open_run::OpenRun,
+    tree::{self, Expect},
 };
 
 /// A build without an end that started longer ago than this was lost.
 pub(super) const LONGEST_BUILD: TimeDelta = TimeDelta::hours(24);
 
 /// The key that a build's path gives: it ends in `JOB/BUILD`.
-pub(super) fn key(feed: &Feed, path: &str) -> RunKey {
+pub(super) fn key(sender: &RunSender, path: &str) -> RunKey {
     let mut parts = path.rsplit('/');
     let build = parts.next().unwrap_or_default();
-    feed.key(parts.next().unwrap_or_default(), build, 1)
+    sender.key(parts.next().unwrap_or_default(), build, 1)
 }
 
 pub(super) fn start(metadata: &Metadata, key: &RunKey) -> Option<Time> {
     metadata.start().or_else(|| snowflake_time(&key.build)).or_else(|| metadata.end())
 }
 
-pub(super) fn begin(feed: &Feed, key: RunKey, path: &str, started: Time, metadata: &Metadata) -> Draft {
-    let mut draft = feed.begin(metadata.run(key, path, started));
+pub(super) fn begin(sender: &RunSender, key: RunKey, path: &str, started: Time, metadata: &Metadata) -> OpenRun {
+    let mut open = sender.begin(metadata.run(key, path, started));
     for (file, key, value) in metadata.facts() {
-        draft.builder.fact(file, key, value);
+        open.builder.fact(file, key, value);
     }
-    metadata.problems.iter().for_each(|problem| draft.problem(problem.clone()));
-    draft
+    metadata.problems.iter().for_each(|problem| open.problem(problem.clone()));
+    open
 }
 
 /// A build's reports, by their paths within it. JSON reports count only where there is no XML, which repeats them.
@@ -54,16 +54,16 @@ fn is_json_report(name: &str) -> bool {
 pub(super) const REPORTS_GLOB: &str =
     "artifacts/**{.xml,.trx,.xml.gz,.trx.gz,report.json,report.json.gz,ginkgo*.json*,ctrf*.json*,go*test*.json*}";
 
-pub(super) fn conclude(feed: &Feed, draft: &mut Draft, place: &str, metadata: &Metadata) {
+pub(super) fn conclude(sender: &RunSender, open: &mut OpenRun, place: &str, metadata: &Metadata) {
     let verdict = metadata.verdict();
-    let is_overdue = feed.now - draft.run().started > LONGEST_BUILD;
-    draft.run().provisional |= verdict.is_none() || !metadata.is_complete() && !is_overdue;
+    let is_overdue = sender.now - open.run().started > LONGEST_BUILD;
+    open.run().provisional |= verdict.is_none() || !metadata.is_complete() && !is_overdue;
     if verdict.is_none() && is_overdue {
-        draft.problem(Problem::new(place, "the build never finished"));
+        open.problem(Problem::new(place, "the build never finished"));
     }
     if let (Some(RunOutcome::Failed), Some(description)) = (verdict, metadata.pod_failure()) {
-        let phase = if draft.has_cases() { Phase::Body } else { Phase::Setup };
-        draft.builder.job_failure(phase, None, Some(description));
+        let phase = if open.has_cases() { Phase::Body } else { Phase::Setup };
+        open.builder.job_failure(phase, None, Some(description));
     }
-    draft.conclude(verdict.or(Some(RunOutcome::Unknown)));
+    open.conclude(verdict.or(Some(RunOutcome::Unknown)));
 }

@@ -73,7 +73,7 @@ pub(super) async fn ingest(reader: &Reader<'_>, path: &str, cursor: &mut Cursor)
             found |= !entries.is_empty();
             ingest_job(reader, &path, entries, &mut job).await?;
             jobs.insert(address, job);
-            reader.feed.send(cursor.advance("prow", &jobs)).await?;
+            reader.sender.send(cursor.advance("prow", &jobs)).await?;
         } else if depth < MAX_DEPTH {
             // The links in `pr-logs/directory` lead to every build of `pr-logs/pull`.
             let has_links = listing.folders.iter().any(|folder| folder.ends_with("pr-logs/directory/"));
@@ -136,12 +136,12 @@ async fn list(reader: &Reader<'_>, path: &str, cursor: &JobCursor) -> Result<Lis
 }
 
 fn earliest_id_time(reader: &Reader<'_>) -> Time {
-    reader.feed.since.checked_sub_signed(LONGEST_PENDING).unwrap_or(reader.feed.since)
+    reader.sender.since.checked_sub_signed(LONGEST_PENDING).unwrap_or(reader.sender.since)
 }
 
 async fn sift(reader: &Reader<'_>, job: &str, entries: Vec<Entry>) -> Result<Vec<Entry>, Error> {
-    let feed = reader.feed;
-    feed.sift(Origin::Prow, entries, |entry| build::key(feed, &format!("{job}/{}", entry.build)).id()).await
+    let sender = reader.sender;
+    sender.sift(Origin::Prow, entries, |entry| build::key(sender, &format!("{job}/{}", entry.build)).id()).await
 }
 
 async fn ingest_job(
@@ -150,7 +150,7 @@ async fn ingest_job(
     mut entries: Vec<Entry>,
     cursor: &mut JobCursor,
 ) -> Result<(), Error> {
-    let feed = reader.feed;
+    let sender = reader.sender;
     entries.retain(|entry| {
         entry.number().is_none_or(|number| number > cursor.through || cursor.through == 0)
             && snowflake_time(&entry.build).is_none_or(|drawn| drawn >= earliest_id_time(reader))
@@ -160,14 +160,14 @@ async fn ingest_job(
     entries.dedup_by(|a, b| a.build == b.build);
     let numbers: Vec<u64> = entries.iter().filter_map(Entry::number).collect();
 
-    let is_given_up = |number| cursor.waiting.get(&number).is_some_and(|seen| feed.now - *seen > LONGEST_BUILD);
+    let is_given_up = |number| cursor.waiting.get(&number).is_some_and(|seen| sender.now - *seen > LONGEST_BUILD);
     entries.retain(|entry| !entry.number().is_some_and(is_given_up));
     let mut entries = sift(reader, job, entries).await?;
     entries.truncate(count_recent(reader, job, &entries).await);
     let (unsettled, unread) = read_all(reader, job, entries, cursor).await?;
     let is_unread_or_running = |number: &&u64| unsettled.contains(number);
     let newest_unread = numbers.iter().take_while(is_unread_or_running).filter(|number| unread.contains(number));
-    feed.send(Message::Unread(newest_unread.count())).await?;
+    sender.send(Message::Unread(newest_unread.count())).await?;
 
     let is_passable = |number: &&u64| unsettled.first().is_none_or(|oldest| *number < oldest);
     cursor.through = numbers.iter().skip(CURSOR_LAG).find(is_passable).copied().unwrap_or(cursor.through);
@@ -221,13 +221,13 @@ async fn read_entry(reader: &Reader<'_>, job: &str, entry: Entry) -> Result<Sett
                 (true, true) => State::Waiting,
                 (true, false) => State::Incomplete,
             };
-            reader.feed.send(record.into()).await?;
+            reader.sender.send(record.into()).await?;
             Ok((number, state))
         }
         Ok(None) => Ok((number, State::Waiting)),
         Err(Error::Stopped) => Err(Error::Stopped),
         Err(error) => {
-            reader.feed.send(Message::Problem(error.to_problem())).await?;
+            reader.sender.send(Message::Problem(error.to_problem())).await?;
             Ok(match error {
                 Error::Remote(error) if !error.is_final() => (number, State::OutOfReach(error)),
                 _ => (number, State::Unreadable),
@@ -269,7 +269,7 @@ async fn read_all(
             (State::OutOfReach(error), _) if failures >= FAILURES_IN_A_ROW => return Err(error.into()),
             (_, None) => {}
             (State::Waiting | State::Unreadable, Some(number)) => {
-                cursor.waiting.entry(number).or_insert(reader.feed.now);
+                cursor.waiting.entry(number).or_insert(reader.sender.now);
                 unsettled.insert(number);
             }
             (state, Some(number)) => {

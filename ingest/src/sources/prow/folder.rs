@@ -9,10 +9,10 @@ use super::{
     build,
     metadata::{self, Metadata},
 };
-use crate::sources::{Error, Feed, Message, blocking, read_each, tree::Tree};
+use crate::sources::{Error, Message, RunSender, blocking, read_each, tree::Tree};
 
 /// Reads every build at or below `root`, whatever its age.
-pub async fn ingest_folder(feed: &Feed, root: &Path) -> Result<(), Error> {
+pub async fn ingest_folder(sender: &RunSender, root: &Path) -> Result<(), Error> {
     let canonical = root.canonicalize().map_err(|error| Error::at(root.display(), error))?;
     let (builds, problems) = blocking(move || find_builds(&canonical)).await?;
     if builds.is_empty() {
@@ -20,11 +20,11 @@ pub async fn ingest_folder(feed: &Feed, root: &Path) -> Result<(), Error> {
         return Err(Error::at(root.display(), what));
     }
     for problem in problems {
-        feed.send(Message::Problem(problem)).await?;
+        sender.send(Message::Problem(problem)).await?;
     }
-    let builds = feed.sift(Origin::Prow, builds, |folder| build::key(feed, &slashed(folder)).id()).await?;
-    let feed = feed.clone();
-    blocking(move || read_each(builds.iter(), |folder| feed.blocking_send(read(&feed, folder).into()))).await?
+    let builds = sender.sift(Origin::Prow, builds, |folder| build::key(sender, &slashed(folder)).id()).await?;
+    let sender = sender.clone();
+    blocking(move || read_each(builds.iter(), |folder| sender.blocking_send(read(&sender, folder).into()))).await?
 }
 
 fn slashed(path: &Path) -> String {
@@ -53,7 +53,7 @@ fn is_build(folder: &Path) -> bool {
         || is_numbered() && (folder.join("build-log.txt").is_file() || folder.join("artifacts").is_dir())
 }
 
-fn read(feed: &Feed, folder: &Path) -> RunRecord {
+fn read(sender: &RunSender, folder: &Path) -> RunRecord {
     let (mut tree, unlisted) = Tree::folder(folder);
     let mut metadata = Metadata::default();
     let paths = tree.paths().to_vec();
@@ -65,19 +65,19 @@ fn read(feed: &Feed, folder: &Path) -> RunRecord {
         }
     }
     let path = slashed(folder);
-    let mut key = build::key(feed, &path);
+    let mut key = build::key(sender, &path);
     // A build that was copied out of its bucket's layout still knows its name.
     if let (Some(job), Some(build)) = metadata.identity() {
-        key = feed.key(job, build, 1);
+        key = sender.key(job, build, 1);
     }
-    let written = || folder.metadata().and_then(|about| about.modified()).map_or(feed.now, Time::from);
+    let written = || folder.metadata().and_then(|about| about.modified()).map_or(sender.now, Time::from);
     let started = build::start(&metadata, &key).unwrap_or_else(written);
-    let mut draft = build::begin(feed, key, &path, started, &metadata);
-    unlisted.into_iter().for_each(|problem| draft.gap(problem));
+    let mut open = build::begin(sender, key, &path, started, &metadata);
+    unlisted.into_iter().for_each(|problem| open.gap(problem));
     for (report, expect) in build::reports(paths.iter().map(String::as_str)) {
-        draft.report_in(&mut tree, report, expect);
+        open.report_in(&mut tree, report, expect);
     }
-    build::conclude(feed, &mut draft, &path, &metadata);
-    draft.evidence_in(&mut tree);
-    draft.finish()
+    build::conclude(sender, &mut open, &path, &metadata);
+    open.evidence_in(&mut tree);
+    open.finish()
 }

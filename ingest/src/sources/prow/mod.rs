@@ -21,7 +21,7 @@ pub use self::{
     location::{Location, Scheme},
     source::Jobs,
 };
-use super::{Cursor, Error, Feed};
+use super::{Cursor, Error, RunSender};
 
 /// How buckets are reached. What is left out is taken from the environment.
 #[derive(Clone, Debug)]
@@ -47,12 +47,18 @@ impl Access {
     }
 }
 
-pub async fn ingest(feed: &Feed, access: &Access, location: &Location, cursor: &mut Cursor) -> Result<(), Error> {
+pub async fn ingest(
+    sender: &RunSender,
+    access: &Access,
+    location: &Location,
+    cursor: &mut Cursor,
+) -> Result<(), Error> {
     match location {
-        Location::Folder(root) => ingest_folder(feed, root).await,
+        Location::Folder(root) => ingest_folder(sender, root).await,
         Location::Bucket { scheme, bucket, path, deck } => {
             let deck = deck.as_ref().or(access.deck.as_ref());
-            discover::ingest(&bucket::Reader { feed, bucket: &access.open(*scheme, bucket)?, deck }, path, cursor).await
+            discover::ingest(&bucket::Reader { sender, bucket: &access.open(*scheme, bucket)?, deck }, path, cursor)
+                .await
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Access, Location, ingest, ingest_folder};
-use crate::sources::{Cursor, Error, Feed, Pass, Source, source::one_or_many};
+use crate::sources::{Cursor, Error, Pass, RunSender, Source, source::one_or_many};
 
 /// Some Prow jobs, as a source.
 #[derive(Debug, Deserialize)]
@@ -29,7 +29,7 @@ impl Source for Jobs {
 
     fn read<'a>(
         &'a self,
-        feed: &'a Feed,
+        sender: &'a RunSender,
         folder: &'a Path,
         cursor: &'a mut Cursor,
     ) -> BoxFuture<'a, Result<Pass, Error>> {
@@ -37,8 +37,8 @@ impl Source for Jobs {
             let mut pass = Pass::default();
             for location in &self.locations {
                 let read = match location {
-                    Location::Folder(root) => ingest_folder(feed, &folder.join(root)).await,
-                    _ => ingest(feed, &Access::from_environment(self.prow_url.clone())?, location, cursor).await,
+                    Location::Folder(root) => ingest_folder(sender, &folder.join(root)).await,
+                    _ => ingest(sender, &Access::from_environment(self.prow_url.clone())?, location, cursor).await,
                 };
                 pass.failures.extend(read.err().map(|error| (error, matches!(location, Location::Folder(_)))));
             }

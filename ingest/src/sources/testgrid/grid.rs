@@ -8,7 +8,7 @@ use crate::{
     Case, CaseDetail, Suite,
     console::printable,
     formats::Sink,
-    sources::{Error, Feed},
+    sources::{Error, RunSender},
 };
 
 #[derive(Debug, Default)]
@@ -117,8 +117,8 @@ pub(super) fn commit_in(header: &str) -> Option<String> {
 }
 
 impl Grid {
-    pub(super) fn key(&self, feed: &Feed, column: usize) -> RunKey {
-        feed.key(&self.job, &self.columns[column].build, 1)
+    pub(super) fn key(&self, sender: &RunSender, column: usize) -> RunKey {
+        sender.key(&self.job, &self.columns[column].build, 1)
     }
 
     /// Oldest first.
@@ -127,33 +127,33 @@ impl Grid {
         (0..self.columns.len()).rev().filter(is_recent).collect()
     }
 
-    pub(super) fn send_runs(&self, feed: &Feed, columns: &[usize]) -> Result<(), Error> {
-        crate::sources::read_each(columns.iter(), |column| feed.blocking_send(self.run(feed, *column).into()))
+    pub(super) fn send_runs(&self, sender: &RunSender, columns: &[usize]) -> Result<(), Error> {
+        crate::sources::read_each(columns.iter(), |column| sender.blocking_send(self.run(sender, *column).into()))
     }
 
-    fn run(&self, feed: &Feed, column: usize) -> RunRecord {
+    fn run(&self, sender: &RunSender, column: usize) -> RunRecord {
         let Column { started, commit, url, .. } = &self.columns[column];
         let is_overall = |row: &&Row| row.name == "Overall";
         let overall = self.rows.iter().filter(is_overall).map(|row| row.cell(column)).find(|cell| *cell != Cell::Empty);
         let is_presubmit =
             self.folder.as_ref().map_or(self.job.starts_with("pull-"), |folder| folder.contains("/pr-logs/"));
-        let mut draft = feed.begin(Run {
-            key: self.key(feed, column),
+        let mut open = sender.begin(Run {
+            key: self.key(sender, column),
             origin: Origin::TestGrid,
             trigger: if is_presubmit { Trigger::PullRequest } else { Trigger::Branch },
             commit: commit.clone().filter(|_| !is_presubmit),
-            started: started.unwrap_or(feed.now),
+            started: started.unwrap_or(sender.now),
             provisional: overall == Some(Cell::Running),
             url: url.clone(),
             ..Run::default()
         });
-        draft.suite(&Suite { tool: "testgrid", ..Suite::default() });
+        open.suite(&Suite { tool: "testgrid", ..Suite::default() });
         let classname: Arc<str> = Arc::default();
         for row in &self.rows {
             let Cell::Done(outcome) = row.cell(column) else { continue };
             let detail =
                 row.message(column).map(|text| CaseDetail { message: Some(text.clone()), ..CaseDetail::default() });
-            draft.case(Case {
+            open.case(Case {
                 suite: Arc::clone(&row.suite),
                 classname: Arc::clone(&classname),
                 name: row.name.clone(),
@@ -162,12 +162,12 @@ impl Grid {
                 detail: detail.map(Box::new),
             });
         }
-        draft.conclude(overall.map(|cell| match cell {
+        open.conclude(overall.map(|cell| match cell {
             Cell::Done(Outcome::Passed | Outcome::Retried) => RunOutcome::Passed,
             Cell::Done(Outcome::Failed) => RunOutcome::Failed,
             Cell::Aborted => RunOutcome::Aborted,
             _ => RunOutcome::Unknown,
         }));
-        draft.finish()
+        open.finish()
     }
 }

@@ -14,7 +14,7 @@ use url::Url;
 
 use self::grid::Grid;
 pub use self::{location::Location, source::Tabs};
-use super::{Cursor, Error, Feed, Message, blocking, prow};
+use super::{Cursor, Error, Message, RunSender, blocking, prow};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -26,7 +26,7 @@ pub struct Options {
 
 /// Gives the folders, as `gs://…`, that the tabs name and that were not followed.
 pub async fn ingest(
-    feed: &Feed,
+    sender: &RunSender,
     http: &Http,
     location: &Location,
     options: &Options,
@@ -39,7 +39,7 @@ pub async fn ingest(
             let name = name.trim_end_matches(".gz").trim_end_matches(".json").to_owned();
             let grid = blocking(move || table::read(File::open(file).map_err(|error| error.to_string())?, &name));
             let grid = grid.await?.map_err(|what| Error::at(&place, what))?;
-            return Ok(Vec::from_iter(ingest_grid(feed, grid, &place, options, cursor).await?));
+            return Ok(Vec::from_iter(ingest_grid(sender, grid, &place, options, cursor).await?));
         }
         Location::Dashboard { site, dashboard, tab } => (site, dashboard, tab),
     };
@@ -52,8 +52,8 @@ pub async fn ingest(
     for tab in &tabs {
         match server.grid(tab).await {
             Ok(mut grid) => {
-                grid.since = Some(feed.since);
-                folders.extend(ingest_grid(feed, grid, &server.page(tab), options, cursor).await?);
+                grid.since = Some(sender.since);
+                folders.extend(ingest_grid(sender, grid, &server.page(tab), options, cursor).await?);
             }
             Err(error) => failures.push(error),
         }
@@ -62,13 +62,13 @@ pub async fn ingest(
         return Err(failures.pop().unwrap_or_else(|| Error::at(location, "the dashboard has no tabs")));
     }
     for failure in failures {
-        feed.send(Message::Problem(failure.to_problem())).await?;
+        sender.send(Message::Problem(failure.to_problem())).await?;
     }
     Ok(folders)
 }
 
 async fn ingest_grid(
-    feed: &Feed,
+    sender: &RunSender,
     mut grid: Grid,
     place: &str,
     options: &Options,
@@ -78,17 +78,17 @@ async fn ingest_grid(
     if let Some(access) = &options.follow
         && let Some(Ok(location)) = folder.take().map(|folder| folder.parse())
     {
-        match prow::ingest(feed, access, &location, cursor).await {
+        match prow::ingest(sender, access, &location, cursor).await {
             Err(Error::Stopped) => return Err(Error::Stopped),
-            Err(error) => feed.send(Message::Problem(error.to_problem())).await?,
+            Err(error) => sender.send(Message::Problem(error.to_problem())).await?,
             Ok(()) => {}
         }
     }
     for flaw in grid.flaws.drain(..) {
-        feed.send(Message::Problem(Problem::new(place, flaw))).await?;
+        sender.send(Message::Problem(Problem::new(place, flaw))).await?;
     }
-    let columns = feed.sift(Origin::TestGrid, grid.recent_columns(), |column| grid.key(feed, *column).id()).await?;
-    let feed = feed.clone();
-    blocking(move || grid.send_runs(&feed, &columns)).await??;
+    let columns = sender.sift(Origin::TestGrid, grid.recent_columns(), |column| grid.key(sender, *column).id()).await?;
+    let sender = sender.clone();
+    blocking(move || grid.send_runs(&sender, &columns)).await??;
     Ok(folder)
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Location, Options, ingest};
-use crate::sources::{Cursor, Error, Feed, Pass, Source, prow, source::one_or_many};
+use crate::sources::{Cursor, Error, Pass, RunSender, Source, prow, source::one_or_many};
 
 /// Some TestGrid tabs, as a source. See [`Options`].
 #[derive(Debug, Deserialize)]
@@ -30,7 +30,7 @@ impl Source for Tabs {
 
     fn read<'a>(
         &'a self,
-        feed: &'a Feed,
+        sender: &'a RunSender,
         folder: &'a Path,
         cursor: &'a mut Cursor,
     ) -> BoxFuture<'a, Result<Pass, Error>> {
@@ -43,7 +43,7 @@ impl Source for Tabs {
                     Location::File(file) => Location::File(folder.join(file)),
                     other => other.clone(),
                 };
-                match ingest(feed, &access.http, &location, &options, cursor).await {
+                match ingest(sender, &access.http, &location, &options, cursor).await {
                     Ok(folders) => pass.hint = pass.hint.or(folders.into_iter().next().map(hint)),
                     Err(error) => pass.failures.push((error, matches!(location, Location::File(_)))),
                 }

@@ -3,7 +3,7 @@ use model::{Failure, Id, Time, text};
 use super::{AdviceKind, AdviceState, Effect, OpenQuestion, Reason};
 use crate::{
     Analysis, Commits, Rate,
-    judge::{MIN_RUNS, Observation, Track},
+    judge::{MIN_RUNS, Observation, TestHistory},
     stats::{Table, excess_p_value},
 };
 
@@ -12,14 +12,14 @@ pub(super) const WHO: &str = "\u{0}who";
 
 /// Advice for one test or job.
 #[derive(Clone)]
-pub(super) struct Draft<'a> {
+pub(super) struct Candidate<'a> {
     pub(super) kind: AdviceKind,
     pub(super) reason: Reason,
     pub(super) state: AdviceState,
-    pub(super) tracks: Vec<&'a Track>,
+    pub(super) histories: Vec<&'a TestHistory>,
     /// The failures that it would cure or explain.
     pub(super) failures: Vec<&'a Observation>,
-    /// Drafts that are otherwise alike are one cause only if this is equal too.
+    /// Candidates that are otherwise alike are one cause only if this is equal too.
     pub(super) cause: String,
     /// What its id is made from, where that is not its kind and its tests: its cause, and then those that went with it.
     pub(super) names: Vec<Id>,
@@ -38,18 +38,18 @@ pub(super) struct Draft<'a> {
     pub(super) tradeoff: Option<String>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> Candidate<'a> {
     pub(super) fn new(
         kind: AdviceKind,
         reason: Reason,
-        tracks: Vec<&'a Track>,
+        histories: Vec<&'a TestHistory>,
         failures: Vec<&'a Observation>,
     ) -> Self {
         Self {
             kind,
             reason,
             state: AdviceState::Open,
-            tracks,
+            histories,
             failures,
             cause: String::new(),
             names: Vec::new(),
@@ -69,8 +69,8 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(super) fn is_about(&self, track: &Track) -> bool {
-        self.tracks.iter().any(|own| own.subject == track.subject)
+    pub(super) fn is_about(&self, record: &TestHistory) -> bool {
+        self.histories.iter().any(|own| own.subject == record.subject)
     }
 
     /// Marks it as followed, and judges the result by the failure rates before and since.
@@ -87,21 +87,21 @@ impl<'a> Draft<'a> {
 
 impl Analysis {
     /// A test's name, or a job's.
-    pub(super) fn name_of(&self, track: &Track) -> &str {
-        match track.test() {
+    pub(super) fn name_of(&self, record: &TestHistory) -> &str {
+        match record.test() {
             Some(test) => self.history.test(test).test.name(),
-            None => track.series.first().map_or("", |series| &self.lane(series).job),
+            None => record.series.first().map_or("", |series| &self.group(series).job),
         }
     }
 
     /// What a sentence calls it.
-    pub(super) fn title_of(&self, track: &Track) -> String {
-        track.test().map_or_else(|| self.name_of(track).into(), |test| self.history.test(test).test.title())
+    pub(super) fn title_of(&self, record: &TestHistory) -> String {
+        record.test().map_or_else(|| self.name_of(record).into(), |test| self.history.test(test).test.title())
     }
 
     pub(super) fn question<'a>(
         &self,
-        track: &Track,
+        record: &TestHistory,
         failures: impl IntoIterator<Item = &'a Observation>,
         summary: String,
         runs_needed: Option<usize>,
@@ -109,9 +109,9 @@ impl Analysis {
         let failures: Vec<&Observation> = failures.into_iter().collect();
         OpenQuestion {
             failed_runs: failures.iter().map(|observation| self.run(observation).id()).collect(),
-            project: self.scope(track).0.into(),
-            test_id: track.test().map(|test| self.history.test(test).id),
-            subject: self.name_of(track).into(),
+            project: self.scope(record).0.into(),
+            test_id: record.test().map(|test| self.history.test(test).id),
+            subject: self.name_of(record).into(),
             summary,
             runs_needed,
             cost: self.cost(failures),

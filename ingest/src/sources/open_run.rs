@@ -7,7 +7,7 @@ use model::{Id, Outcome, Part, Phase, Problem, Receipt, Reports, Run, RunOutcome
 use super::{
     digest::Digesting,
     problem_of,
-    tree::{self, Excerpt, Tree},
+    tree::{self, Excerpt, Expect, Tree},
 };
 use crate::{
     Case, Suite,
@@ -17,17 +17,7 @@ use crate::{
 
 const MAX_PROBLEMS: usize = 50;
 
-/// How sure it is that a file is a report, which decides whether finding something else is a problem.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Expect {
-    /// Anything else is a report that was lost.
-    Report,
-    /// A sound document of another kind is fine, but a damaged one may have been a report.
-    Document,
-    Anything,
-}
-
-pub(super) struct Draft {
+pub(super) struct OpenRun {
     pub(super) builder: RunBuilder,
     cases: usize,
     /// One for each report, copies apart.
@@ -42,7 +32,7 @@ pub(super) struct Draft {
     is_judged_by_results: bool,
 }
 
-impl Sink for Draft {
+impl Sink for OpenRun {
     #[inline]
     fn case(&mut self, case: Case) {
         self.cases += 1;
@@ -78,7 +68,7 @@ impl Sink for Draft {
     }
 }
 
-impl Draft {
+impl OpenRun {
     pub(super) fn new(normalizer: &Arc<Normalizer>, run: Run) -> Self {
         Self {
             builder: normalizer.begin(run),
@@ -132,12 +122,12 @@ impl Draft {
 
     /// True if it was a report.
     pub(super) fn report(&mut self, place: &str, bytes: impl Read, expect: Expect) -> bool {
-        self.read(place, expect, bytes, |bytes, draft| formats::read(bytes, draft))
+        self.read(place, expect, bytes, |bytes, open| formats::read(bytes, open))
     }
 
     /// Reads the results in a job's log. True if it had any.
     pub(super) fn log(&mut self, place: &str, bytes: impl Read) -> bool {
-        self.read(place, Expect::Anything, bytes, |bytes, draft| formats::read_log(bytes, draft))
+        self.read(place, Expect::Anything, bytes, |bytes, open| formats::read_log(bytes, open))
     }
 
     fn read(

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Error, draft::Draft};
+use super::{Error, open_run::OpenRun};
 use crate::normalize::Normalizer;
 
 /// Runs that wait for the writer. With the batch that it is writing, this bounds an ingest's memory. Fewer
@@ -70,7 +70,7 @@ pub enum Message {
 }
 
 #[derive(Clone, Debug)]
-pub struct Feed {
+pub struct RunSender {
     normalizer: Arc<Normalizer>,
     labels: Arc<Labels>,
     /// Remote runs that started earlier are not read.
@@ -79,7 +79,7 @@ pub struct Feed {
     messages: mpsc::Sender<Message>,
 }
 
-impl Feed {
+impl RunSender {
     pub fn new(normalizer: Arc<Normalizer>, labels: Labels, since: Time, now: Time) -> (Self, mpsc::Receiver<Message>) {
         let (messages, receiver) = mpsc::channel(WAITING_RUNS);
         (Self { normalizer, labels: Arc::new(labels), since, now, messages }, receiver)
@@ -89,13 +89,13 @@ impl Feed {
         RunKey { project: self.labels.project.clone(), job: job.into(), build: build.into(), attempt }
     }
 
-    pub(super) fn begin(&self, mut run: Run) -> Draft {
+    pub(super) fn begin(&self, mut run: Run) -> OpenRun {
         run.branch = run.branch.or_else(|| self.labels.branch.clone());
         run.region = run.region.or_else(|| self.labels.region.clone());
         for (name, dimension) in &self.labels.dimensions {
             run.dimensions.entry(name.clone()).or_insert_with(|| dimension.clone());
         }
-        Draft::new(&self.normalizer, run)
+        OpenRun::new(&self.normalizer, run)
     }
 
     /// Drops the items whose runs need not be read.

@@ -13,7 +13,7 @@ use super::{
 use crate::{Case, normalize::redact::Redactor};
 
 /// What is remembered between runs: about 100 MB at the very most.
-const MOST_ROSTERS: usize = 8;
+const MOST_CACHES: usize = 8;
 const MOST_ROWS: usize = 30_000;
 const MOST_SPELLINGS: usize = 2 * MOST_ROWS;
 const READ_AHEAD: usize = 32;
@@ -38,8 +38,8 @@ struct Entry {
 
 /// The rows met so far. Each job reports the same ones in every run, so that most cases cost one hash.
 #[derive(Debug, Default)]
-pub(in crate::normalize) struct Roster {
-    places: HashMap<Id, usize>,
+pub(in crate::normalize) struct IdentityCache {
+    positions: HashMap<Id, usize>,
     entries: Vec<Entry>,
     /// The place and outcome of the cases that need not be parsed again.
     spellings: HashMap<Id, (usize, Outcome)>,
@@ -56,24 +56,24 @@ pub(in crate::normalize) struct Roster {
     shared: HashSet<Id>,
 }
 
-/// A run borrows a roster for as long as it is built, so that threads meet twice a run and not once a case.
+/// A run borrows a cache for as long as it is built, so that threads meet twice a run and not once a case.
 #[derive(Debug, Default)]
-pub(in crate::normalize) struct Rosters(Mutex<Vec<Roster>>);
+pub(in crate::normalize) struct IdentityCaches(Mutex<Vec<IdentityCache>>);
 
-impl Rosters {
-    pub(in crate::normalize) fn borrow(&self) -> Roster {
+impl IdentityCaches {
+    pub(in crate::normalize) fn borrow(&self) -> IdentityCache {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default()
     }
 
-    pub(in crate::normalize) fn give_back(&self, roster: Roster) {
+    pub(in crate::normalize) fn give_back(&self, cache: IdentityCache) {
         let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if idle.len() < MOST_ROSTERS && (1..=MOST_ROWS).contains(&roster.entries.len()) {
-            idle.push(roster);
+        if idle.len() < MOST_CACHES && (1..=MOST_ROWS).contains(&cache.entries.len()) {
+            idle.push(cache);
         }
     }
 }
 
-impl Roster {
+impl IdentityCache {
     /// Gives the number of results to expect.
     pub(in crate::normalize) fn begin_run(&mut self) -> usize {
         (self.run, self.has_repeats) = (self.run.wrapping_add(1), false);
@@ -89,7 +89,7 @@ impl Roster {
         self.has_repeats || !self.shared.is_empty()
     }
 
-    /// The row of a case, and its place in the roster.
+    /// The row of a case, and its place in the cache.
     pub(in crate::normalize) fn find(&mut self, case: &Case, scope: &Scope, redactor: &Redactor) -> (Row, usize) {
         let place = self.place_of(case, scope, redactor);
         (self.row_at(place), place)
@@ -140,7 +140,7 @@ impl Roster {
 
     fn place_of(&mut self, case: &Case, scope: &Scope, redactor: &Redactor) -> usize {
         let key = within(Id::of([&*case.suite, &*case.classname, &case.name]), scope);
-        *self.places.entry(key).or_insert_with(|| {
+        *self.positions.entry(key).or_insert_with(|| {
             let entry = Entry::of(case, scope, redactor);
             if let Row::Test(test) = &entry.row
                 && !self.tests.insert(test.fingerprint())
@@ -153,13 +153,13 @@ impl Roster {
     }
 
     /// Where paths of one run differ only in what was left out, that was a parameter. Returns the results, by
-    /// position in `places`, that take their full path back.
-    pub(in crate::normalize) fn told_apart(&self, places: &[usize]) -> Vec<(usize, Arc<Test>)> {
+    /// position in `positions`, that take their full path back.
+    pub(in crate::normalize) fn told_apart(&self, positions: &[usize]) -> Vec<(usize, Arc<Test>)> {
         if self.shared.is_empty() {
             return Vec::new();
         }
         let suspects = || {
-            places.iter().enumerate().filter_map(|(at, place)| match &self.entries[*place] {
+            positions.iter().enumerate().filter_map(|(at, place)| match &self.entries[*place] {
                 Entry { row: Row::Test(test), in_full, .. } if self.shared.contains(&test.fingerprint()) => {
                     Some((at, test.fingerprint(), in_full.as_ref().unwrap_or(test)))
                 }

@@ -3,36 +3,36 @@
 use foldhash::HashMap;
 use model::{History, Outcome, TestIndex};
 
-use super::Lanes;
+use super::RunGroups;
 use crate::stats::MIN_SEGMENT;
 
 /// Runs share their lists of tests, so each list is searched once.
 #[derive(Debug)]
-pub(crate) struct Places {
+pub(crate) struct ResultIndex {
     /// By list: the runs that have it, ascending.
     runs: Vec<Vec<usize>>,
     /// In the order of the tests that it was made for: each list that has the test, and its position there.
     of_tests: Vec<Vec<(u32, u32)>>,
 }
 
-impl Places {
+impl ResultIndex {
     pub(crate) fn of(history: &History, tests: &[TestIndex]) -> Self {
         let mut slots = vec![None; history.tests.len()];
         for (test, slot) in tests.iter().zip(0u32..) {
             slots[*test as usize] = Some(slot);
         }
-        let mut places = Self { runs: Vec::new(), of_tests: vec![Vec::new(); tests.len()] };
+        let mut index = Self { runs: Vec::new(), of_tests: vec![Vec::new(); tests.len()] };
         let mut lists = HashMap::default();
         for (run, stored) in history.runs.iter().enumerate() {
-            let list = *lists.entry(stored.tests.as_ptr()).or_insert(places.runs.len());
-            if list == places.runs.len() {
-                places.runs.push(Vec::new());
+            let list = *lists.entry(stored.tests.as_ptr()).or_insert(index.runs.len());
+            if list == index.runs.len() {
+                index.runs.push(Vec::new());
                 let found = stored.tests.iter().zip(0..).filter_map(|(test, at)| Some((slots[*test as usize]?, at)));
-                found.for_each(|(slot, position)| places.of_tests[slot as usize].push((list as u32, position)));
+                found.for_each(|(slot, position)| index.of_tests[slot as usize].push((list as u32, position)));
             }
-            places.runs[list].push(run);
+            index.runs[list].push(run);
         }
-        places
+        index
     }
 
     /// The run and the position of each result of the n-th test, oldest first.
@@ -45,12 +45,12 @@ impl Places {
         results
     }
 
-    /// Whether the n-th test has yet to pass [`MIN_SEGMENT`] runs in a row since it failed in some lane. So many
+    /// Whether the n-th test has yet to pass [`MIN_SEGMENT`] runs in a row since it failed in some group. So many
     /// passes end any breakage.
-    pub(super) fn has_failed_lately(&self, nth: usize, history: &History, lanes: &Lanes) -> bool {
-        let mut passes = vec![0; lanes.all.len()];
+    pub(super) fn has_failed_lately(&self, nth: usize, history: &History, groups: &RunGroups) -> bool {
+        let mut passes = vec![0; groups.all.len()];
         self.results(nth).chunk_by(|a, b| a.0 == b.0).rev().any(|of_run| {
-            let passes = &mut passes[lanes.of_run[of_run[0].0]];
+            let passes = &mut passes[groups.of_run[of_run[0].0]];
             if *passes >= MIN_SEGMENT {
                 return false;
             }

@@ -44,7 +44,7 @@ impl Blame {
         Self { row, count: rows.iter().filter(|each| Some(**each) == row).count() }
     }
 
-    pub(super) fn is_echoed_by(self, row: Row) -> bool {
+    pub(super) fn accounts_for(self, row: Row) -> bool {
         self.row.is_some_and(|blamed| blamed < row)
     }
 }

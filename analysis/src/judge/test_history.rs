@@ -2,10 +2,10 @@ use chrono::TimeDelta;
 use model::{History, RunOutcome, StoredRun, TestIndex};
 use serde::{Deserialize, Serialize};
 
-use super::{Analysis, FailureKind, Lane, Lanes, MIN_RUNS, Observation, Role, Series, silence::got_through};
+use super::{Analysis, FailureKind, MIN_RUNS, Observation, Role, RunGroup, RunGroups, Series, silence::got_through};
 use crate::stats::{MIN_SEGMENT, Rate};
 
-/// A lane that has not run a test for this long, while others have, no longer speaks for it.
+/// A group that has not run a test for this long, while others have, no longer speaks for it.
 const RETIRED_AFTER: TimeDelta = TimeDelta::days(7);
 
 /// Ordered from the worst to the best.
@@ -29,36 +29,36 @@ pub(crate) enum Subject {
     Job(usize),
 }
 
-/// All that one test or job did, lane by lane.
+/// All that one test or job did, group by group.
 #[derive(Clone, Debug)]
-pub(crate) struct Track {
+pub(crate) struct TestHistory {
     pub(crate) subject: Subject,
     pub(crate) series: Vec<Series>,
 }
 
-impl Track {
+impl TestHistory {
     /// `set_aside` says of a run why a failure in it is not the subject's own, if it is not.
     pub(crate) fn judge(
         subject: Subject,
         mut series: Vec<Series>,
         history: &History,
-        lanes: &Lanes,
+        groups: &RunGroups,
         set_aside: impl Fn(usize) -> Option<FailureKind>,
     ) -> Self {
-        series.retain(|series| lanes.all[series.lane].is_heard);
+        series.retain(|series| groups.all[series.group].is_heard);
         for series in &mut series {
-            let lane = &lanes.all[series.lane];
-            series.judge(lane.role, history, &set_aside);
-            series.is_still_run = is_still_run(series, lane, history);
+            let group = &groups.all[series.group];
+            series.judge(group.role, history, &set_aside);
+            series.is_still_run = is_still_run(series, group, history);
         }
         Self { subject, series }
     }
 
     /// See [`Series::since`].
-    pub(super) fn since(&self, first: usize, lanes: &Lanes) -> Self {
-        let series: Vec<_> = self.series.iter().filter_map(|series| series.since(first, &lanes.of_run)).collect();
+    pub(super) fn since(&self, first: usize, groups: &RunGroups) -> Self {
+        let series: Vec<_> = self.series.iter().filter_map(|series| series.since(first, &groups.of_run)).collect();
         let subject = match (self.subject, series.first()) {
-            (Subject::Job(_), Some(own)) => Subject::Job(lanes.all[own.lane].job_index),
+            (Subject::Job(_), Some(own)) => Subject::Job(groups.all[own.group].job_index),
             (subject, _) => subject,
         };
         Self { subject, series }
@@ -69,8 +69,8 @@ impl Track {
     }
 
     /// The one that holds the run of this index.
-    pub(crate) fn series_of(&self, run: usize, lanes: &Lanes) -> Option<&Series> {
-        self.series.iter().find(|series| series.lane == lanes.of_run[run])
+    pub(crate) fn series_of(&self, run: usize, groups: &RunGroups) -> Option<&Series> {
+        self.series.iter().find(|series| series.group == groups.of_run[run])
     }
 
     pub(crate) fn test(&self) -> Option<TestIndex> {
@@ -84,7 +84,7 @@ impl Track {
         self.series.iter().flat_map(|series| &series.observations)
     }
 
-    /// Of all lanes together, oldest first.
+    /// Of all groups together, oldest first.
     pub(crate) fn timeline(&self) -> Vec<&Observation> {
         let mut timeline: Vec<_> = self.observations().collect();
         timeline.sort_by_key(|observation| observation.run);
@@ -96,14 +96,14 @@ impl Track {
     }
 }
 
-fn is_still_run(series: &Series, lane: &Lane, history: &History) -> bool {
-    let Some(last) = series.observations.last().filter(|_| !lane.role.is_on_trial()) else { return false };
-    let later = lane.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &history.runs[*run]);
+fn is_still_run(series: &Series, group: &RunGroup, history: &History) -> bool {
+    let Some(last) = series.observations.last().filter(|_| !group.role.is_on_trial()) else { return false };
+    let later = group.runs.iter().rev().take_while(|run| **run > last.run).map(|run| &history.runs[*run]);
     let size = last.position.map(|_| history.runs[last.run].outcomes.len());
     let is_whole =
         |stored: &StoredRun| size.map_or(stored.run.outcome == RunOutcome::Passed, |size| got_through(stored, size));
     let is_gone = later.filter(|stored| is_whole(stored)).nth(MIN_SEGMENT - 1).is_some();
-    !is_gone && lane.newest_alike - history.runs[last.run].run.started <= RETIRED_AFTER * 2
+    !is_gone && group.newest_alike - history.runs[last.run].run.started <= RETIRED_AFTER * 2
 }
 
 /// The flake rate of some observations.
@@ -112,10 +112,11 @@ pub(crate) fn flake_rate<'a>(observations: impl IntoIterator<Item = &'a Observat
 }
 
 impl Analysis {
-    /// The series that the track's rate is made from. Pull requests lose the flakes that nothing proves, which
+    /// The series that the history's rate is made from. Pull requests lose the flakes that nothing proves, which
     /// makes their rate too low, so they are used only where the branches have too little to say.
-    pub(crate) fn rated<'a>(&self, track: &'a Track) -> Vec<&'a Series> {
-        let (branches, others): (Vec<_>, Vec<_>) = track.series.iter().partition(|s| self.lane(s).role == Role::Branch);
+    pub(crate) fn rated<'a>(&self, record: &'a TestHistory) -> Vec<&'a Series> {
+        let (branches, others): (Vec<_>, Vec<_>) =
+            record.series.iter().partition(|s| self.group(s).role == Role::Branch);
         let [on_branches, on_others] =
             [&branches, &others].map(|all| flake_rate(all.iter().flat_map(|s| &s.observations)));
         let suffice = on_branches.total >= MIN_RUNS && (on_branches.count > 0 || on_others.count == 0);
@@ -123,30 +124,30 @@ impl Analysis {
     }
 
     /// Over the whole window.
-    pub(crate) fn flakes(&self, track: &Track) -> Rate {
-        flake_rate(self.rated(track).into_iter().flat_map(|series| &series.observations))
+    pub(crate) fn flakes(&self, record: &TestHistory) -> Rate {
+        flake_rate(self.rated(record).into_iter().flat_map(|series| &series.observations))
     }
 
-    /// The series of the lanes that still run it.
-    pub(crate) fn live<'a>(&'a self, track: &'a Track) -> impl Iterator<Item = &'a Series> {
+    /// The series of the groups that still run it.
+    pub(crate) fn live<'a>(&'a self, record: &'a TestHistory) -> impl Iterator<Item = &'a Series> {
         let last_run = |series: &Series| series.observations.last().map(|observation| self.run(observation).started);
-        let newest = track.series.iter().filter_map(last_run).max();
-        track
+        let newest = record.series.iter().filter_map(last_run).max();
+        record
             .series
             .iter()
             .filter(move |series| newest.zip(last_run(series)).is_some_and(|(a, b)| a - b <= RETIRED_AFTER))
     }
 
-    pub(crate) fn status(&self, track: &Track) -> Status {
-        let broken: Vec<_> = self.live(track).filter(|series| series.breakage().is_some()).collect();
+    pub(crate) fn status(&self, record: &TestHistory) -> Status {
+        let broken: Vec<_> = self.live(record).filter(|series| series.breakage().is_some()).collect();
         if !broken.is_empty() {
             // One that was removed or skipped while broken was never seen to recover.
             return if broken.iter().any(|series| series.is_still_run) { Status::Broken } else { Status::Unknown };
         }
         // Pull requests have no change points, so their flakes count only since the branches last changed.
-        let changes = track.series.iter().filter(|series| series.present_from > 0);
+        let changes = record.series.iter().filter(|series| series.present_from > 0);
         let settled = changes.filter_map(|series| Some(series.present().first()?.run)).max().unwrap_or(0);
-        let is_flaky = |series: &Series| match self.lane(series).role {
+        let is_flaky = |series: &Series| match self.group(series).role {
             Role::Unmerged | Role::UnmergedExperiment => {
                 series.observations.iter().any(|o| o.is_flake() && o.run >= settled)
             }
@@ -157,10 +158,10 @@ impl Analysis {
             series.observations.last().is_some_and(Observation::is_set_aside)
                 || series.present().iter().any(|o| o.is_flake() || o.kind == Some(FailureKind::Undecided))
         };
-        if self.live(track).any(is_flaky) {
+        if self.live(record).any(is_flaky) {
             Status::Flaky
-        } else if self.flakes(track).total < MIN_RUNS
-            || self.live(track).any(|s| !self.lane(s).role.is_unmerged() && in_doubt(s))
+        } else if self.flakes(record).total < MIN_RUNS
+            || self.live(record).any(|s| !self.group(s).role.is_unmerged() && in_doubt(s))
         {
             Status::Unknown
         } else {

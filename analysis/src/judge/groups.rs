@@ -4,7 +4,7 @@ use model::{History, PullRequest, Run, Time, Trigger, Verification, Window};
 
 use crate::JobNames;
 
-/// What a lane's runs are evidence for.
+/// What a group's runs are evidence for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Role {
     /// The branch as it is.
@@ -48,9 +48,9 @@ impl Role {
     }
 }
 
-/// Runs that are alike enough to be read as one series. Each lane is judged alone, and only then pooled.
+/// Runs that are alike enough to be read as one series. Each group is judged alone, and only then pooled.
 #[derive(Clone, Debug)]
-pub(crate) struct Lane {
+pub(crate) struct RunGroup {
     pub(crate) project: String,
     /// See [`Run::namespace`].
     pub(crate) namespace: Option<String>,
@@ -59,9 +59,9 @@ pub(crate) struct Lane {
     pub(crate) role: Role,
     /// Such as `os=linux`, where the job is a matrix.
     pub(crate) leg: Option<String>,
-    /// The same for all lanes of one job.
+    /// The same for all groups of one job.
     pub(crate) job_index: usize,
-    /// The same for a branch's lane and that of the pull requests into it. None where settings were chosen.
+    /// The same for a branch's group and that of the pull requests into it. None where settings were chosen.
     pub(crate) family: Option<usize>,
     /// Indexes into the history, ascending.
     pub(crate) runs: Vec<usize>,
@@ -76,7 +76,7 @@ pub(crate) struct Lane {
     pub(super) runs_per_week: f64,
 }
 
-impl Lane {
+impl RunGroup {
     /// Its job, with its leg where it has one.
     pub(crate) fn name(&self) -> String {
         name_of_leg(&self.job, self.leg.as_deref())
@@ -99,24 +99,24 @@ pub(crate) fn name_of_leg(job: &str, leg: Option<&str>) -> String {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Lanes {
-    pub(crate) all: Vec<Lane>,
+pub(crate) struct RunGroups {
+    pub(crate) all: Vec<RunGroup>,
     /// By run index.
     pub(crate) of_run: Vec<usize>,
     pub(crate) job_count: usize,
     pub(crate) family_count: usize,
 }
 
-impl Lanes {
+impl RunGroups {
     pub(crate) fn of(history: &History, non_blocking: &JobNames) -> Self {
-        let (mut lanes, mut lane_by_key) = (Self::default(), HashMap::default());
+        let (mut groups, mut group_by_key) = (Self::default(), HashMap::default());
         let (mut jobs, mut families) = (HashMap::default(), HashMap::default());
         for (index, run) in history.runs.iter().map(|stored| &stored.run).enumerate() {
             let (job, branch, leg, role) = ((run.scope(), &run.key.job), &run.branch, run.leg(), Role::of(run));
-            let lane = *lane_by_key.entry((job, branch, leg.clone(), role)).or_insert_with(|| {
-                let mut family = || *families.entry((job, branch, leg.clone())).or_insert(lanes.family_count);
+            let group = *group_by_key.entry((job, branch, leg.clone(), role)).or_insert_with(|| {
+                let mut family = || *families.entry((job, branch, leg.clone())).or_insert(groups.family_count);
                 let family = (!role.has_chosen_settings()).then(&mut family);
-                lanes.all.push(Lane {
+                groups.all.push(RunGroup {
                     project: run.key.project.clone(),
                     namespace: run.namespace.clone(),
                     job: run.key.job.clone(),
@@ -125,7 +125,7 @@ impl Lanes {
                     is_blocking: !non_blocking.has(&run.key.job)
                         && !non_blocking.has(&name_of_leg(&run.key.job, leg.as_deref())),
                     leg,
-                    job_index: *jobs.entry(job).or_insert(lanes.job_count),
+                    job_index: *jobs.entry(job).or_insert(groups.job_count),
                     family,
                     runs: Vec::new(),
                     is_heard: true,
@@ -133,37 +133,37 @@ impl Lanes {
                     recent_runs: 0,
                     runs_per_week: 0.0,
                 });
-                (lanes.job_count, lanes.family_count) = (jobs.len(), families.len());
-                lanes.all.len() - 1
+                (groups.job_count, groups.family_count) = (jobs.len(), families.len());
+                groups.all.len() - 1
             });
-            lanes.all[lane].runs.push(index);
-            lanes.of_run.push(lane);
+            groups.all[group].runs.push(index);
+            groups.of_run.push(group);
         }
-        lanes.place_in_repositories(history);
-        lanes
+        groups.place_in_repositories(history);
+        groups
     }
 
     fn place_in_repositories(&mut self, history: &History) {
         let run = |index: &usize| &history.runs[*index].run;
         let mut newest: HashMap<_, HashMap<Role, Time>> = HashMap::default();
-        for (stored, lane) in history.runs.iter().zip(&self.of_run) {
-            newest.entry(stored.run.scope()).or_default().insert(self.all[*lane].role, stored.run.started);
+        for (stored, group) in history.runs.iter().zip(&self.of_run) {
+            newest.entry(stored.run.scope()).or_default().insert(self.all[*group].role, stored.run.started);
         }
-        for lane in &mut self.all {
-            let (first, by_role) = (run(&lane.runs[0]), &newest[&run(&lane.runs[0]).scope()]);
+        for group in &mut self.all {
+            let (first, by_role) = (run(&group.runs[0]), &newest[&run(&group.runs[0]).scope()]);
             let heard = by_role.keys().map(|role| role.rank()).min();
             let now = by_role.iter().filter(|(role, _)| Some(role.rank()) == heard).map(|(_, time)| *time).max();
             let Window { since, until } = Window::ending(now.unwrap_or(first.started), Window::DEFAULT_DAYS);
             // At least a week, so that a day's data is not multiplied up.
             let weeks =
                 ((until - since.max(first.started)).as_seconds_f64() / TimeDelta::weeks(1).as_seconds_f64()).max(1.0);
-            (lane.is_heard, lane.newest_alike) = (Some(lane.role.rank()) == heard, by_role[&lane.role]);
-            lane.recent_runs = lane.runs.iter().rev().take_while(|index| run(index).started >= since).count();
-            lane.runs_per_week = lane.recent_runs as f64 / weeks;
+            (group.is_heard, group.newest_alike) = (Some(group.role.rank()) == heard, by_role[&group.role]);
+            group.recent_runs = group.runs.iter().rev().take_while(|index| run(index).started >= since).count();
+            group.runs_per_week = group.recent_runs as f64 / weeks;
         }
     }
 
-    /// See [`Lane::is_heard`].
+    /// See [`RunGroup::is_heard`].
     pub(crate) fn is_heard(&self, run: usize) -> bool {
         self.all[self.of_run[run]].is_heard
     }
