@@ -74,6 +74,15 @@ pub struct GridPage<'a> {
 }
 
 impl GridPage<'_> {
+    /// Its class and its sign.
+    fn look_of_run(&self, outcome: &model::RunOutcome) -> (&'static str, &'static str) {
+        match outcome {
+            model::RunOutcome::Passed => ("pass", ""),
+            model::RunOutcome::Failed => ("fail", "×"),
+            _ => ("skipped", "?"),
+        }
+    }
+
     fn run_links(&self) -> Vec<String> {
         self.grid.runs.iter().map(|run| self.ui.item("/runs", run.id).to_string()).collect()
     }
