@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// One leg of one job, as the gate sees it.
-pub(super) struct Listed<'a> {
+pub(super) struct GatedJob<'a> {
     pub(super) index: usize,
     pub(super) group: &'a RunGroup,
     /// Those that speak for it, newest first.
@@ -22,7 +22,11 @@ pub(super) struct Listed<'a> {
 
 impl Analysis {
     /// Where the policy requires no jobs it is all that the branch still runs. Also gives the required ones that have no runs.
-    pub(super) fn roll<'a, 'r>(&'a self, branch: &str, policy: &'r Policy) -> (Vec<Listed<'a>>, Vec<&'r String>) {
+    pub(super) fn gated_jobs<'a, 'r>(
+        &'a self,
+        branch: &str,
+        policy: &'r Policy,
+    ) -> (Vec<GatedJob<'a>>, Vec<&'r String>) {
         let required = policy.required_on(branch);
         let is_blocking =
             |group: &RunGroup| ![&group.job, &group.name()].iter().any(|name| policy.non_blocking_jobs.has(name));
@@ -48,7 +52,7 @@ impl Analysis {
                 !(is_moot || own.secondary && required.is_empty())
             };
             let runs = group.runs.iter().rev().filter(speaks).map(|run| &*self.history.runs[*run]).collect();
-            Listed { index, group, runs, is_chore: required.is_empty() && any_tests && !has_tests(group) }
+            GatedJob { index, group, runs, is_chore: required.is_empty() && any_tests && !has_tests(group) }
         };
         let listed: Vec<_> =
             of_branch().filter(|(_, group)| is_judged(group)).map(list).filter(|job| !job.runs.is_empty()).collect();

@@ -5,7 +5,7 @@ use model::{Outcome, Reports, RunOutcome, StoredRun, Time, text};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{BranchVerdict, Listed, NAMED_TESTS, Policy};
+use super::{BranchVerdict, GatedJob, NAMED_TESTS, Policy};
 use crate::{
     Analysis, Commits, Rate, RunLink,
     judge::{MIN_RUNS, TestHistory, name_of_leg},
@@ -48,7 +48,7 @@ pub(super) struct Gate<'a> {
 }
 
 impl Analysis {
-    pub(super) fn job_health(&self, job: &Listed<'_>, gate: &Gate<'_>) -> JobHealth {
+    pub(super) fn job_health(&self, job: &GatedJob<'_>, gate: &Gate<'_>) -> JobHealth {
         let (group, &Gate { at, policy, .. }) = (job.group, gate);
         let is_green = |stored: &StoredRun| stored.run.outcome == RunOutcome::Passed;
         let has_finished = |stored: &&StoredRun| is_green(stored) || stored.run.outcome == RunOutcome::Failed;
@@ -116,7 +116,7 @@ impl Analysis {
         }
     }
 
-    fn with_breakages(&self, mut health: JobHealth, job: &Listed<'_>, gate: &Gate<'_>) -> JobHealth {
+    fn with_breakages(&self, mut health: JobHealth, job: &GatedJob<'_>, gate: &Gate<'_>) -> JobHealth {
         for record in &gate.suspects {
             let own = record.series.iter().filter(|series| series.group == job.index && series.is_still_run);
             let broken = own.filter(|series| series.breakage().is_some());
@@ -140,7 +140,7 @@ impl Analysis {
     }
 
     /// What has failed in a new way, and then again.
-    fn new_failures(&self, job: &Listed<'_>, gate: &Gate<'_>) -> Option<String> {
+    fn new_failures(&self, job: &GatedJob<'_>, gate: &Gate<'_>) -> Option<String> {
         let repeats = |record: &&'_ TestHistory| {
             let series = record.series.iter().find(|series| series.group == job.index && series.is_still_run)?;
             let what =
@@ -174,7 +174,7 @@ fn red_streak(green: &[bool], min_runs: usize) -> Option<(BranchVerdict, String)
 }
 
 /// Why the job's green runs cannot be believed, if they cannot. `finished` is newest first.
-fn missing_results(job: &Listed<'_>, finished: &[&StoredRun]) -> Option<String> {
+fn missing_results(job: &GatedJob<'_>, finished: &[&StoredRun]) -> Option<String> {
     let ran = |stored: &StoredRun| stored.outcomes.len() - stored.count(Outcome::Skipped);
     let ended = || job.runs.iter().map(|stored| &stored.run).filter(|run| !run.provisional);
     if let Some(open) =

@@ -1,15 +1,15 @@
 //! The release gate: is a branch healthy? Missing data never is.
 
+mod gated;
 mod job;
 mod policy;
-mod roll;
 
 use foldhash::{HashMap, HashSet};
 use model::{Outcome, Reports, RunOutcome, Time, text};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::{job::Gate, roll::Listed};
+use self::{gated::GatedJob, job::Gate};
 pub use self::{
     job::JobHealth,
     policy::{BranchPolicy, Policy},
@@ -67,7 +67,7 @@ impl Analysis {
 
     /// The history is of one project and ends at `at`. It holds the other branches too, to compare with.
     pub fn health(&self, branch: &str, at: Time, policy: &Policy) -> Health {
-        let (listed, missing) = self.roll(branch, policy);
+        let (listed, missing) = self.gated_jobs(branch, policy);
         let repositories = listed.iter().map(|job| job.group.scope()).collect::<HashSet<_>>().len();
         let gate =
             Gate { at, policy, names_repository: repositories > 1, suspects: self.histories_that_may_be_broken() };
@@ -145,7 +145,7 @@ impl Analysis {
 }
 
 /// A chore need not have run on it, and must not have failed.
-fn last_green_commit(jobs: &[Listed<'_>]) -> Option<String> {
+fn last_green_commit(jobs: &[GatedJob<'_>]) -> Option<String> {
     let (mut passed, mut failed) = (HashMap::<&str, (HashSet<usize>, Time)>::default(), HashSet::default());
     for job in jobs {
         let mut seen = HashSet::default();

@@ -3,6 +3,7 @@
 mod edit;
 mod locate;
 mod suggest;
+mod yaml;
 
 use std::collections::BTreeMap;
 

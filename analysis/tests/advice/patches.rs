@@ -150,3 +150,17 @@ fn a_tie_is_suggested_where_the_limit_matches_one_value() {
     );
     assert!(make(&[raise()], &[], INTERVALS).notes[0].contains("2 match"));
 }
+
+#[test]
+fn yaml_is_read_however_it_is_written() {
+    let job = || json!({"type": "timeout-minutes", "key": "e2e", "within": "jobs"});
+    for text in [
+        "\u{feff}# café\njobs:\n  e2e:\n    timeout-minutes: '20'\n",
+        "jobs: {lint: {timeout-minutes: 5}, e2e: {needs: [e2e], timeout-minutes: 20}}\n",
+        "a: &a 1\n---\njobs:\n  e2e:\n    run: |\n      timeout-minutes: 7\n    timeout-minutes: &limit 20\n",
+    ] {
+        let [old, new] = changes(of_job(), job(), text).try_into().unwrap();
+        assert_eq!(old[1..].replace("20", "30"), new[1..]);
+    }
+    assert!(make(&[of_job()], &[job()], "jobs: [\n").notes[0].contains("not valid YAML"));
+}

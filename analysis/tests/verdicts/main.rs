@@ -1,6 +1,7 @@
 //! `explain` and `health`, on small histories whose truth is plain to see.
 #![allow(clippy::unwrap_used, reason = "a test should stop at its first surprise")]
 
+mod deprecated;
 mod explain;
 mod health;
 mod repeats;
