@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::{Failure, Id, Outcome, Part, Receipt, Reports, Run, RunOutcome, RunRecord, Span, Test, TestResult, Time};
+use crate::{Failure, Id, Outcome, Part, Receipt, Reports, Run, RunOutcome, RunRecord, Span, Test, TestResult};
 
 impl Receipt {
     /// Whether this report is the start of one with this `head` and these `results`.

@@ -48,10 +48,12 @@ pub struct SourceConfig {
 }
 
 impl SourceConfig {
+    pub const COMMON_KEYS: [&str; 7] = ["name", "project", "branch", "region", "dimensions", "days", "stale_after"];
+
     /// Its runs go to `project` unless it names another.
     pub fn from_toml(mut entry: Spanned<DeTable<'_>>, project: &str) -> Result<Self, toml::de::Error> {
         let common = Common::deserialize(Deserializer::from(entry.clone()))?;
-        for key in ["name", "project", "branch", "region", "dimensions", "days", "stale_after"] {
+        for key in Self::COMMON_KEYS {
             entry.get_mut().remove(key);
         }
         let source = ingest::sources::from_toml(entry)?;

@@ -91,6 +91,7 @@ pub(crate) enum LogFormat {
 }
 
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "a process has one")]
 pub(crate) enum Command {
     #[command(flatten)]
     Once(commands::Command),

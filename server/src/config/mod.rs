@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
+use model::text;
 use serde::Deserialize;
 use service::sources::SourceConfig;
 use toml::{
@@ -88,9 +89,12 @@ impl Config {
             for entry in list.get_ref().as_array().ok_or_else(|| misplaced(list.span()))?.iter() {
                 let keys = entry.get_ref().as_table().ok_or_else(|| misplaced(entry.span()))?.clone();
                 let source = SourceConfig::from_toml(Spanned::new(entry.span(), keys), &config.project(project));
-                config.sources.push(
-                    source.map_err(|error| mistake(error.span().unwrap_or(entry.span()).start, error.message()))?,
-                );
+                let in_words = |error: toml::de::Error| {
+                    let common = format!("; every source also takes {}", text::list(SourceConfig::COMMON_KEYS));
+                    let more = if error.message().starts_with("unknown field") { &common } else { "" };
+                    mistake(error.span().unwrap_or(entry.span()).start, &format!("{}{more}", error.message()))
+                };
+                config.sources.push(source.map_err(in_words)?);
             }
         }
         if let Some(job) = config.health.contradiction() {

@@ -49,8 +49,8 @@ fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
 }
 
 /// What is unknown has no sample, and is never zero.
-fn gauge(out: &mut Registry, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels, Option<f64>)>) {
-    let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+fn gauge(out: &mut Registry, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels, Option<i64>)>) {
+    let family = Family::<Labels, Gauge>::default();
     for (labels, value) in samples.into_iter().filter_map(|(labels, value)| Some((labels, value?))) {
         family.get_or_create(&labels).set(value);
     }
@@ -68,7 +68,7 @@ pub(super) async fn metrics(
         &mut out,
         "build_info",
         "The version that runs",
-        [(labels([("version", env!("CARGO_PKG_VERSION"))]), Some(1.0))],
+        [(labels([("version", env!("CARGO_PKG_VERSION"))]), Some(1))],
     );
     out.register(
         "ready",
@@ -89,28 +89,32 @@ pub(super) async fn metrics(
 async fn figures(views: &Views, out: &mut Registry) -> Result<()> {
     let (filter, sources) =
         (Filter::of(views.project.as_deref()), views.queries.sources.statuses(views.project.as_deref()).await?);
-    let mut of_sources = |name, help, value: fn(&SourceStatus) -> Option<f64>| {
+    let mut of_sources = |name, help, value: fn(&SourceStatus) -> Option<i64>| {
         let sample = |own: &SourceStatus| (labels([("project", &own.project), ("source", &own.name)]), value(own));
         gauge(out, name, help, sources.iter().map(sample));
     };
     of_sources("source_current", "Whether a source is synced and still has runs", |own| {
         Some(own.state.is_current().into())
     });
-    of_sources("source_lag_seconds", "The age of a source's newest run", |source| source.lag_s);
+    of_sources("source_lag_seconds", "The age of a source's newest run", |source| Some(source.lag_s? as i64));
 
     let branches = views.branches(&filter, Views::MAX_BRANCHES).await?;
     let named = |project: &str, health: &Health| labels([("project", project), ("branch", &health.branch)]);
-    let mut of_branches = |name, help, value: fn(&Health) -> Option<f64>| {
+    let mut of_branches = |name, help, value: fn(&Health) -> Option<i64>| {
         gauge(out, name, help, branches.iter().map(|(project, health)| (named(project, health), value(health))));
     };
     of_branches("branch_passes", "Whether the policy lets a release through", |health| Some(health.passes.into()));
-    of_branches("branch_green_chance", "The chance that every required job is green", |health| health.green_chance);
     of_branches("branch_broken_tests", "Tests that fail every time, over its jobs", |health| {
-        Some(health.jobs.iter().map(|job| job.broken_tests.len() as f64).sum())
+        Some(health.jobs.iter().map(|job| job.broken_tests.len() as i64).sum())
     });
     of_branches("branch_newest_run_timestamp_seconds", "When its newest finished run started", |health| {
-        health.jobs.iter().filter_map(|job| Some(job.newest_run.as_ref()?.started.timestamp() as f64)).reduce(f64::max)
+        health.jobs.iter().filter_map(|job| Some(job.newest_run.as_ref()?.started.timestamp())).max()
     });
+    let chances = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+    for (project, health) in &branches {
+        health.green_chance.inspect(|chance| _ = chances.get_or_create(&named(project, health)).set(*chance));
+    }
+    out.register("branch_green_chance", "The chance that every required job is green", chances);
     let verdicts = branches.iter().flat_map(|(project, health)| {
         use BranchVerdict::{Broken, Flaky, Healthy, Stale, Unknown};
         let with =
@@ -127,7 +131,7 @@ async fn figures(views: &Views, out: &mut Registry) -> Result<()> {
     );
     let tests = views.look(&filter, |snapshot| {
         let count =
-            |status: Status| (labels([("status", &status.to_string())]), Some(snapshot.catalog().count(status) as f64));
+            |status: Status| (labels([("status", &status.to_string())]), Some(snapshot.catalog().count(status) as i64));
         Ok([Status::Broken, Status::Flaky, Status::Unknown, Status::Healthy].map(count))
     });
     gauge(out, "tests", "Tests of the last 30 days, by status", tests.await?);

@@ -19,7 +19,7 @@ pub(crate) struct Answer {
     pub(crate) page: Option<Page>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Form {
     #[default]
@@ -68,7 +68,7 @@ pub(crate) fn reference_to<T: ToSchema>(schemas: &mut Schemas) -> Value {
 #[derive(Deserialize, IntoParams)]
 pub(super) struct Format {
     /// A list in CSV has every row, unless `limit` is given
-    #[param(value_type = Option<String>, pattern = "^(json|csv)$")]
+    #[param(inline)]
     pub(super) format: Option<Form>,
 }
 
@@ -81,7 +81,7 @@ pub(super) struct Paging {
     /// Skip this many rows
     offset: u32,
     /// A list in CSV has every row, unless `limit` is given
-    #[param(value_type = Option<String>, pattern = "^(json|csv)$")]
+    #[param(inline)]
     format: Form,
 }
 

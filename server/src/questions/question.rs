@@ -79,7 +79,7 @@ impl Question {
     /// Each one's name, whether it is required, and its JSON Schema.
     pub(crate) fn parameters(&self, max_days: u32) -> impl Iterator<Item = (&str, bool, Value)> {
         self.parameters.iter().map(move |parameter| {
-            let (name, mut schema) = (parameter.name.as_str(), json!(parameter.schema));
+            let (name, mut schema) = (parameter.name.as_str(), without_null(json!(parameter.schema)));
             schema["description"] = json!(parameter.description);
             if name == "days" {
                 schema["maximum"] = max_days.into();
@@ -89,5 +89,16 @@ impl Question {
             }
             (name, parameter.required == utoipa::openapi::Required::True, schema)
         })
+    }
+}
+
+/// utoipa describes an `Option` as "this or null". A parameter that is not wanted is left out, and is never null.
+fn without_null(mut schema: Value) -> Value {
+    if let Some([kind, _]) = schema["type"].as_array().map(Vec::as_slice) {
+        schema["type"] = kind.clone();
+    }
+    match schema["oneOf"].as_array().map(Vec::as_slice) {
+        Some([null, rest] | [rest, null]) if null["type"] == "null" => rest.clone(),
+        _ => schema,
     }
 }

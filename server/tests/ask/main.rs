@@ -4,6 +4,7 @@
 mod filters;
 #[path = "../support/mod.rs"]
 mod support;
+mod wording;
 
 use serde_json::{Value, json};
 use support::Flakescope;

@@ -126,3 +126,49 @@ async fn history_follows_the_rules_and_clusters_outlive_the_process() {
         assert_eq!(capacity().await, 0);
     }
 }
+
+#[test]
+fn only_reclassify_redacts_what_is_stored_and_only_in_the_configs_own_projects() {
+    let flakescope = Flakescope::new();
+    let report = "<testsuite><testcase name='a'><failure message='card 4242: no free rig'/></testcase></testsuite>";
+    let config = format!("project = 'shop'\n[failures]\nredact = ['card (\\d+)']\n{LAB_RULE}");
+    flakescope.write("a.xml", report).write("b.xml", report.replace("card 4242", "again")).write("team.toml", config);
+    let ask = |line: &str| flakescope.ask(&line.split(' ').collect::<Vec<_>>());
+    // Each project's first failure: its category, and whether it still has the number.
+    let seen = || {
+        let of = |project: &str| {
+            let rows = ask(&format!("report failures --project {project}"));
+            let text = |row: &Value| row["example"].as_str().unwrap().to_owned();
+            let row = rows.as_array().unwrap().iter().find(|row| text(row).starts_with("card")).unwrap();
+            (row["category"] == "capacity", text(row).contains("4242"))
+        };
+        [of("shop"), of("other")]
+    };
+    for project in ["shop", "other"] {
+        ask(&format!("ingest junit a.xml --project {project}"));
+    }
+    for line in ["report runs", "recommend", "export all.parquet"] {
+        ask(&format!("{line} --config team.toml"));
+    }
+    assert_eq!(seen(), [(false, true), (false, true)]);
+    ask("ingest junit b.xml --config team.toml");
+    assert_eq!(seen(), [(true, true), (false, true)]);
+    ask("reclassify --config team.toml");
+    assert_eq!(seen(), [(true, false), (false, true)]);
+}
+
+#[test]
+fn a_server_brings_its_projects_categories_up_to_date_before_it_is_ready() {
+    let flakescope = Flakescope::new();
+    flakescope.write("a.xml", "<testsuite><testcase name='a'><failure message='no free rig'/></testcase></testsuite>");
+    flakescope.ask(&["ingest", "junit", "a.xml"]);
+    let server = flakescope.write("flakescope.toml", LAB_RULE).serve();
+    support::eventually("it is ready", || (server.get("/readyz").status == 200).then_some(()));
+    assert_eq!(server.get("/api/v1/failures").json()[0]["category"], "capacity");
+}
+
+#[test]
+fn lines_in_utf_16_are_read_too() {
+    let input: Vec<u8> = "\u{feff}{\"text\": \"disk full\"}\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(Flakescope::new().run_with_input(&["classify"], &input).json()["category"], "resource_exhausted");
+}

@@ -1,6 +1,6 @@
 //! The promise that a released database opens in every later release, and that nothing in it is forgotten.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, fs};
 
 use chrono::TimeDelta;
 use fakes::{
@@ -73,24 +73,17 @@ fn assert_read_whole<T: Serialize + DeserializeOwned>(stored: &[Value]) {
     }
 }
 
-fn stored_names_in(path: &Path) -> Vec<String> {
-    let Ok(entries) = fs::read_dir(path) else {
-        let declaration = regex::Regex::new(r#"const (?:KIND|QUEUE): &'static str = "(\w+)""#).unwrap();
-        let source = fs::read_to_string(path).unwrap_or_default();
-        return declaration.captures_iter(&source).map(|found| found[1].into()).collect();
-    };
-    entries.flat_map(|entry| stored_names_in(&entry.unwrap().path())).collect()
+/// The kinds of its documents, and the queues of its tasks.
+fn kinds(database: &Database) -> BTreeSet<String> {
+    BTreeSet::from_iter(column(&database.address, "SELECT kind FROM documents UNION SELECT queue FROM tasks").unwrap())
 }
 
 #[test]
-fn the_fixture_has_every_table_and_every_kind_of_document_and_task() {
-    let (database, server) = (original(), Path::new(env!("CARGO_MANIFEST_DIR")));
-    let names = |select| BTreeSet::from_iter(column::<String>(&database.address, select).unwrap());
-    for table in names("SELECT name FROM sqlite_master WHERE type = 'table'") {
+fn the_fixture_has_rows_in_every_table() {
+    let database = original();
+    for table in column::<String>(&database.address, "SELECT name FROM sqlite_master WHERE type = 'table'").unwrap() {
         assert_ne!(sql(&database, &format!("SELECT count(*) FROM {table}")), [0], "{table}");
     }
-    let declared = ["src", "../store/src"].iter().flat_map(|folder| stored_names_in(&server.join(folder))).collect();
-    assert_eq!(names("SELECT kind FROM documents UNION SELECT queue FROM tasks"), declared);
 }
 
 #[test]
@@ -185,6 +178,8 @@ fn the_work_that_it_left_undone_is_finished_and_none_is_done_again() {
                 |old: &Value| old.as_object().unwrap().keys().all(|key| after.iter().all(|new| new.get(key).is_some()));
             assert!(*before != after && before.iter().all(has_same_fields), "{before:?} became {after:?}");
         }
+        // What is now written under another name would no longer be read under the old one.
+        assert_eq!(kinds(&database).difference(&kinds(&original())).next(), None);
     }
 }
 

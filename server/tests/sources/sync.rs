@@ -165,7 +165,10 @@ fn a_wrong_source_is_refused_with_its_line() {
     let mistakes = [
         ("prow = \"logs\"\nfolow = true", "line 3: unknown field `folow`"),
         ("name = \"x\"", "exactly one of"),
-        ("prow = \"logs\"\nworkflows = \"e2e\"", "`workflows` does not apply"),
+        (
+            "prow = \"logs\"\nworkflows = \"e2e\"",
+            "line 3: unknown field `workflows`, expected `prow` or `prow_url`; every",
+        ),
         ("github = \"shop\"", "OWNER/NAME"),
         ("github = \"acme/shop\"\ntoken_env = \"pasted-value\"", "not its value"),
         ("prow = \"logs\"\n[[sources]]\nprow = \"other/logs\"", "two sources"),

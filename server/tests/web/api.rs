@@ -179,6 +179,17 @@ fn a_bad_parameter_is_named() {
 }
 
 #[test]
+fn the_openapi_document_states_what_a_parameter_may_be() {
+    let flakescope = Flakescope::new();
+    let document = flakescope.serve().get("/api/v1/openapi.json").json();
+    let parameters = document["paths"]["/api/v1/tests"]["get"]["parameters"].as_array().unwrap();
+    let schema = |name: &str| &parameters.iter().find(|parameter| parameter["name"] == name).unwrap()["schema"];
+    assert_eq!((&schema("job")["type"], &schema("job")["maxLength"]), (&json!("string"), &json!(1000)));
+    assert_eq!(schema("format")["enum"], json!(["json", "csv"]));
+    assert!(schema("status")["enum"].as_array().unwrap().contains(&json!("flaky")));
+}
+
+#[test]
 fn every_reference_of_the_openapi_document_resolves() {
     let flakescope = Flakescope::new();
     let reply = flakescope.serve().get("/api/v1/openapi.json");
