@@ -129,7 +129,7 @@ fn stream(normalizer: &Normalizer, args: &Args) -> Result<Exit> {
         number += 1;
         match serde_json::from_slice(&line) {
             Ok(lines::Message { id, text }) => {
-                writeln!(out, "{}", serde_json::to_string(&Answer::new(normalizer, args, id, &text))?)?;
+                writeln!(out, "{}", serde_json::to_string(&Answer::new(normalizer, args, id, &text.to_string()))?)?;
             }
             Err(_) if line.trim_ascii().is_empty() => {}
             Err(error) => {

@@ -1,11 +1,9 @@
 //! The JSON lines that `classify` reads, in bounded memory however long one is.
 
-use std::{
-    fmt,
-    io::{self, BufRead, Read},
-};
+use std::io::{self, BufRead, Read};
 
-use serde::{Deserialize, Deserializer, de::Visitor};
+use bstr::BString;
+use serde::Deserialize;
 use serde_json::Value;
 
 /// Of a longer line, this much is kept at each end: far more than a stored message has.
@@ -15,8 +13,8 @@ const END_BYTES: usize = 512 * 1024;
 pub(super) struct Message {
     #[serde(default)]
     pub(super) id: Value,
-    #[serde(deserialize_with = "lossy_text")]
-    pub(super) text: String,
+    /// Logs hold invalid UTF-8, and Python writes it as lone surrogates. Read as bytes, a JSON string may have both.
+    pub(super) text: BString,
 }
 
 /// The next line, or none at the end. A very long one loses its middle, which is inside its text.
@@ -42,21 +40,4 @@ pub(super) fn next_line(input: &mut impl BufRead) -> io::Result<Option<Vec<u8>>>
     }
     line.append(&mut tail);
     Ok((!line.is_empty()).then_some(line))
-}
-
-/// Logs hold invalid UTF-8, and Python writes it as lone surrogates. Read as bytes, a JSON string may have both.
-fn lossy_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    struct Text;
-    impl Visitor<'_> for Text {
-        type Value = String;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a string")
-        }
-
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
-        }
-    }
-    deserializer.deserialize_bytes(Text)
 }
