@@ -9,7 +9,7 @@ use std::{
 use ingest::{
     Case, CaseDetail,
     formats::{self, Sink},
-    normalize::{Artifact, Normalizer, RunBuilder},
+    normalize::{Artifact, Baseline, Normalizer, RunBuilder},
     sources::{Cursor, Labels, Message, RunSender, testgrid},
 };
 use model::{Id, Outcome, Run, RunOutcome, RunRecord, Time};
@@ -53,6 +53,10 @@ pub fn log(bytes: &[u8]) {
     let mut cases = Vec::new();
     let _ = formats::read_log(bytes, &mut cases);
     cases.iter().for_each(check_case);
+    let mut baseline = Baseline::default();
+    let _ = baseline.learn(&bytes[..bytes.len() / 2]);
+    let excerpts = NORMALIZER.diagnose_log(bytes, &baseline).unwrap_or_default().excerpts;
+    assert!(excerpts.iter().map(|excerpt| excerpt.last_line + 1 - excerpt.first_line).sum::<u64>() <= 30);
     let mut builder = failed_run(cases);
     for (path, _) in builder.wanted(["build-log.txt"]) {
         builder.artifact(Artifact { path, url: None, from_start: true, bytes });

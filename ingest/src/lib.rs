@@ -12,3 +12,4 @@ pub mod sources;
 mod time;
 
 pub use case::{Case, CaseDetail, Suite, TimedStep};
+pub use console::printable;

@@ -46,11 +46,29 @@ pub enum Category {
     Assertion,
     #[default]
     Unknown,
+    UiElement,
+    Browser,
+    Exception,
+    NotFound,
+    InvalidConfig,
+    ServiceUnavailable,
+    PortInUse,
+    Deadlock,
+    Leak,
+    ContainerStart,
+    Unschedulable,
+    DependencyDownload,
+    Lint,
 }
 
 impl Category {
     pub fn is_timeout(self) -> bool {
         matches!(self, Self::DeleteTimeout | Self::ProvisionTimeout | Self::Timeout)
+    }
+
+    /// It says how the test noticed that something was wrong, and not what was.
+    pub fn is_symptom(self) -> bool {
+        matches!(self, Self::Assertion | Self::UiElement | Self::Exception | Self::Unknown)
     }
 
     /// The cloud refused for a reason that another region may not have.
@@ -149,6 +167,20 @@ pub struct Evidence {
     /// The test's own, and its suite's random seed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub properties: BTreeMap<String, String>,
+    /// For a failure of the job itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<LogEvidence>,
+}
+
+/// The lines of a job's log that tell why it failed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct LogEvidence {
+    pub excerpt: String,
+    /// The error's line in the log, from 1. Null where only the log's end was read.
+    pub line: Option<u64>,
+    /// To that line, where the CI service has such links, and otherwise to the log.
+    pub url: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -176,6 +208,17 @@ pub struct Failure {
 impl Failure {
     /// The message of a job that failed and left nothing that says why.
     pub const UNEXPLAINED: &str = "The job failed";
+
+    /// Why no test is named where [`Self::hides_tests`], and the step of a GitHub workflow that would change that.
+    pub const NO_TESTS: &str = "It uploaded no test report, and its log has no output of a runner that flakescope knows. \
+        Have the runner write JUnit XML, and add this step after the tests:";
+    pub const UPLOAD_STEP: &str = "- { uses: actions/upload-artifact@v4, if: always(), \
+        with: { name: \"junit-${{ github.job }}-${{ strategy.job-index }}\", path: \"**/junit*.xml\" } }";
+
+    /// For a failure of a job that has no results: a step that runs tests failed, and not for a reason outside them.
+    pub fn hides_tests(&self) -> bool {
+        self.phase == Phase::Body && self.category().is_symptom()
+    }
 
     /// Of the root cause where one was found, and otherwise of the symptom.
     pub fn diagnosis(&self) -> &Diagnosis {

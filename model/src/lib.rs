@@ -20,7 +20,7 @@ pub mod text;
 mod verification;
 
 pub use dimension::Dimension;
-pub use failure::{Category, Diagnosis, Evidence, Failure, Location, Phase, Provider, RootCause};
+pub use failure::{Category, Diagnosis, Evidence, Failure, Location, LogEvidence, Phase, Provider, RootCause};
 pub use filter::{Filter, Window};
 pub use history::{FormerName, History, StoredResult, StoredRun, StoredTest, TestIndex};
 pub use id::{Id, InvalidId};

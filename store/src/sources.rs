@@ -40,6 +40,8 @@ pub struct Health {
     pub problem_count: usize,
     /// The first of those.
     pub problems: Vec<Problem>,
+    /// Jobs whose tests failed with neither a report nor a log that names them.
+    pub jobs_without_tests: std::collections::BTreeSet<String>,
     /// Requests left, where the service says so.
     pub rate_limit_remaining: Option<u64>,
 }

@@ -70,6 +70,19 @@ pub enum Reason {
     RunnerLost,
     Assertion,
     Unknown,
+    UiElement,
+    Browser,
+    Exception,
+    NotFound,
+    InvalidConfig,
+    ServiceUnavailable,
+    PortInUse,
+    Deadlock,
+    Leak,
+    ContainerStart,
+    Unschedulable,
+    DependencyDownload,
+    Lint,
 }
 
 impl From<Category> for Reason {
@@ -93,6 +106,19 @@ impl From<Category> for Reason {
             Category::RunnerLost => Self::RunnerLost,
             Category::Assertion => Self::Assertion,
             Category::Unknown => Self::Unknown,
+            Category::UiElement => Self::UiElement,
+            Category::Browser => Self::Browser,
+            Category::Exception => Self::Exception,
+            Category::NotFound => Self::NotFound,
+            Category::InvalidConfig => Self::InvalidConfig,
+            Category::ServiceUnavailable => Self::ServiceUnavailable,
+            Category::PortInUse => Self::PortInUse,
+            Category::Deadlock => Self::Deadlock,
+            Category::Leak => Self::Leak,
+            Category::ContainerStart => Self::ContainerStart,
+            Category::Unschedulable => Self::Unschedulable,
+            Category::DependencyDownload => Self::DependencyDownload,
+            Category::Lint => Self::Lint,
         }
     }
 }

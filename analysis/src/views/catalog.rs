@@ -1,5 +1,6 @@
 use std::sync::{Arc, OnceLock};
 
+use super::nearest::words;
 use crate::{Status, TestRow};
 
 #[derive(
@@ -66,6 +67,28 @@ impl TestCatalog {
                 && words.iter().all(|word| self.lowercase[**at].contains(word))
         };
         self.in_order(query.order).iter().filter(is_wanted).map(|at| &self.rows[*at]).collect()
+    }
+
+    /// As [`Self::select`], or else the tests whose whole name is in the search, as it is in any runner's way to print it.
+    pub fn search(&self, query: &TestQuery) -> Vec<&TestRow> {
+        let exact = self.select(query);
+        if !exact.is_empty() {
+            return exact;
+        }
+        let pasted = query.search.to_lowercase();
+        let asked: foldhash::HashSet<&str> = words(&pasted).collect();
+        let fit = |row: &TestRow| {
+            let (name, around) = (row.name.to_lowercase(), format!("{} {}", row.title(), row.classname).to_lowercase());
+            let shared: foldhash::HashSet<&str> = words(&around).filter(|word| asked.contains(word)).collect();
+            // One plain word is in too many texts.
+            let is_telling = shared.len() > 1 || name.contains('_') || row.name.chars().skip(1).any(char::is_uppercase);
+            (is_telling && words(&name).next().is_some() && words(&name).all(|word| asked.contains(word)))
+                .then_some(shared.len())
+        };
+        let all = self.select(&TestQuery { search: String::new(), ..query.clone() });
+        let fits: Vec<_> = all.into_iter().filter_map(|row| Some((fit(row)?, row))).collect();
+        let best = fits.iter().map(|(fit, _)| *fit).max();
+        fits.into_iter().filter(|(fit, _)| Some(*fit) == best).map(|(_, row)| row).collect()
     }
 
     fn in_order(&self, order: TestOrder) -> &[usize] {

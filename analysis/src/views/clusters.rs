@@ -1,14 +1,17 @@
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use chrono::NaiveDate;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use model::{Category, Id};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::nearest::nearest;
 use crate::{Analysis, FailureRow, RunLink, group_by};
 
 const NEWEST: usize = 30;
+/// A cluster's texts are alike, so a few stand for it.
+const COMPARED_TEXTS: usize = 8;
 const MAX_TESTS: usize = 50;
 
 /// The rows of `report clusters`, with their texts to search and all that their pages show.
@@ -70,7 +73,7 @@ impl Analysis {
                 region: group[at].region.map(Into::into),
             };
             let all = || 0..group.len();
-            let texts: HashSet<&str> =
+            let texts: BTreeSet<&str> =
                 group.iter().flat_map(|each| [&each.failure.message, each.failure.text()]).collect();
             clusters.texts.push(texts.into_iter().map(str::to_lowercase).collect());
             clusters.positions.entry(row.cluster).or_insert(clusters.details.len());
@@ -96,6 +99,17 @@ fn tally<'a>(names: impl Iterator<Item = (&'a str, Option<Id>)>) -> Vec<Tallied>
 impl Clusters {
     pub fn get(&self, id: Id) -> Option<&ClusterDetail> {
         self.positions.get(&id).map(|at| &self.details[*at])
+    }
+
+    /// For an error as a build prints it: the clusters with its very words, or else the nearest, which it then says.
+    pub fn search(&self, pasted: &str, category: Option<Category>) -> (Vec<&ClusterDetail>, bool) {
+        let exact = self.select(pasted, category);
+        if !exact.is_empty() {
+            return (exact, false);
+        }
+        let texts = self.texts.iter().map(|texts| &texts[..texts.len().min(COMPARED_TEXTS)]);
+        let near = nearest(&pasted.to_lowercase(), texts).into_iter().map(|at| &self.details[at]);
+        (near.filter(|detail| category.is_none_or(|category| category == detail.row.category)).collect(), true)
     }
 
     /// The costliest first. One failure's text must have all of the words, in any case.

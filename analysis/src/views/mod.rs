@@ -7,6 +7,7 @@ mod clusters;
 mod durations;
 mod grid;
 mod index;
+mod nearest;
 mod run;
 mod skus;
 mod summary;

@@ -127,5 +127,8 @@ fn item(links: &Links, report: &Report, failure: &ExplainedFailure) -> String {
     if !failure.message.is_empty() {
         item += &format!("\n  > `{}` {}", failure.category, plain(&failure.message, 300));
     }
+    if let Some(url) = failure.details.as_ref().and_then(|details| details.log.as_ref()?.url.as_deref()) {
+        item += &format!(" ({})", link("in the log", Some(url)));
+    }
     item + "\n"
 }

@@ -182,6 +182,7 @@ pub(super) struct Text {
     compiler_errors: String,
     pub(super) has_results: bool,
     pub(super) omits_passes: bool,
+    pub(super) has_named_failures: bool,
 }
 
 impl Text {
@@ -220,7 +221,7 @@ impl Text {
                 trace.extend([if trace.is_empty() { "" } else { "\n" }, &line[..line.floor_char_boundary(4096)]]);
             }
         } else {
-            let is_diagnostic = line.split_once(".go:").is_some_and(|(file, _)| !file.contains([' ', '\t']));
+            let is_diagnostic = line.split([' ', '\t']).next().is_some_and(|place| place.contains(".go:"));
             if is_diagnostic && self.compiler_errors.len() + line.len() < limits::MESSAGE_BYTES / 2 {
                 self.compiler_errors.extend([line, "\n"]);
             }
@@ -243,6 +244,7 @@ impl Text {
         let has_failed_spec = take(&mut self.has_failed_spec);
         (self.current, self.output_follows) = (None, false);
         self.has_results |= !ended.is_empty();
+        self.has_named_failures |= has_failed && !ended.is_empty();
         if has_failed {
             let (unfinished, output) = package.fail();
             ended.extend(unfinished.into_iter().map(|case| (case, true)));
@@ -267,6 +269,11 @@ impl Text {
         }
     }
 
+    /// Drops the tests that no line has named a package for.
+    pub(super) fn abandon(&mut self) {
+        (self.package, self.ended) = Default::default();
+    }
+
     /// False where a test was still running. A test binary that is run by itself never names its package.
     pub(super) fn finish(&mut self, sink: &mut dyn Sink) -> bool {
         let is_whole = self.package.running.is_empty();
@@ -279,7 +286,7 @@ impl Text {
 /// `--- FAIL: NAME (0.12s)`.
 fn result_in(line: &str) -> Option<(Outcome, &str, Option<f64>)> {
     // It can follow output that did not end its line.
-    let (word, rest) = line.rsplit_once("--- ")?.1.split_once(": ")?;
+    let (word, rest) = Some(line).filter(|line| line.ends_with("s)"))?.rsplit_once("--- ")?.1.split_once(": ")?;
     let (name, time) = rest.rsplit_once(" (")?;
     let seconds = time.strip_suffix("s)").or_else(|| time.strip_suffix(" seconds)"))?.parse().ok();
     Some((outcome_named(word)?, name, seconds.filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0)))

@@ -17,6 +17,19 @@ pub(crate) fn unpacked<'a>(mut bytes: impl Read + 'a) -> io::Result<Box<dyn Read
     Ok(if is_gzip { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) })
 }
 
+/// Gives each line of a text with its number. Of an overlong line it gives the start.
+pub(crate) fn each_line(bytes: impl Read, mut each: impl FnMut(u64, &str)) -> io::Result<()> {
+    let (mut input, mut number, mut is_start) = (Input::open(bytes)?, 0, true);
+    while let Some(line) = input.next_line() {
+        if is_start {
+            number += 1;
+            each(number, line);
+        }
+        is_start = input.window[..input.position].ends_with('\n');
+    }
+    input.take_error().map_or(Ok(()), Err)
+}
+
 pub(super) struct Input<'a> {
     source: Box<dyn Read + 'a>,
     decoder: Decoder,
@@ -107,6 +120,11 @@ impl<'a> Input<'a> {
             }
         };
         (length > 0).then(|| self.take(length).trim_end_matches(['\n', '\r']))
+    }
+
+    /// To an offset within the line that was read last.
+    pub(super) fn go_back_to(&mut self, offset: u64) {
+        self.position = offset.saturating_sub(self.bytes_dropped) as usize;
     }
 
     /// How much text has been consumed.

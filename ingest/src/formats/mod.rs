@@ -12,6 +12,7 @@ mod junit;
 pub(crate) mod limits;
 mod log;
 mod pytest_log;
+mod runners;
 mod text;
 mod trx;
 mod xml;
@@ -22,7 +23,11 @@ use model::{Id, Reports, Span, Time};
 use serde::Serialize;
 
 use self::input::Input;
-pub(crate) use self::{input::unpacked, json::read_whole_json, pytest_log::address as pytest_address};
+pub(crate) use self::{
+    input::{each_line, unpacked},
+    json::read_whole_json,
+    pytest_log::address as pytest_address,
+};
 use crate::{Case, Suite};
 
 /// Receives what a report holds.
@@ -71,7 +76,7 @@ pub enum Format {
     GoTestJson,
     #[strum(to_string = "CTRF")]
     Ctrf,
-    #[strum(to_string = "pytest, Ginkgo or go test output")]
+    #[strum(to_string = "a test runner's output")]
     Log,
 }
 
@@ -168,9 +173,12 @@ pub fn read(bytes: impl Read, sink: &mut dyn Sink) -> Result<Reading, ReadError>
         Format::GinkgoJson => ginkgo_json::read(&mut input, sink),
         Format::GoTestJson => Ok(go_test::read_json(&mut input, sink)),
         Format::Ctrf => ctrf::read(&mut input, sink),
-        Format::Log => log::read(&mut input, sink),
+        Format::Log => log::read(&mut input, sink, true),
     });
-    if let Some(whole) = reading.as_mut().ok().filter(|own| input.has_replacements && own.status != Status::Truncated) {
+    // Programs print stray bytes, so in a log they are no flaw.
+    let is_flawed =
+        |own: &&mut Reading| input.has_replacements && own.status != Status::Truncated && own.format != Format::Log;
+    if let Some(whole) = reading.as_mut().ok().filter(is_flawed) {
         whole
             .flaws
             .push(Flaw { line: 1, what: "it is not UTF-8, so some characters are lost: write it as UTF-8".into() });
@@ -178,10 +186,10 @@ pub fn read(bytes: impl Read, sink: &mut dyn Sink) -> Result<Reading, ReadError>
     conclude(input, reading)
 }
 
-/// Reads the output of pytest, Ginkgo or `go test` from a job's log, wherever in the log it is.
+/// Reads the output of test runners from a job's log, wherever in the log it is.
 pub fn read_log(bytes: impl Read, sink: &mut dyn Sink) -> Result<Reading, ReadError> {
     let mut input = Input::open(bytes)?;
-    let reading = log::read(&mut input, sink);
+    let reading = log::read(&mut input, sink, false);
     conclude(input, reading)
 }
 
@@ -224,20 +232,7 @@ fn detect(head: &str) -> Result<Format, ReadError> {
         Ok(Format::Junit)
     } else if is_json {
         Err(ReadError::OtherDocument("JSON, but not from Ginkgo, `go test -json` or a CTRF reporter".into()))
-    } else if has(&[
-        "=== RUN ",
-        "--- FAIL: ",
-        "--- PASS: ",
-        "Running Suite: ",
-        "ok  \t",
-        "= test session starts =",
-        "= FAILURES =",
-    ]) {
-        Ok(Format::Log)
-    } else if head.contains('\0') {
-        Err(ReadError::NotAReport("binary data"))
     } else {
-        // A report may still follow a long preamble.
-        Ok(Format::Junit)
+        Ok(Format::Log)
     }
 }

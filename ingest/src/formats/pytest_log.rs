@@ -1,9 +1,13 @@
-//! pytest's console output, which names its failures in a summary at the end. Each gets the names and the message that
-//! pytest's JUnit would have given it.
+//! pytest's console output, which has a section for each failure and mostly a summary of them. Each gets the names and
+//! the message that pytest's JUnit would have given it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::LazyLock,
+};
 
 use model::Outcome;
+use regex::Regex;
 
 use super::{
     Sink, limits,
@@ -13,6 +17,7 @@ use crate::{Case, CaseDetail, Suite};
 
 /// Failures past this many keep only the line that the summary has for them.
 const HELD_SECTIONS: usize = 1000;
+const HELD_LINES: usize = 20_000;
 const SECTION_BYTES: usize = limits::MESSAGE_BYTES / 4;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -37,6 +42,9 @@ pub(super) struct Session {
     sections: BTreeMap<String, VecDeque<Section>>,
     section_count: usize,
     current: Option<String>,
+    /// The lines of the summary, and the failures among the progress lines of `-v`.
+    summary: Vec<String>,
+    progress: Vec<String>,
     cases: Vec<Case>,
     /// How many sessions are open inside a test's captured output, as when a plugin of pytest's is tested.
     depth: usize,
@@ -66,11 +74,28 @@ impl Session {
             (_, Some(_), _) if is_start => *self = Self::default(),
             (_, Some("warnings summary" | "PASSES" | "XFAILURES" | "RERUNS"), _) => self.part = Part::Other,
             _ if title(line, '!').is_some() && self.part == Part::Summary => self.has_stopped_early = true,
-            (_, _, Part::Summary) => self.summary(line),
+            (_, _, Part::Summary) if self.summary.len() < HELD_LINES && line.starts_with(['F', 'E', 'R']) => {
+                self.summary.push(line[..line.floor_char_boundary(limits::NAME_BYTES)].into());
+            }
+            (_, _, Part::Summary) => {}
             (_, _, Part::Failures) => self.failures(line),
-            (_, _, Part::Other) => {}
+            (_, _, Part::Other) => {
+                let failed = failure_in_progress(line).filter(|_| self.progress.len() < HELD_LINES);
+                self.progress.extend(failed);
+            }
         }
         None
+    }
+
+    pub(super) fn is_in_failures(&self) -> bool {
+        self.part == Part::Failures
+    }
+
+    /// Ends a session that never got to its totals, if it has shown any failure.
+    pub(super) fn cut_off(&mut self, sink: &mut dyn Sink) -> Option<End> {
+        let session = std::mem::take(self);
+        let failures = session.section_count.max(session.progress.len());
+        (failures > 0).then(|| End { has_stopped_early: true, ..session.finish(failures, sink) })
     }
 
     fn section(&mut self) -> Option<&mut Section> {
@@ -104,19 +129,23 @@ impl Session {
     }
 
     /// `FAILED tests/test_cart.py::test_adds - assert 2 == 3`.
-    fn summary(&mut self, line: &str) {
-        let Some((word @ ("FAILED" | "ERROR" | "RERUN"), rest)) = line.split_once(' ') else { return };
+    fn add(&mut self, line: &str) {
+        let Some((word @ ("FAILED" | "FAIL" | "ERROR" | "RERUN"), rest)) = line.split_once(' ') else { return };
         // A parameter can hold the same dash.
         let is_whole = |(at, _): &(usize, &str)| !rest[..*at].contains('[') || rest[..*at].ends_with(']');
         let dash = rest.match_indices(" - ").find(is_whole);
         let (node, said) = dash.map_or((rest, ""), |(at, dash)| (&rest[..at], &rest[at + dash.len()..]));
-        if !(node.contains("::") || node.ends_with(".py")) || self.cases.len() >= limits::RUN_CASES {
+        if !(node.contains("::")
+            || node.ends_with(".py")
+            || self.sections.contains_key(&format!("ERROR collecting {node}")))
+        {
             return;
         }
         let (own, named) = node.split_at(node.find('[').unwrap_or(node.len()));
-        let short = own.split_once("::").map_or(own.into(), |(_, test)| test.replace("::", ".")) + named;
+        let short =
+            own.split_once("::").map_or(own.into(), |(_, test)| test.replace("::()", "").replace("::", ".")) + named;
         let titles = match word {
-            "FAILED" => vec![(short, "")],
+            "FAILED" | "FAIL" => vec![(format!("[doctest] {short}"), ""), (short, "")],
             "RERUN" => Vec::new(),
             _ => vec![
                 (format!("ERROR at setup of {short}"), "setup"),
@@ -145,7 +174,16 @@ impl Session {
         });
     }
 
-    fn finish(self, failures: usize, sink: &mut dyn Sink) -> End {
+    /// The summary is the surest. Without one, the progress lines name the tests, or else their sections do.
+    fn finish(mut self, failures: usize, sink: &mut dyn Sink) -> End {
+        std::mem::take(&mut self.summary).iter().for_each(|line| self.add(line));
+        let failed = |session: &Self| session.cases.iter().filter(|case| case.outcome == Outcome::Failed).count();
+        if failed(&self) == 0 && failures > 0 {
+            std::mem::take(&mut self.progress).iter().for_each(|line| self.add(line));
+        }
+        let left = self.sections.iter().flat_map(|(title, all)| all.iter().map(move |one| summary_of(title, one)));
+        let left: Vec<_> = left.flatten().take(failures.saturating_sub(failed(&self))).collect();
+        left.iter().for_each(|line| self.add(line));
         let (failed, reruns): (Vec<_>, Vec<_>) =
             self.cases.into_iter().partition(|case| case.outcome == Outcome::Failed);
         let end = End { has_stopped_early: self.has_stopped_early, hides_failures: failed.len() < failures };
@@ -158,10 +196,34 @@ impl Session {
     }
 }
 
+/// As the summary would have it, from `tests/test_cart.py::test_adds FAILED [ 50%]` or xdist's `[gw0] FAILED tests/…`.
+fn failure_in_progress(line: &str) -> Option<String> {
+    static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"^(?:\[gw\d+\] (?:\[ *\d+%\] )?(FAILED|ERROR) (\S+\.py::.+)|(\S+\.py::.+?)(?: <- \S+)? (FAILED|ERROR)(?: +\[.*\])?)$";
+        Regex::new(pattern).expect("it is valid")
+    });
+    let found = (line.len() < limits::NAME_BYTES && line.contains("::")).then(|| PROGRESS.captures(line))??;
+    Some(format!("{} {}", found.get(1).or(found.get(4))?.as_str(), found.get(2).or(found.get(3))?.as_str()))
+}
+
+/// As the summary would have it. The first place in a trace is in the test's own file.
+fn summary_of(title: &str, section: &Section) -> Option<String> {
+    if let Some(file) = title.strip_prefix("ERROR collecting ") {
+        return Some(format!("ERROR {file}"));
+    }
+    let of_fixture = ["ERROR at setup of ", "ERROR at teardown of "].iter().find_map(|start| title.strip_prefix(start));
+    let (word, test) = of_fixture.map_or(("FAILED", title.trim_start_matches("[doctest] ")), |test| ("ERROR", test));
+    let (own, parameters) = test.split_at(test.find('[').unwrap_or(test.len()));
+    let is_file = |file: &&str| file.ends_with(".py") && !file.contains(' ');
+    let file = section.trace.as_str().lines().filter_map(|line| Some(line.split_once(':')?.0)).find(is_file);
+    (!own.contains(' ')).then(|| format!("{word} {}::{}{parameters}", file.unwrap_or_default(), own.replace('.', "::")))
+}
+
 /// The class and the name that pytest's JUnit makes of `tests/test_cart.py::TestTax::test_rounds[EUR]`.
 pub(crate) fn address(node: &str) -> (String, String) {
     let (path, parameters) = node.split_at(node.find('[').unwrap_or(node.len()));
-    let mut names: Vec<&str> = path.split("::").collect();
+    let mut names: Vec<&str> = path.split("::").filter(|name| *name != "()").collect();
+    names.resize(names.len().max(1), "");
     let module = names[0].trim_end_matches(".py").replace(['/', '\\'], ".");
     names[0] = &module;
     let name = format!("{}{parameters}", names.pop().unwrap_or_default());

@@ -49,6 +49,10 @@ impl Clip {
         self.text.is_empty()
     }
 
+    pub(super) fn as_str(&self) -> &str {
+        &self.text
+    }
+
     pub(super) fn starts_with(&self, start: &str) -> bool {
         self.text.starts_with(start)
     }

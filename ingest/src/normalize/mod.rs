@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod identity;
+mod job_log;
 mod names;
 mod pattern;
 mod redact;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use model::{Diagnosis, Failure, Id, Run};
 use serde::Deserialize;
 
+pub(crate) use self::run::JOB_LOG;
 use self::{
     diagnosis::{CheckedRule, Classifier, Context},
     identity::IdentityCaches,
@@ -24,6 +26,7 @@ use self::{
 pub use self::{
     diagnosis::{Clusters, Explanation, Member, RuleMatch},
     identity::reread_test,
+    job_log::{Baseline, Baselines, LogDiagnosis, LogExcerpt},
     regions::known as known_region,
     run::{Artifact, RunBuilder, Want},
 };

@@ -14,8 +14,8 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{
     Error, Message, RunSender, blocking,
-    open_run::OpenRun,
-    tree::{self, Expect, Tree},
+    open_run::{LOG_END, OpenRun},
+    tree::{self, Excerpt, Expect, Tree},
 };
 use crate::normalize::Normalizer;
 
@@ -84,7 +84,7 @@ fn canonical(path: &Path) -> PathBuf {
 pub fn read_run(normalizer: &Arc<Normalizer>, run: Run, sources: &[Source], verdict: Option<RunOutcome>) -> RunRecord {
     let mut open = OpenRun::new(normalizer, run);
     let trees = read_reports(&mut open, sources);
-    conclude(&mut open, trees, verdict);
+    conclude(&mut open, sources, trees, verdict);
     open.finish()
 }
 
@@ -151,7 +151,7 @@ fn read_upload(sender: &RunSender, run: Run, sources: &[Source], description: De
     // A local time with no zone is read as UTC, which east of Greenwich puts it in the future.
     open.run().started = description.started.unwrap_or(reported.unwrap_or(sender.now).min(sender.now));
     open.run().duration_s = description.duration_s.or(span.duration_s);
-    conclude(&mut open, trees, outcome);
+    conclude(&mut open, sources, trees, outcome);
     sender.blocking_send(open.finish_as_part(description.shard).into())
 }
 
@@ -177,6 +177,7 @@ fn read_reports(open: &mut OpenRun, sources: &[Source]) -> Vec<Tree> {
         }
         trees.push(tree);
     }
+    trees.iter_mut().for_each(|tree| open.log_in(tree));
     trees
 }
 
@@ -196,15 +197,25 @@ fn read_file(open: &mut OpenRun, source: &Source) -> Option<Tree> {
             }
             Err(problem) => open.gap(problem),
         },
-        Ok(file) => drop(open.report(&source.name, magic.chain(file), Expect::Report)),
+        Ok(file) => {
+            let expect = if is_log(source) { Expect::Anything } else { Expect::Report };
+            open.report(&source.name, magic.chain(file), expect);
+        }
         Err(error) if error.kind() == io::ErrorKind::NotFound => open.gap(Problem::new(&source.name, "no such file")),
         Err(error) => open.gap(Problem::new(&source.name, error)),
     }
     None
 }
 
-fn conclude(open: &mut OpenRun, trees: Vec<Tree>, verdict: Option<RunOutcome>) {
+fn is_log(source: &Source) -> bool {
+    source.path.is_file() && tree::is_log(&source.path.to_string_lossy())
+}
+
+fn conclude(open: &mut OpenRun, sources: &[Source], trees: Vec<Tree>, verdict: Option<RunOutcome>) {
     open.conclude(verdict);
+    for log in sources.iter().filter(|source| is_log(source)) {
+        File::open(&log.path).and_then(|file| Excerpt::of(file, LOG_END)).map(|end| open.log_end(&end)).ok();
+    }
     for mut tree in trees {
         open.evidence_in(&mut tree);
     }

@@ -12,10 +12,11 @@ use super::{
 use crate::{
     Case, Suite,
     formats::{self, Format, ReadError, Reading, Sink, Status, limits},
-    normalize::{Artifact, Normalizer, RunBuilder},
+    normalize::{Artifact, JOB_LOG, Normalizer, RunBuilder, Want},
 };
 
 const MAX_PROBLEMS: usize = 50;
+pub(super) const LOG_END: Want = Want::Tail(4 << 20);
 
 pub(super) struct OpenRun {
     pub(super) builder: RunBuilder,
@@ -192,6 +193,24 @@ impl OpenRun {
         }
     }
 
+    /// Where no report has given results, the job's log may.
+    pub(super) fn log_in(&mut self, tree: &mut Tree) {
+        if self.lacks_reports() && tree.paths().iter().any(|path| path == JOB_LOG) {
+            let place = tree.place(JOB_LOG);
+            tree.open(JOB_LOG).map(|bytes| self.log(&place, bytes)).ok();
+        }
+    }
+
+    pub(super) fn lacks_reports(&self) -> bool {
+        self.receipts.is_empty() && self.gaps == 0
+    }
+
+    /// The end of the job's log, once the run has its outcome.
+    pub(super) fn log_end(&mut self, excerpt: &Excerpt) {
+        self.builder.learn_from(&excerpt.bytes);
+        self.evidence(JOB_LOG, None, excerpt);
+    }
+
     pub(super) fn report_in(&mut self, tree: &mut Tree, path: &str, expect: Expect) -> bool {
         let place = tree.place(path);
         match tree.open(path) {
@@ -242,6 +261,11 @@ impl OpenRun {
     /// Hands over the files that may name a region or a cause.
     pub(super) fn evidence_in(&mut self, tree: &mut Tree) {
         let paths = tree.paths().to_vec();
+        for path in paths.iter().filter(|path| tree::is_named_log(path) || *path == JOB_LOG) {
+            if path != JOB_LOG || self.builder.would_learn() {
+                tree.excerpt(path, LOG_END).map(|end| self.log_end(&end)).ok();
+            }
+        }
         for (path, want) in self.builder.wanted(paths.iter().map(String::as_str)) {
             match tree.excerpt(path, want) {
                 Ok(excerpt) => self.evidence(path, None, &excerpt),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Error, open_run::OpenRun};
-use crate::normalize::Normalizer;
+use crate::normalize::{Baselines, Normalizer};
 
 /// Runs that wait for the writer. With the batch that it is writing, this bounds an ingest's memory. Fewer
 /// would leave the readers idle while a batch is written.
@@ -73,6 +73,7 @@ pub enum Message {
 pub struct RunSender {
     normalizer: Arc<Normalizer>,
     labels: Arc<Labels>,
+    baselines: Arc<Baselines>,
     /// Remote runs that started earlier are not read.
     pub(super) since: Time,
     pub(super) now: Time,
@@ -82,7 +83,12 @@ pub struct RunSender {
 impl RunSender {
     pub fn new(normalizer: Arc<Normalizer>, labels: Labels, since: Time, now: Time) -> (Self, mpsc::Receiver<Message>) {
         let (messages, receiver) = mpsc::channel(WAITING_RUNS);
-        (Self { normalizer, labels: Arc::new(labels), since, now, messages }, receiver)
+        (Self { normalizer, labels: Arc::new(labels), baselines: Arc::default(), since, now, messages }, receiver)
+    }
+
+    /// What is known of the passing logs of the project's jobs. Reading adds to it.
+    pub fn with_baselines(self, baselines: Arc<Baselines>) -> Self {
+        Self { baselines, ..self }
     }
 
     pub(super) fn key(&self, job: &str, build: &str, attempt: u32) -> RunKey {
@@ -95,7 +101,9 @@ impl RunSender {
         for (name, dimension) in &self.labels.dimensions {
             run.dimensions.entry(name.clone()).or_insert_with(|| dimension.clone());
         }
-        OpenRun::new(&self.normalizer, run)
+        let mut open = OpenRun::new(&self.normalizer, run);
+        open.builder.use_baselines(self.baselines.clone());
+        open
     }
 
     /// Drops the items whose runs need not be read.

@@ -177,6 +177,16 @@ pub(super) fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
+/// A file that is given by such a name is the job's log, and need name no test.
+pub(super) fn is_log(path: &str) -> bool {
+    let name = plain_name(path);
+    name.ends_with(".log") || name.ends_with(".txt")
+}
+
+pub(super) fn is_named_log(path: &str) -> bool {
+    path.starts_with(NAMED_REPORTS) && is_log(path)
+}
+
 pub(super) fn is_xml(path: &str) -> bool {
     let name = plain_name(path);
     name.ends_with(".xml") || name.ends_with(".trx")
@@ -195,7 +205,7 @@ pub(super) enum Expect {
 /// What a file's name promises. Nothing, where it is not worth opening.
 pub(super) fn expectation(path: &str) -> Option<Expect> {
     if path.starts_with(NAMED_REPORTS) {
-        return Some(Expect::Report);
+        return Some(if is_log(path) { Expect::Anything } else { Expect::Report });
     }
     let name = plain_name(path);
     let (stem, extension) = name.rsplit_once('.').filter(|_| !name.starts_with("._"))?;

@@ -1,6 +1,8 @@
 //! What real runners write, read as a run. `fixtures/README.md` says how the reports were made.
 #![allow(clippy::unwrap_used, reason = "a test should stop at its first surprise")]
 
+mod logs;
+
 use std::{
     collections::BTreeSet,
     path::PathBuf,

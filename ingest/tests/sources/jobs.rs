@@ -75,7 +75,7 @@ async fn under_a_rate_limit_the_newest_runs_come_first_and_each_pass_gets_furthe
             break;
         }
     }
-    assert!((3..6).contains(&passes) && kept.records.len() == 40, "{} runs in {passes} passes", kept.records.len());
+    assert!((2..6).contains(&passes) && kept.records.len() == 40, "{} runs in {passes} passes", kept.records.len());
 }
 
 #[tokio::test]

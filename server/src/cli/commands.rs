@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::{
-    advice, annotate, classify, db, ingest, init,
+    advice, annotate, classify, db, diagnose, ingest, init,
     output::{Exit, Format},
-    parse, quarantine, report, run, sources, upload, verdicts, verify, worker,
+    parse, quarantine, report, run, search, sources, upload, verdicts, verify, worker,
 };
 use crate::services::Services;
 
@@ -41,6 +41,12 @@ pub(crate) enum Command {
   flakescope parse junit.xml --all
   flakescope parse - --format json < report.json")]
     Parse(parse::Args),
+    /// Point at the lines of a log that tell why its job failed; stores nothing
+    #[command(after_help = diagnose::EXAMPLES)]
+    Diagnose(diagnose::Args),
+    /// Find the stored failures and tests that a pasted error or name is about
+    #[command(after_help = search::EXAMPLES)]
+    Search(search::Args),
     /// Print flake rates, failures or runs, worst first
     #[command(after_help = report::EXAMPLES)]
     Report(report::Args),
@@ -109,6 +115,8 @@ impl Command {
             Self::Ingest(command) => command.run(ingestion, format).await,
             Self::Upload(args) => upload::run(services.named_project.as_deref(), format, *args).await,
             Self::Parse(args) => parse::run(&args, format),
+            Self::Diagnose(args) => diagnose::run(ingestion.recorder.normalizer(), format, &args),
+            Self::Search(args) => search::run(&services.views, format, args).await,
             Self::Report(args) => report::run(queries, format, args).await,
             Self::Recommend(args) => advice::recommend(queries, format, args).await,
             Self::Dismiss(args) => advice::dismiss(queries, format, args).await,

@@ -19,7 +19,7 @@ use crate::csv::csv;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// JUnit XML, TRX, Ginkgo JSON, `go test -json`, CTRF or a Go test log, gzipped or not; - for stdin
+    /// JUnit XML, TRX, Ginkgo JSON, `go test -json`, CTRF or a job's log, gzipped or not; - for stdin
     file: PathBuf,
     /// In text, list the cases that passed or were skipped too
     #[arg(long)]

@@ -119,7 +119,10 @@ fn table(statuses: &[SourceStatus]) -> Table {
     ];
     let notes = statuses.iter().flat_map(|SourceStatus { name, health, .. }| {
         let problems = health.problems.iter().take(3).map(|problem| format!("{}: {}", problem.place, problem.what));
-        health.error.clone().into_iter().chain(problems).map(move |note| format!("{name}: {note}"))
+        let jobs = text::first_few(health.jobs_without_tests.iter().cloned(), "job");
+        let (why, step) = (model::Failure::NO_TESTS, model::Failure::UPLOAD_STEP);
+        let unnamed = (!jobs.is_empty()).then(|| format!("no failed test can be named in {jobs}. {why} {step}"));
+        health.error.clone().into_iter().chain(problems).chain(unnamed).map(move |note| format!("{name}: {note}"))
     });
     let none = statuses.is_empty().then(|| "There are no sources: write a config with `flakescope init`.".to_owned());
     notes.fold(Table::new(columns, statuses.iter().map(row)), Table::note).note(none)

@@ -146,6 +146,10 @@ fn explained(explanation: &Explanation) -> Prose {
             (!failure.message.is_empty())
                 .then(|| format!("{}: {}", failure.category, text::elide(&text::unpacked(&failure.message), 300))),
         );
+        if let Some(log) = failure.details.as_ref().and_then(|details| details.log.as_ref()) {
+            prose.quote(&log.excerpt);
+            prose.link("Log", log.url.as_deref());
+        }
         failure.evidence.iter().for_each(|run| prose.link("See", run.url.as_deref()));
     }
     let (all, new) =

@@ -135,3 +135,9 @@ pub(crate) struct ForRunner {
     #[param(inline)]
     pub(crate) r#for: Option<Runner>,
 }
+
+#[derive(Deserialize, IntoParams)]
+pub(crate) struct Pasted {
+    /// An error, a whole traceback, or a test's name as any runner prints it
+    pub(crate) q: String,
+}

@@ -11,7 +11,6 @@ use utoipa::{
     openapi::path::{Parameter, ParameterIn},
 };
 
-pub(super) const MAX_LENGTH: usize = 1000;
 /// The only one that may be given more than once.
 const REPEATABLE: &str = "dim";
 
@@ -25,6 +24,11 @@ pub(crate) fn describe<T: IntoParams>() -> Vec<Parameter> {
 
 fn invalid(name: &str, why: impl Display) -> Error {
     Error::Invalid(format!("The parameter `{}` is wrong: {why}.", text::elide(&text::one_line(name), 40)))
+}
+
+/// A search can be a whole traceback.
+pub(super) fn max_length(name: &str) -> usize {
+    if name == "q" { 4000 } else { 1000 }
 }
 
 /// JUnit files often name no suite, so there the empty name is one.
@@ -63,8 +67,8 @@ impl Params {
         self.0.iter().try_for_each(|(name, value)| match value.chars().count() {
             // A script's unset variable must not widen its question.
             0 if !may_be_empty(name) => Err(invalid(name, "it is empty")),
-            ..=MAX_LENGTH if !value.contains('\0') => Ok(()),
-            _ => Err(invalid(name, format!("it must be text of at most {MAX_LENGTH} characters"))),
+            length if length <= max_length(name) && !value.contains('\0') => Ok(()),
+            _ => Err(invalid(name, format!("it must be text of at most {} characters", max_length(name)))),
         })
     }
 

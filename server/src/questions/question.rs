@@ -12,7 +12,7 @@ use super::{
     Answer, Params, Schemas,
     answer::One,
     describe,
-    params::{MAX_LENGTH, may_be_empty},
+    params::{max_length, may_be_empty},
     reference_to,
 };
 
@@ -85,7 +85,7 @@ impl Question {
                 schema["maximum"] = max_days.into();
             } else if schema["type"] == "string" && schema["enum"].is_null() && schema["pattern"].is_null() {
                 (schema["minLength"], schema["maxLength"]) =
-                    (usize::from(!may_be_empty(name)).into(), MAX_LENGTH.into());
+                    (usize::from(!may_be_empty(name)).into(), max_length(name).into());
             }
             (name, parameter.required == utoipa::openapi::Required::True, schema)
         })

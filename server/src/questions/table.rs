@@ -13,12 +13,12 @@ use model::Verification;
 use serde::Serialize;
 use service::{
     Error, Result,
-    queries::{Freshness, Snapshot, Views, not_in_window},
+    queries::{Found, Freshness, Snapshot, Views, not_in_window},
 };
 
 use super::{
     answer::{Form, Format, List, One, Paging, one},
-    parameters::{All, By, ById, Clusters, ForRunner, OfBranch, OfProject, OfPull, Runs, Tests, TwoBranches},
+    parameters::{All, By, ById, Clusters, ForRunner, OfBranch, OfProject, OfPull, Pasted, Runs, Tests, TwoBranches},
     question::{Handler, Question},
 };
 use crate::{csv::csv, filter::FilterArgs};
@@ -46,6 +46,7 @@ questions! {
     "/failures" => failures: "Failures by their signature, the costliest first",
     "/clusters" => clusters: "Failures by their cluster of near-duplicates, with a search in their text",
     "/clusters/{id}" => cluster: "One cluster's trend, tests, regions and newest failures",
+    "/search" => search: "The clusters and the tests that an error or a name, as a build prints it, is about",
     "/runs" => runs: "Runs, the newest first",
     "/runs/{id}" => run: "One run's failures, each with its symptom, root cause and steps",
     "/recommendations" => recommendations: "What to change and why, the most valuable first",
@@ -130,6 +131,10 @@ async fn cluster(views: Arc<Views>, ById { id }: ById, filter: FilterArgs) -> Re
     views
         .look(&filter.into(), move |own| one(own.clusters().get(id).ok_or_else(|| not_in_window("cluster", id))?))
         .await
+}
+
+async fn search(views: Arc<Views>, Pasted { q }: Pasted, filter: FilterArgs) -> Result<One<Found>> {
+    one(&views.search(&filter.into(), q).await?)
 }
 
 async fn runs(views: Arc<Views>, query: Runs, filter: FilterArgs, paging: Paging) -> Result<List<RunRow>> {

@@ -179,7 +179,8 @@ fn the_work_that_it_left_undone_is_finished_and_none_is_done_again() {
             assert!(*before != after && before.iter().all(has_same_fields), "{before:?} became {after:?}");
         }
         // What is now written under another name would no longer be read under the old one.
-        assert_eq!(kinds(&database).difference(&kinds(&original())).next(), None);
+        let new = Vec::from_iter(kinds(&database).difference(&kinds(&original())).cloned());
+        assert_eq!(new, ["baselines"]);
     }
 }
 

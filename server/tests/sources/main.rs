@@ -5,6 +5,7 @@
 mod support;
 
 mod local;
+mod logs;
 mod parts;
 mod push;
 mod sync;

@@ -13,11 +13,12 @@ use std::{
 
 use chrono::{TimeDelta, Utc};
 use ingest::{
-    normalize::Normalizer,
+    normalize::{Baselines, Normalizer},
     sources::{self, Cursor, Labels, Pass, RunSender, Source, files},
 };
 use model::{Id, Origin, Time};
-use store::sources::SavedCursor;
+use serde::{Deserialize, Serialize};
+use store::{Document, sources::SavedCursor};
 
 use self::writer::{CursorKey, Writer};
 pub use self::{
@@ -34,6 +35,13 @@ pub struct Ingestion {
     pub project: String,
     /// What the relative paths of the sources start from.
     pub folder: PathBuf,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct SavedBaselines(Arc<Baselines>);
+
+impl Document for SavedBaselines {
+    const KIND: &'static str = "baselines";
 }
 
 pub fn days_ago(days: u32) -> Time {
@@ -134,9 +142,19 @@ impl Ingestion {
         since: Time,
         read: impl FnOnce(RunSender) -> F,
     ) -> Result<(Summary, F::Output)> {
+        let (project, mut baselines) = (labels.project.clone(), SavedBaselines::default());
+        if let Some(store) = self.database.store_if_any().await? {
+            // They only sharpen what a log is found to say, and are learnt again where they cannot be read.
+            baselines = store.get(&project, "logs").await.ok().flatten().unwrap_or_default();
+        }
+        let learnt = baselines.0.logs_learnt();
         let (sender, messages) = RunSender::new(self.recorder.normalizer().clone(), labels, since, Utc::now());
-        let (summary, output) = tokio::join!(writer.run(messages), read(sender));
-        Ok((summary?, output))
+        let (summary, output) = tokio::join!(writer.run(messages), read(sender.with_baselines(baselines.0.clone())));
+        let summary = summary?;
+        if summary.runs_added > 0 && baselines.0.logs_learnt() != learnt {
+            self.database.put(&project, "logs", &baselines).await?;
+        }
+        Ok((summary, output))
     }
 }
 

@@ -68,7 +68,16 @@ impl Ingestion {
             |problem: &Problem| Problem::new(normalizer.redact(&problem.place), normalizer.redact(&problem.what));
         let error = failures.first().map(clean).map(|problem| format!("{}: {}", problem.place, problem.what));
         let before = store.get::<Health>(project, name).await?.unwrap_or_default();
+        let mut jobs_without_tests = before.jobs_without_tests;
+        for (job, names_tests) in &summary.names_tests {
+            if *names_tests {
+                jobs_without_tests.remove(job);
+            } else if jobs_without_tests.len() < PROBLEMS_KEPT {
+                jobs_without_tests.insert(job.clone());
+            }
+        }
         let health = Health {
+            jobs_without_tests,
             last_attempt: Some(began),
             last_success: if error.is_none() { Some(began) } else { before.last_success },
             newest_run: before.newest_run.max(summary.newest),

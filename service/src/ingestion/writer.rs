@@ -1,6 +1,6 @@
 //! The one writer behind every source: it answers which runs are known, and stores the new ones in batches.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use ingest::sources::Message;
 use model::{Id, Origin, Problem, RunRecord, Time};
@@ -37,6 +37,9 @@ pub struct Summary {
     /// The newest runs of their jobs, that were listed and could not be read.
     #[serde(skip)]
     pub(crate) unread_runs: usize,
+    /// For the jobs that ran tests, whether any run of theirs could say which.
+    #[serde(skip)]
+    pub(crate) names_tests: BTreeMap<String, bool>,
 }
 
 impl Summary {
@@ -102,6 +105,10 @@ impl Writer<'_> {
                 self.summary.problems.extend(record.run.problems.iter().cloned());
                 self.summary.newest = self.summary.newest.max(Some(record.run.started));
                 self.summary.partial_runs += usize::from(record.run.reports == model::Reports::Partial);
+                let names_tests = record.run.reports != model::Reports::None;
+                if names_tests || record.failures.iter().any(model::Failure::hides_tests) {
+                    *self.summary.names_tests.entry(record.run.key.job.clone()).or_default() |= names_tests;
+                }
                 self.batch.push(*record);
             }
             Message::Problem(problem) => self.summary.problems.push(problem),

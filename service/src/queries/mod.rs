@@ -3,6 +3,7 @@
 mod cache;
 mod limit;
 mod patches;
+mod search;
 mod snapshot;
 mod verdicts;
 mod views;
@@ -16,6 +17,7 @@ use model::{Filter, Id, Verification};
 pub use self::{
     cache::{Freshness, RecentRuns, Snapshots},
     patches::Patches,
+    search::Found,
     snapshot::Snapshot,
     views::{Views, not_in_window},
 };

@@ -11,6 +11,8 @@ use super::prelude::*;
 pub struct Failures<'a> {
     pub ui: &'a Ui,
     pub page: Paged<'a, &'a ClusterDetail>,
+    /// No failure has all the words of the search.
+    pub are_nearest: bool,
     /// Those that occur.
     pub categories: &'a [Category],
 }
@@ -96,4 +98,8 @@ impl Run<'_> {
 
 fn root_link(root: &model::RootCause) -> Option<&str> {
     root.url.as_ref()?.web_link()
+}
+
+fn log_link(log: &model::LogEvidence) -> Option<&str> {
+    log.url.as_ref()?.web_link()
 }

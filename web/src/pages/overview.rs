@@ -95,6 +95,7 @@ pub struct Source {
     pub partial_runs: usize,
     pub problem_count: usize,
     pub problems: Vec<Problem>,
+    pub jobs_without_tests: Vec<String>,
     pub rate_limit_remaining: Option<u64>,
 }
 

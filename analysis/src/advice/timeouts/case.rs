@@ -41,8 +41,7 @@ pub(super) struct Case<'a> {
 
 /// Something other than slowness made it time out.
 pub(super) fn has_cause(failure: &Failure) -> bool {
-    let is_plain = matches!(failure.category(), Category::Assertion | Category::Unknown);
-    !failure.category().is_timeout() && (failure.root_cause.is_some() || !is_plain)
+    !failure.category().is_timeout() && (failure.root_cause.is_some() || !failure.category().is_symptom())
 }
 
 impl<'a> Case<'a> {

@@ -28,7 +28,7 @@ use self::{
 use super::{regions, text::sole};
 
 /// Raise it with any change to the code that gives a stored text another diagnosis, so that history is read again.
-const METHOD_VERSION: &str = "2";
+const METHOD_VERSION: &str = "3";
 
 /// Where a failure happened, which completes a message that says too little.
 #[derive(Clone, Copy, Debug, Default)]
@@ -126,6 +126,8 @@ impl Classifier {
         let by_rule = first.as_ref().and_then(|hit| hit.rule.provider);
         let by_rule = by_rule.or_else(|| search.rule(|rule| rule.provider.is_some())?.provider);
         let provider = by_rule.or_else(|| fields::provider(text)).or(placement.provider);
+        let category =
+            first.as_ref().and_then(|hit| hit.rule.of_cloud).filter(|_| provider.is_some()).unwrap_or(category);
         let cut_off = first.as_ref().is_some_and(|hit| hit.rule.cuts_off);
         let code = first.filter(|hit| hit.is_code).map(|hit| &text[hit.range]);
         let code =
@@ -184,7 +186,7 @@ fn best<'h, 'r>(hits: &'h [Hit<'r>], refining: Option<Category>) -> Option<&'h H
 
 fn signature(category: Category, code: Option<&str>, gist: &Gist<'_>, context: Context<'_>) -> Id {
     // A cloud's refusal is the same error wherever it is met. A wrong value or a long wait is not.
-    let local = gist.vague || category.is_timeout() || matches!(category, Category::Assertion | Category::Unknown);
+    let local = gist.vague || category.is_timeout() || category.is_symptom();
     let Context { step, location } = if local { context } else { Context::default() };
     let file = location.and_then(|location| location.file.rsplit(['/', '\\']).next());
     // Lines move with every edit, so one counts only where nothing else tells two assertions of a file apart.

@@ -3,12 +3,15 @@
 use model::{Category, Provider};
 use serde::Deserialize;
 
-pub(super) const BUILT_IN: [&str; 7] = [
+pub(super) const BUILT_IN: [&str; 10] = [
     include_str!("../rules/azure.toml"),
     include_str!("../rules/aws.toml"),
     include_str!("../rules/gcp.toml"),
     include_str!("../rules/kubernetes.toml"),
     include_str!("../rules/ci.toml"),
+    include_str!("../rules/lint.toml"),
+    include_str!("../rules/browsers.toml"),
+    include_str!("../rules/programs.toml"),
     include_str!("../rules/general.toml"),
     include_str!("../rules/timeouts.toml"),
 ];
@@ -20,6 +23,8 @@ pub(super) struct Rule {
     pub(super) name: String,
     pub(super) category: Category,
     pub(super) provider: Option<Provider>,
+    /// Its category in a text that shows a cloud provider.
+    pub(super) of_cloud: Option<Category>,
     /// The highest wins, so that a cause beats its wrappers. Every built-in rule is below the default.
     #[serde(default = "above_built_in_rules")]
     pub(super) priority: u8,

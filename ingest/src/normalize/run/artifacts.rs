@@ -2,7 +2,7 @@
 
 use crate::normalize::names::prefixes;
 
-pub(super) const JOB_LOG: &str = "build-log.txt";
+pub(crate) const JOB_LOG: &str = "build-log.txt";
 /// Variables and inputs are printed before the work starts.
 pub(super) const LOG_HEAD_BYTES: u64 = 256 * 1024;
 const LOG_TAIL_BYTES: u64 = 4 * 1024 * 1024;

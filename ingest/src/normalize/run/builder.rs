@@ -3,10 +3,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use model::{Detail, Dimension, Failure, Id, Outcome, Phase, Problem, Run, RunOutcome, RunRecord, TestResult};
 
 use super::{
-    artifacts::{Artifact, Kind, LOG_HEAD_BYTES, Needs, RESOURCE_BYTES, Want},
+    artifacts::{Artifact, JOB_LOG, Kind, LOG_HEAD_BYTES, Needs, RESOURCE_BYTES, Want},
     causes::{Causes, Owner, Place},
     digest,
     dimensions::{REGION, Sightings, VALUE_BYTES, settle_failed_regions},
+    job_cause::JobCause,
     resource::Resource,
     results::Results,
 };
@@ -15,7 +16,7 @@ use crate::{
     console::printable,
     formats::Format,
     normalize::{
-        Normalizer,
+        Baselines, Normalizer,
         diagnosis::Classifier,
         identity::{
             Row,
@@ -48,7 +49,10 @@ pub struct RunBuilder {
     /// The failure of a row such as `Overall`.
     summary: Option<Failure>,
     /// From the end of the job's log, with the length of the log that they were taken from.
-    last_words: Option<(usize, String)>,
+    last_words: Option<(usize, JobCause)>,
+    /// None where nothing would keep what they learn.
+    baselines: Option<Arc<Baselines>>,
+    has_dimensions_from_log: bool,
     suite_limit_s: Option<f64>,
 }
 
@@ -65,8 +69,34 @@ impl RunBuilder {
             cluster_regions: BTreeMap::new(),
             summary: None,
             last_words: None,
+            baselines: None,
+            has_dimensions_from_log: false,
             suite_limit_s: None,
         }
+    }
+
+    pub(crate) fn use_baselines(&mut self, baselines: Arc<Baselines>) {
+        self.baselines = Some(baselines);
+    }
+
+    /// Why the job failed, by this part of its log. See [`JobCause::find`].
+    pub(crate) fn cause_in(
+        &self,
+        log: &[u8],
+        locate: impl FnOnce(u64) -> (Option<u64>, Option<String>),
+    ) -> Option<JobCause> {
+        let baseline = self.baselines.as_ref().map(|all| all.of(&self.record.run.key.job)).unwrap_or_default();
+        JobCause::find(&self.normalizer, log, &baseline, locate)
+    }
+
+    /// The baselines, if they would learn from this run's log.
+    fn learner(&self) -> Option<&Baselines> {
+        self.baselines.as_deref().filter(|_| self.record.run.outcome == RunOutcome::Passed && self.lacks_baseline())
+    }
+
+    /// From the end of the log of a run that has its outcome.
+    pub(crate) fn learn_from(&self, log: &[u8]) {
+        self.learner().inspect(|all| all.learn(&self.record.run.key.job, self.record.run.started, log));
     }
 
     /// For the source to add problems, and to say how much of the reports it could read.
@@ -245,12 +275,18 @@ impl RunBuilder {
     /// A failure that the CI service reports for the job: a failed step, a lost pod. Without a message, the job's
     /// log supplies one.
     pub fn job_failure(&mut self, phase: Phase, step: Option<&str>, message: Option<&str>) {
-        let mut failure = Failure {
-            message: self.normalizer.redact(message.unwrap_or_default()),
-            step: step.map(|step| self.normalizer.step_text(step, &[])),
-            phase,
-            ..Failure::default()
-        };
+        let message = self.normalizer.redact(message.unwrap_or_default());
+        self.add_job_failure(step, Failure { message, phase, ..Failure::default() });
+    }
+
+    pub(crate) fn job_failure_from_log(&mut self, phase: Phase, step: Option<&str>, cause: Option<JobCause>) {
+        let mut failure = Failure { phase, ..Failure::default() };
+        cause.inspect(|cause| cause.explain(&mut failure));
+        self.add_job_failure(step, failure);
+    }
+
+    fn add_job_failure(&mut self, step: Option<&str>, mut failure: Failure) {
+        failure.step = step.map(|step| self.normalizer.step_text(step, &[]));
         self.normalizer.diagnose(&mut failure);
         // A copy of a report brings its failures again.
         if !self.record.failures.contains(&failure) {
@@ -273,6 +309,20 @@ impl RunBuilder {
         let lacks_cause = !names.is_empty() || !self.causes.nameless_timeouts().is_empty();
         let log_tail = lacks_cause || self.is_unexplained() || self.record.failures.iter().any(lacks_message);
         Needs { names, log_head, log_tail }
+    }
+
+    /// Whether the end of its log would tell more of what the job prints when it passes.
+    pub(crate) fn would_learn(&self) -> bool {
+        self.learner().is_some()
+    }
+
+    /// As that, before the run has its outcome.
+    pub(crate) fn lacks_baseline(&self) -> bool {
+        self.baselines.as_ref().is_some_and(|all| all.wants(&self.record.run.key.job, self.record.run.started))
+    }
+
+    pub(crate) fn has_dimensions_from_log(&self) -> bool {
+        self.has_dimensions_from_log
     }
 
     /// Whether any artifact below `folder` (with its final slash) could be wanted, so that a listing can skip it.
@@ -304,11 +354,21 @@ impl RunBuilder {
             if artifact.from_start {
                 let start =
                     String::from_utf8_lossy(&artifact.bytes[..artifact.bytes.len().min(LOG_HEAD_BYTES as usize)]);
-                self.sightings.log(&self.normalizer, "job log", &printable(&start));
+                let (start, mut own) = (printable(&start), Sightings::default());
+                own.log(&self.normalizer, "job log", &start);
+                self.has_dimensions_from_log |= own.settled().next().is_some();
+                self.sightings.log(&self.normalizer, "job log", &start);
             }
             let longer = self.last_words.as_ref().is_none_or(|(length, _)| *length < artifact.bytes.len());
-            if longer && self.record.run.outcome != RunOutcome::Passed {
-                self.last_words = self.normalizer.last_words(&text).map(|words| (artifact.bytes.len(), words));
+            let is_wanted = self.is_unexplained() || self.record.failures.iter().any(lacks_message);
+            if longer && is_wanted {
+                let page = self.record.run.url.as_ref().filter(|page| page.contains("/view/"));
+                let locate = |line| {
+                    let line = place.has_line_numbers.then_some(line);
+                    let in_spyglass = page.zip(line).map(|(page, line)| format!("{page}#1:{JOB_LOG}%3A{line}"));
+                    (line, in_spyglass.or(url.clone()))
+                };
+                self.last_words = self.cause_in(text.as_bytes(), locate).map(|cause| (artifact.bytes.len(), cause));
             }
         }
     }
@@ -370,8 +430,8 @@ impl RunBuilder {
                 failure.message = summary.message;
             }
             match &self.last_words {
-                Some((_, words)) if failure.message.is_empty() || !Classifier::is_vague(words) => {
-                    failure.message = self.normalizer.redact(words);
+                Some((_, cause)) if failure.message.is_empty() || !Classifier::is_vague(&cause.message) => {
+                    cause.explain(failure);
                 }
                 None if failure.message.is_empty() => failure.message = Failure::UNEXPLAINED.into(),
                 _ => {}
@@ -432,5 +492,6 @@ impl RunBuilder {
 fn lacks_message(failure: &Failure) -> bool {
     failure.symptom.category == model::Category::Unknown
         && failure.location.is_none()
+        && failure.evidence.as_ref().is_none_or(|evidence| evidence.log.is_none())
         && Classifier::is_vague(&failure.message)
 }

@@ -264,11 +264,13 @@ struct Finding {
 
 impl Finding {
     fn of(normalizer: &Normalizer, text: &str, evidence: Evidence) -> Option<Self> {
-        use Category::{Assertion, Conflict, Network, Unknown};
+        use Category::{Conflict, Deadlock, InvalidConfig, Leak, Lint, Network, NotFound, PortInUse, Unknown};
         let verdict = normalizer.classifier.verdict(text);
         let category = verdict.as_ref().map_or(Unknown, |verdict| verdict.category);
-        // Controllers meet conflicts and refused connections all the time while a cluster comes up, and retry.
-        let routine = category.is_timeout() || matches!(category, Assertion | Conflict | Network | Unknown);
+        // Controllers meet conflicts, missing objects and refused connections all the time, and retry.
+        let routine = category.is_timeout()
+            || category.is_symptom()
+            || matches!(category, Conflict | Deadlock | InvalidConfig | Leak | Lint | Network | NotFound | PortInUse);
         let hinted = verdict.as_ref().is_some_and(|verdict| verdict.priority < LEAST_PRIORITY);
         if (routine || hinted) && evidence != Evidence::FailureMessage {
             return None;

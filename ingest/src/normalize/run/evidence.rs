@@ -23,6 +23,7 @@ impl Normalizer {
             // A cut can part a secret from its label, so the final one comes after redaction.
             output: Some(last_lines(&case.output, 4 * OUTPUT_BYTES).into()),
             properties: seeds.iter().chain(&case.properties).take(MOST_PROPERTIES).cloned().collect(),
+            log: None,
         };
         self.redact_evidence(&mut evidence);
         (evidence != Evidence::default()).then(|| Box::new(evidence))
@@ -34,6 +35,7 @@ impl Normalizer {
         evidence.error_type = clean(&evidence.error_type, PROPERTY_BYTES);
         evidence.trace = clean(&evidence.trace, TRACE_BYTES);
         evidence.output = clean(&evidence.output, 8 * OUTPUT_BYTES).map(|text| last_lines(&text, OUTPUT_BYTES).into());
+        evidence.log.iter_mut().for_each(|log| log.excerpt = self.redactor.clean(&log.excerpt, TRACE_BYTES));
         // The key may be all that shows its value to be a secret.
         let property = |(key, value): (&String, &String)| {
             let pair = self.redactor.clean(&format!("{key}=\"{value}\""), 2 * PROPERTY_BYTES);

@@ -1,11 +1,6 @@
 //! The errors in a log.
 
-use model::Category;
-
-use crate::{
-    console::{printable, split_stamp},
-    normalize::{Normalizer, pattern::Pattern, text::head},
-};
+use crate::normalize::{pattern::Pattern, text::head};
 
 /// A longer line is a dump, not a message.
 const ENTRY_BYTES: usize = 16 * 1024;
@@ -44,45 +39,4 @@ fn continues(first: &str, next: &str) -> bool {
     let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
     indent(next) > indent(first)
         || ["-----", "RESPONSE ", "ERROR CODE", "{\n", "}", "│"].iter().any(|start| next.starts_with(start))
-}
-
-impl Normalizer {
-    /// The lines that say why a job failed, where no test does.
-    pub(super) fn last_words(&self, log: &str) -> Option<String> {
-        /// An error from long before the end is one that the job got over.
-        const LAST_LINES: usize = 150;
-        static STOPPED: Pattern = Pattern::built_in(
-            r"(?m)^.*(?:Process did not finish before \w+ timeout|has exceeded the maximum execution time|panic: test timed out after|The runner has received a shutdown signal).*$",
-        );
-        if let Some(line) = STOPPED.value(log) {
-            return Some(without_clock(line));
-        }
-        let start = log.trim_end().rmatch_indices('\n').nth(LAST_LINES).map_or(0, |(at, _)| at + 1);
-        let tail = without_clock(&log[start.max(log.ceil_char_boundary(log.len().saturating_sub(256 * 1024)))..]);
-        let entries: Vec<Entry<'_>> = troubles(&tail).collect();
-        let judged = entries.iter().filter_map(|entry| Some((self.classifier.verdict(entry.text)?, entry)));
-        // Blaming the cloud for a broken change is the worse mistake.
-        let ranked = judged.max_by_key(|(verdict, entry)| {
-            (
-                matches!(verdict.category, Category::Build | Category::Crash | Category::Assertion),
-                verdict.priority,
-                entry.line,
-            )
-        });
-        let text = match ranked {
-            Some((_, entry)) => entry.text.to_owned(),
-            // A compiler's or a script's complaint need not hold any word of trouble.
-            None => {
-                let last = entries.last().map_or(usize::MAX, |entry| entry.line);
-                let lines: Vec<&str> = tail.lines().take(last).filter(|line| !line.trim().is_empty()).collect();
-                lines[lines.len().saturating_sub(5)..].join("\n")
-            }
-        };
-        (!text.is_empty()).then_some(text)
-    }
-}
-
-/// Without colours, and without the time that a CI service puts before each line.
-fn without_clock(log: &str) -> String {
-    printable(log).lines().map(|line| split_stamp(line).1).collect::<Vec<_>>().join("\n")
 }

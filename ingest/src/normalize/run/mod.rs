@@ -7,12 +7,14 @@ mod causes;
 mod digest;
 mod dimensions;
 mod evidence;
+mod job_cause;
 mod log;
 mod resource;
 mod results;
 mod subtests;
 mod timeline;
 
+pub(crate) use self::artifacts::JOB_LOG;
 pub(super) use self::dimensions::DimensionRule;
 pub use self::{
     artifacts::{Artifact, Want},

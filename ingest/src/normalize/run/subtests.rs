@@ -7,8 +7,12 @@ use crate::normalize::pattern::Pattern;
 
 /// Such a parent is recorded as skipped: its result says nothing that its subtest's does not.
 pub(super) fn fold_parents(results: &mut [TestResult]) {
-    let failed = |result: &TestResult| result.outcome == Outcome::Failed && result.test.name().starts_with("Test");
-    let key = |result: &TestResult, name: &str| Id::of([result.test.suite(), result.test.classname(), name]);
+    let failed = |result: &TestResult| {
+        matches!(result.outcome, Outcome::Failed | Outcome::Retried) && result.test.name().starts_with("Test")
+    };
+    let key = |result: &TestResult, name: &str| {
+        Id::of([result.test.suite(), result.test.classname(), name, &result.outcome.to_string()])
+    };
     let mut below: HashMap<Id, Vec<Option<Id>>> = HashMap::default();
     for result in results.iter().filter(|result| failed(result)) {
         let name = result.test.name();

@@ -8,14 +8,15 @@ use super::{
     artifacts::is_named_like_reports,
     definition::Definition,
     ending::{Ending, Signs},
-    log::{Log, last_words},
+    green_logs::{self, Choice, Yield},
+    log::{Log, StepLog},
     matrix::{JobName, inputs_in},
     reader::Reader,
     stops_everything,
     wire::{Artifact, Job, Step, has_any},
 };
 use crate::{
-    normalize::{Want, known_region},
+    normalize::{JOB_LOG, Want, known_region},
     sources::{
         Error, Message, blocking,
         open_run::OpenRun,
@@ -24,8 +25,8 @@ use crate::{
     },
 };
 
+const EMPTY_UPLOAD: &str = "No files were found with the provided path";
 const ARTIFACT_BYTES: u64 = 1 << 30;
-const LOG: &str = "build-log.txt";
 
 pub(super) struct Task<'a> {
     pub(super) run: Run,
@@ -79,32 +80,41 @@ pub(super) async fn read(reader: &Reader<'_>, task: Task<'_>) -> Result<RunRecor
         may_be_deleted: is_of_earlier_attempt && artifacts.is_empty(),
     };
 
-    // The log's start is read even for a job that passed: a region that only failed jobs showed would give no rate.
     let has_no_results = !open.has_cases() && !may_have_lost_reports;
-    let mut log = match log {
-        Some(log) => log,
-        None => Log::fetch(reader.github, job, has_no_results || !job.has_passed()).await?,
+    let (green_logs, kind) =
+        (reader.green_logs.clone(), green_logs::kind_of(&open.run().key.job, job, !has_no_results));
+    let choice = match log {
+        None if job.has_passed() => green_logs.choose(kind, reader.github.remaining_requests()),
+        _ => Choice::Read,
+    };
+    let is_whole = has_no_results || !job.has_passed() || open.builder.lacks_baseline();
+    let mut log = match (log, &choice) {
+        (Some(log), _) => log,
+        (None, Choice::Read) => Log::fetch(reader.github, job, is_whole).await?,
+        (None, Choice::Skip { .. }) => Log::default(),
     };
     let annotations = if job.has_passed() { None } else { reader.annotations(job).await? };
     let start = log.start().unwrap_or_default();
-    add_dimensions(&mut open, name, job, &reader.options.matrix, definition, &inputs_in(&start));
+    let inputs = inputs_in(&start);
+    add_dimensions(&mut open, name, job, &reader.options.matrix, definition, &inputs);
+    let has_inputs = !inputs.is_empty();
 
     let (job, limit_minutes) = (job.clone(), definition.job(&job.name).and_then(|job| job.limit_minutes));
     blocking(move || {
-        let tail = log.end();
+        let (tail, is_whole_log) = log.end().unzip();
         // A log that is only out of reach says nothing about the runner.
-        let is_elsewhere = log.0.as_ref().is_err_and(|error| error.status() != Some(404));
+        let is_elsewhere = log.error().is_some_and(|error| error.status() != Some(404));
         let signs = Signs {
             annotations: annotations.as_deref(),
             log: tail.as_deref().or(is_elsewhere.then_some("")),
             limit_minutes,
         };
         let (ending, tail) = (Ending::of(&job, &signs), signs.log.unwrap_or_default());
-        match &log.0 {
+        match log.error() {
             // A job that lost its runner, or never got one, has no log.
-            Err(error) if error.is_final() && !matches!(ending, Ending::Own(_)) => {}
-            Err(error) => open.out_of_reach(error, has_no_results && !error.is_final()),
-            Ok(_) => {}
+            Some(error) if error.is_final() && !matches!(ending, Ending::Own(_)) => {}
+            Some(error) => open.out_of_reach(error, has_no_results && !error.is_final()),
+            None => {}
         }
         if may_have_lost_reports {
             open.gap(Problem::new(&log_place, "an artifact's reports could be this job's or another's"));
@@ -113,13 +123,24 @@ pub(super) async fn read(reader: &Reader<'_>, task: Task<'_>) -> Result<RunRecor
             if !job.has_passed() {
                 open.gap(Problem::new(&log_place, "some of its reports have expired"));
             }
+        } else if let Choice::Skip { runs_tests: true } = choice {
+            open.silence = Some(Reports::FailuresOnly);
         } else if has_no_results && !log.bytes().is_some_and(|bytes| open.log(&log_place, bytes)) {
             open.silence = silence(&job, tail, &missing).filter(|_| open.report_count() == 0);
         }
-        conclude(&mut open, &job, ending, tail, may_have_lost_reports);
+        let has_tests = has_no_results && open.report_count() > 0;
+        conclude(&mut open, &job, ending, (tail, is_whole_log == Some(true)), may_have_lost_reports);
+        if is_whole && is_whole_log.is_some() {
+            open.builder.learn_from(tail.as_bytes());
+        }
         trees.iter_mut().for_each(|tree| open.evidence_in(tree));
-        for (path, want) in open.builder.wanted([LOG]) {
+        for (path, want) in open.builder.wanted([JOB_LOG]) {
             log.excerpt(want).inspect(|excerpt| open.evidence(path, Some(&log_place), excerpt));
+        }
+        if job.has_passed() && is_whole_log.is_some() {
+            let has_facts = has_inputs || open.builder.has_dimensions_from_log() || tail.contains(EMPTY_UPLOAD);
+            let tests = if has_tests { Yield::Tests } else { Yield::Nothing };
+            green_logs.note(kind, if has_facts { Yield::Facts } else { tests });
         }
         match shard {
             Some(shard) => open.finish_as_part(shard),
@@ -137,8 +158,7 @@ fn silence(job: &Job, log: &str, missing: &Missing) -> Option<Reports> {
         Some(Reports::Lost)
     } else if job.has_passed() {
         // Its upload has `if: failure()`, unless the tests were skipped too or another upload found nothing.
-        let has_tested =
-            !skipped().any(Step::runs_tests) && !log.contains("No files were found with the provided path");
+        let has_tested = !skipped().any(Step::runs_tests) && !log.contains(EMPTY_UPLOAD);
         (has_skipped_upload && has_tested).then_some(Reports::FailuresOnly)
     } else {
         // Its upload has no `if`, and so was skipped once the tests had failed.
@@ -147,13 +167,19 @@ fn silence(job: &Job, log: &str, missing: &Missing) -> Option<Reports> {
     }
 }
 
-fn conclude(open: &mut OpenRun, job: &Job, ending: Ending, log: &str, is_explained_elsewhere: bool) {
+fn conclude(
+    open: &mut OpenRun,
+    job: &Job,
+    ending: Ending,
+    (log, is_whole_log): (&str, bool),
+    is_explained_elsewhere: bool,
+) {
     let (verdict, step) = (ending.outcome(), job.failed_step());
     let is_explained = open.has_failure(Some(verdict)) || is_explained_elsewhere;
     let message = match ending {
         Ending::CutShort(why) => Some(Some(why)),
         // Where tests failed, the failed step only follows from them.
-        Ending::Own(RunOutcome::Failed) if !is_explained => Some(step.and_then(|step| last_words(log, step))),
+        Ending::Own(RunOutcome::Failed) if !is_explained => Some(None),
         _ => None,
     };
     if let Some(message) = message {
@@ -163,7 +189,15 @@ fn conclude(open: &mut OpenRun, job: &Job, ending: Ending, log: &str, is_explain
             (has_results, step) if has_results || step.is_some_and(Step::runs_tests) => Phase::Body,
             _ => Phase::Setup,
         };
-        open.builder.job_failure(phase, step.map(|step| step.name.as_str()), message.as_deref());
+        let name = step.map(|step| step.name.as_str());
+        if message.is_some() {
+            open.builder.job_failure(phase, name, message.as_deref());
+        } else {
+            let (own, page) = (StepLog::of(log, step), open.run().url.clone());
+            let cause =
+                open.builder.cause_in(own.text.as_bytes(), |line| own.locate(line, is_whole_log, page.as_deref()));
+            open.builder.job_failure_from_log(phase, name, cause);
+        }
     }
     if verdict == RunOutcome::Aborted {
         open.run().steps.iter_mut().for_each(|step| step.failed = false);

@@ -10,7 +10,7 @@ use super::{
     wire::{Job, Step},
 };
 use crate::{
-    console::{printable, split_stamp},
+    console::{split_stamp, starts_step},
     formats::{limits, unpacked},
     normalize::Want,
     sources::{Error, tree::Excerpt},
@@ -22,8 +22,9 @@ const LOG_BYTES: u64 = 512 << 20;
 const START_BYTES: u64 = 256 << 10;
 const END_BYTES: u64 = 8 << 20;
 
-/// Or why it could not be had.
-pub(super) struct Log(pub(super) Result<Download, remote::Error>);
+/// Or why it could not be had. Nothing where it was not asked for.
+#[derive(Default)]
+pub(super) struct Log(Option<Result<Download, remote::Error>>);
 
 impl Log {
     pub(super) async fn fetch(github: &GitHub, job: &Job, is_whole: bool) -> Result<Self, Error> {
@@ -34,12 +35,16 @@ impl Log {
         };
         match fetched {
             Err(error) if stops_everything(&error) => Err(error.into()),
-            fetched => Ok(Self(fetched)),
+            fetched => Ok(Self(Some(fetched))),
         }
     }
 
+    pub(super) fn error(&self) -> Option<&remote::Error> {
+        self.0.as_ref()?.as_ref().err()
+    }
+
     pub(super) fn bytes(&mut self) -> Option<impl Read> {
-        let bytes = self.0.as_mut().ok()?;
+        let bytes = self.0.as_mut()?.as_mut().ok()?;
         bytes.rewind().ok().map(|()| bytes)
     }
 
@@ -48,15 +53,13 @@ impl Log {
     }
 
     pub(super) fn start(&mut self) -> Option<String> {
-        self.text(Want::Head(START_BYTES))
+        self.excerpt(Want::Head(START_BYTES)).map(|start| String::from_utf8_lossy(&start.bytes).into_owned())
     }
 
-    pub(super) fn end(&mut self) -> Option<String> {
-        self.text(Want::Tail(END_BYTES))
-    }
-
-    fn text(&mut self, want: Want) -> Option<String> {
-        Some(String::from_utf8_lossy(&self.excerpt(want)?.bytes).into_owned())
+    /// And whether that is all of it.
+    pub(super) fn end(&mut self) -> Option<(String, bool)> {
+        self.excerpt(Want::Tail(END_BYTES))
+            .map(|end| (String::from_utf8_lossy(&end.bytes).into_owned(), end.from_start))
     }
 
     /// The ids of the artifacts that its upload steps say they made.
@@ -74,24 +77,39 @@ impl Log {
     }
 }
 
-/// What a step printed just before it failed. The end of the log is no guide: it is the cleanup that came after.
-pub(super) fn last_words(log: &str, step: &Step) -> Option<String> {
-    const LINES: usize = 12;
-    let lines: Vec<_> = log.lines().map(split_stamp).map(|(stamp, text)| (stamp.and_then(parse_time), text)).collect();
-    let is_error = |(time, text): &(Option<Time>, &str)| {
-        text.starts_with("##[error]") && time.is_none_or(|time| Some(time) >= step.started_at)
-    };
-    let error = lines.iter().position(is_error)?;
-    let own = lines[error].1.trim_start_matches("##[error]");
-    if !own.starts_with("Process completed with exit code") {
-        return Some(own.into());
+/// What one step printed. The end of the log is no guide to a failure: it is the cleanup that came after.
+pub(super) struct StepLog<'l> {
+    pub(super) text: &'l str,
+    lines_before: u64,
+    number: Option<u32>,
+}
+
+impl<'l> StepLog<'l> {
+    /// All of the log, where it has no times to tell the step by.
+    pub(super) fn of(log: &'l str, step: Option<&Step>) -> Self {
+        let first = |from: usize, is_it: &dyn Fn(Option<Time>, &str) -> bool| {
+            let mut lines = log[from..].split_inclusive('\n').scan(from, |next, line| {
+                let (stamp, text) = split_stamp(line);
+                Some((std::mem::replace(next, *next + line.len()), stamp.and_then(parse_time), text))
+            });
+            lines.find(|(_, time, text)| is_it(*time, text)).map(|(at, ..)| at)
+        };
+        // A step's times are whole seconds, so its first and its last second are shared with its neighbours.
+        let (started, ended) = step.map_or((None, None), |step| (step.started_at, step.completed_at));
+        let start = first(0, &|time, _| started.is_some() && time >= started).unwrap_or(0);
+        let error = first(start, &|_, text| text.starts_with("##[error]")).unwrap_or(start);
+        let is_next = |time: Option<Time>, text: &str| ended.is_some() && time >= ended && starts_step(text);
+        let end = first(error, &|time, text| is_next(time, text)).filter(|end| *end > start).unwrap_or(log.len());
+        let start = first(start, &|_, text| starts_step(text)).filter(|own| *own <= error).unwrap_or(start);
+        let lines_before = log[..start].matches('\n').count() as u64;
+        Self { text: &log[start..end], lines_before, number: step.and_then(|step| step.number) }
     }
-    let printed = lines[..error].iter().rev().map(|(_, text)| *text).take_while(|text| !text.starts_with("##["));
-    let mut printed: Vec<&str> = printed.filter(|text| !text.trim().is_empty()).take(LINES).collect();
-    printed.reverse();
-    // From the first line that speaks of an error, since progress lines before it differ from run to run.
-    let speaks =
-        |text: &&str| ["error", "fail", "fatal", "timed out"].iter().any(|word| text.to_lowercase().contains(word));
-    let first = printed.iter().position(speaks).unwrap_or(printed.len().saturating_sub(1));
-    Some(if printed.is_empty() { own.into() } else { printable(&printed[first..].join("\n")).into() })
+
+    /// One of its lines as a line of the log, and a link to it. GitHub does not count the end of a group as a line.
+    pub(super) fn locate(&self, line: u64, is_whole_log: bool, page: Option<&str>) -> (Option<u64>, Option<String>) {
+        let shown = self.text.lines().take(line as usize).filter(|line| !line.ends_with("##[endgroup]")).count();
+        let anchor =
+            self.number.filter(|_| is_whole_log).map(|step| format!("#step:{step}:{shown}")).unwrap_or_default();
+        (is_whole_log.then_some(self.lines_before + line), page.map(|page| format!("{page}{anchor}")))
+    }
 }

@@ -4,6 +4,7 @@ mod artifacts;
 mod definition;
 mod ending;
 mod followers;
+mod green_logs;
 mod job;
 mod listing;
 mod log;
@@ -73,6 +74,13 @@ pub async fn ingest(sender: &RunSender, github: &GitHub, options: &Options, curs
     let mut pending: Vec<_> = listed.runs.values().filter(|run| !is_done(&own.done, run)).collect();
     // Newest first: where the rate limit ends the reading, the runs that a verdict depends on are there.
     pending.sort_by_key(|run| std::cmp::Reverse(run.run_started_at.unwrap_or(run.created_at)));
+    // But a passing run of each workflow before all, so that its failures have a baseline.
+    let mut sampled = foldhash::HashSet::default();
+    let is_sample =
+        |run: &&WorkflowRun| run.conclusion.as_deref() == Some("success") && sampled.insert(run.file().to_owned());
+    let (samples, rest): (Vec<_>, Vec<_>) = pending.into_iter().partition(is_sample);
+    let pending = [samples, rest].concat();
+    reader.green_logs.set_runs_left(pending.len());
     for run in &pending {
         own.done.remove(&run.id);
     }
@@ -85,6 +93,7 @@ pub async fn ingest(sender: &RunSender, github: &GitHub, options: &Options, curs
         while let Some(read) = reads.next().await {
             own.done.extend(read?);
             count += 1;
+            reader.green_logs.set_runs_left(pending.len() - count);
             if count % RUNS_PER_SAVE == 0 {
                 sender.send(cursor.advance("github", &own)).await?;
             }

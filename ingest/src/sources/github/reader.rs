@@ -16,6 +16,7 @@ use super::{
     Options,
     artifacts::is_named_like_reports,
     definition::Definition,
+    green_logs::GreenLogs,
     stops_everything,
     wire::{Annotation, Artifact, Branch, Content, Job, WorkflowRun},
 };
@@ -25,6 +26,7 @@ pub(super) struct Reader<'a> {
     pub(super) sender: &'a RunSender,
     pub(super) github: &'a GitHub,
     pub(super) options: &'a Options,
+    pub(super) green_logs: Arc<GreenLogs>,
     /// By workflow file.
     definitions: Mutex<HashMap<String, Arc<Definition>>>,
     /// By branch.
@@ -34,8 +36,8 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(sender: &'a RunSender, github: &'a GitHub, options: &'a Options) -> Self {
-        let (definitions, protections, may_not_read_checks) = Default::default();
-        Self { sender, github, options, definitions, protections, may_not_read_checks }
+        let (green_logs, definitions, protections, may_not_read_checks) = Default::default();
+        Self { sender, github, options, green_logs, definitions, protections, may_not_read_checks }
     }
 
     pub(super) fn expects_reports_in(&self, artifact: &Artifact) -> bool {

@@ -129,6 +129,7 @@ impl Job {
 
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct Step {
+    pub(super) number: Option<u32>,
     pub(super) name: String,
     pub(super) conclusion: Option<String>,
     pub(super) started_at: Option<Time>,

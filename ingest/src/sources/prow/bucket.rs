@@ -13,8 +13,13 @@ use super::{
 };
 use crate::{
     formats::limits,
-    normalize::Want,
-    sources::{Error, RunSender, blocking, open_run::OpenRun, problem_of, tree::Excerpt},
+    normalize::{JOB_LOG, Want},
+    sources::{
+        Error, RunSender, blocking,
+        open_run::{LOG_END, OpenRun},
+        problem_of,
+        tree::Excerpt,
+    },
 };
 
 /// The kinds of file that can be a report, metadata or evidence.
@@ -83,6 +88,9 @@ impl Reader<'_> {
             open.gap(Problem::new(&place, "has too many files to list, so reports may be missing"));
         }
         open = self.read_reports(open, &files).await?;
+        if open.lacks_reports() && files.sizes.contains_key(JOB_LOG) {
+            open = self.read_log(open, &files).await?;
+        }
         build::conclude(self.sender, &mut open, &place, &metadata);
         if files.is_large {
             self.list_evidence(&mut open, &mut files).await;
@@ -152,6 +160,19 @@ impl Reader<'_> {
         Ok(open)
     }
 
+    async fn read_log(&self, mut open: OpenRun, files: &Files) -> Result<OpenRun, Error> {
+        let (place, (_, bytes)) =
+            (self.bucket.address(&files.name(JOB_LOG)), self.fetch(files, JOB_LOG, PACKED_LOG_BYTES).await);
+        blocking(move || {
+            match bytes {
+                Ok(bytes) => drop(open.log(&place, bytes)),
+                Err(error) => open.out_of_reach(&error, false),
+            }
+            open
+        })
+        .await
+    }
+
     /// Walks a large build folder by folder, leaving out those that hold nothing of use.
     async fn list_evidence(&self, open: &mut OpenRun, files: &mut Files) {
         let mut folders = VecDeque::from([files.name("artifacts/")]);
@@ -176,7 +197,10 @@ impl Reader<'_> {
     }
 
     async fn read_evidence(&self, mut open: OpenRun, files: &Files) -> Result<RunRecord, Error> {
-        let wanted = open.builder.wanted(files.paths());
+        let mut wanted = open.builder.wanted(files.paths());
+        if open.builder.would_learn() && files.sizes.contains_key(JOB_LOG) && !wanted.contains(&(JOB_LOG, LOG_END)) {
+            wanted.push((JOB_LOG, LOG_END));
+        }
         let fetches: Vec<_> = wanted.iter().map(|(path, want)| self.fetch_part(files, path, *want)).collect();
         let fetched: Vec<_> = stream::iter(fetches).buffered(FILES_AT_ONCE).collect().await;
         let parts: Vec<_> = (wanted.into_iter().zip(fetched))
@@ -188,6 +212,9 @@ impl Reader<'_> {
                 match part.map(|(bytes, is_end)| (Excerpt::of(bytes, want), is_end)) {
                     Ok((Ok(mut excerpt), is_end)) => {
                         excerpt.from_start &= !is_end;
+                        if (&*path, want) == (JOB_LOG, LOG_END) {
+                            open.builder.learn_from(&excerpt.bytes);
+                        }
                         open.evidence(&path, url.as_ref().map(Url::as_str), &excerpt);
                     }
                     Ok((Err(error), _)) => open.problem(Problem::new(format!("{place}{path}"), error)),

@@ -77,6 +77,7 @@ fn read(sender: &RunSender, folder: &Path) -> RunRecord {
     for (report, expect) in build::reports(paths.iter().map(String::as_str)) {
         open.report_in(&mut tree, report, expect);
     }
+    open.log_in(&mut tree);
     build::conclude(sender, &mut open, &path, &metadata);
     open.evidence_in(&mut tree);
     open.finish()

@@ -19,6 +19,7 @@ enum Block {
     Item(String),
     Field(&'static str, String),
     Link(&'static str, String),
+    Quote(String),
     Table(Table),
 }
 
@@ -45,6 +46,11 @@ impl Prose {
         self.0.extend(url.and_then(text::web_link).map(|url| Block::Link(label, url.into())));
     }
 
+    /// Lines of a log, kept apart and unwrapped.
+    pub(crate) fn quote(&mut self, lines: &str) {
+        self.0.push(Block::Quote(lines.into()));
+    }
+
     pub(crate) fn table(&mut self, table: Table) {
         self.0.push(Block::Table(table));
     }
@@ -60,6 +66,7 @@ impl Prose {
             Block::Field(label, text) | Block::Link(label, text) => {
                 wrap(text, &format!("   {label:LABEL_WIDTH$} "), LABEL_WIDTH + 4, width)
             }
+            Block::Quote(lines) => each_line(lines, |line| format!("   | {}", text::printable(line))),
             Block::Table(table) => table.text().trim_end().into(),
         })
     }
@@ -71,6 +78,7 @@ impl Prose {
             Block::Item(text) => format!("- {}", text::markdown(text)),
             Block::Field(label, text) => format!("- **{label}:** {}", text::markdown(text)),
             Block::Link(label, url) => format!("- **{label}:** <{url}>"),
+            Block::Quote(lines) => each_line(lines, |line| format!("> {}  ", text::markdown(line))),
             Block::Table(table) => table.markdown().trim_end().into(),
         })
     }
@@ -84,6 +92,10 @@ impl Prose {
         }
         all
     }
+}
+
+fn each_line(lines: &str, render: impl Fn(&str) -> String) -> String {
+    Vec::from_iter(lines.lines().map(render)).join("\n")
 }
 
 /// Breaks between words only, so that a URL stays whole.

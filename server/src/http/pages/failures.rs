@@ -23,11 +23,8 @@ pub(super) fn failures(visit: &Visit, ui: &Ui, snapshot: &Snapshot) -> Html {
     let (Clusters { q, category }, clusters) = (visit.params.parse()?, snapshot.clusters());
     let categories: BTreeSet<_> =
         clusters.select("", None).iter().map(|each| each.row.category).chain(category).collect();
-    Ok(render(&Failures {
-        ui,
-        page: visit.page(&clusters.select(&q, category)),
-        categories: &Vec::from_iter(categories),
-    })?)
+    let (found, are_nearest) = clusters.search(&q, category);
+    Ok(render(&Failures { are_nearest, ui, page: visit.page(&found), categories: &Vec::from_iter(categories) })?)
 }
 
 pub(super) fn cluster(visit: &Visit, ui: &Ui, snapshot: &Snapshot) -> Html {

@@ -83,6 +83,7 @@ async fn source_states(visit: &Visit) -> service::Result<Vec<Source>> {
         partial_runs: health.partial_runs,
         problem_count: health.problem_count,
         problems: health.problems,
+        jobs_without_tests: Vec::from_iter(health.jobs_without_tests),
         rate_limit_remaining: health.rate_limit_remaining,
     };
     let mut sources: Vec<_> =

@@ -9,7 +9,7 @@ use super::visit::{Html, Visit};
 use crate::questions::parameters::{self, By, ById};
 
 pub(super) fn tests(visit: &Visit, ui: &Ui, snapshot: &Snapshot) -> Html {
-    let found = snapshot.catalog().select(&visit.params.parse::<parameters::Tests>()?.into());
+    let found = snapshot.catalog().search(&visit.params.parse::<parameters::Tests>()?.into());
     let page = visit.page(&found);
     let recent = page.rows.iter().map(|test| snapshot.analysis.recent(snapshot.index(), test.id, Tests::RECENT));
     Ok(render(&Tests { ui, catalog: snapshot.catalog(), recent: &Vec::from_iter(recent), page })?)
@@ -30,7 +30,7 @@ pub(super) fn suites(visit: &Visit, ui: &Ui, snapshot: &Snapshot) -> Html {
 }
 
 pub(super) fn grid(visit: &Visit, ui: &Ui, snapshot: &Snapshot) -> Html {
-    let found = snapshot.catalog().select(&visit.params.parse::<parameters::Tests>()?.into());
+    let found = snapshot.catalog().search(&visit.params.parse::<parameters::Tests>()?.into());
     let page = visit.page(&found);
     Ok(render(&GridPage { ui, grid: &snapshot.analysis.grid(snapshot.index(), page.rows, Views::GRID_COLUMNS), page })?)
 }
