@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use chrono::Utc;
 use indicatif::{ProgressBar, ProgressStyle};
-use model::{Problem, Time, text};
+use model::{Failure, Problem, Time, text};
 use service::{
     Ingestion, Sources,
     ingestion::{Progress, Summary},
@@ -55,6 +55,7 @@ pub(super) async fn with_bar<T>(work: impl AsyncFnOnce(Progress<'_>) -> T) -> T 
 }
 
 pub(super) fn print_summary(summary: &Summary, format: Format) -> Result<()> {
+    no_tests(summary.jobs_without_tests()).inspect(|note| eprintln!("note: {}", text::one_line(note)));
     if format == Format::Json {
         return output::print_json(summary);
     }
@@ -119,13 +120,16 @@ fn table(statuses: &[SourceStatus]) -> Table {
     ];
     let notes = statuses.iter().flat_map(|SourceStatus { name, health, .. }| {
         let problems = health.problems.iter().take(3).map(|problem| format!("{}: {}", problem.place, problem.what));
-        let jobs = text::first_few(health.jobs_without_tests.iter().cloned(), "job");
-        let (why, step) = (model::Failure::NO_TESTS, model::Failure::UPLOAD_STEP);
-        let unnamed = (!jobs.is_empty()).then(|| format!("no failed test can be named in {jobs}. {why} {step}"));
+        let unnamed = no_tests(health.jobs_without_tests.iter());
         health.error.clone().into_iter().chain(problems).chain(unnamed).map(move |note| format!("{name}: {note}"))
     });
     let none = statuses.is_empty().then(|| "There are no sources: write a config with `flakescope init`.".to_owned());
     notes.fold(Table::new(columns, statuses.iter().map(row)), Table::note).note(none)
+}
+
+fn no_tests<'j>(jobs: impl Iterator<Item = &'j String>) -> Option<String> {
+    let (jobs, why, step) = (text::first_few(jobs.cloned(), "job"), Failure::NO_TESTS, Failure::UPLOAD_STEP);
+    (!jobs.is_empty()).then(|| format!("no failed test can be named in {jobs}. {why} {step}"))
 }
 
 fn ago(time: Time) -> String {

@@ -9,7 +9,7 @@ use model::{Id, Problem, text};
 use store::{Access, sources::Health};
 use tokio::sync::Semaphore;
 
-use super::{CursorKey, Ingestion, Progress, Summary, Writer, days_ago, read};
+use super::{CursorKey, Ingestion, Progress, Summary, Writer, days_ago, read, writer::Tests};
 use crate::{Error, Result, sources::SourceConfig};
 
 const SOURCES_AT_ONCE: usize = 3;
@@ -69,13 +69,9 @@ impl Ingestion {
         let error = failures.first().map(clean).map(|problem| format!("{}: {}", problem.place, problem.what));
         let before = store.get::<Health>(project, name).await?.unwrap_or_default();
         let mut jobs_without_tests = before.jobs_without_tests;
-        for (job, names_tests) in &summary.names_tests {
-            if *names_tests {
-                jobs_without_tests.remove(job);
-            } else if jobs_without_tests.len() < PROBLEMS_KEPT {
-                jobs_without_tests.insert(job.clone());
-            }
-        }
+        jobs_without_tests.retain(|job| summary.tests.get(job) != Some(&Tests::Named));
+        let room = PROBLEMS_KEPT.saturating_sub(jobs_without_tests.len());
+        jobs_without_tests.extend(summary.jobs_without_tests().take(room).cloned());
         let health = Health {
             jobs_without_tests,
             last_attempt: Some(began),

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use ingest::sources::Message;
-use model::{Id, Origin, Problem, RunRecord, Time};
+use model::{Failure, Id, Origin, Problem, Reports, RunRecord, Time};
 use serde::{Deserialize, Serialize};
 use store::{Access, Reading, admin::Removals, sources::SavedCursor};
 use tokio::{
@@ -37,9 +37,27 @@ pub struct Summary {
     /// The newest runs of their jobs, that were listed and could not be read.
     #[serde(skip)]
     pub(crate) unread_runs: usize,
-    /// For the jobs that ran tests, whether any run of theirs could say which.
+    /// By job, the most that any of its runs showed.
     #[serde(skip)]
-    pub(crate) names_tests: BTreeMap<String, bool>,
+    pub(crate) tests: BTreeMap<String, Tests>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Tests {
+    /// It failed for no reason that a rule knows, in a step that may or may not run tests.
+    Possible,
+    Unnamed,
+    Named,
+}
+
+impl Tests {
+    fn of(RunRecord { run, failures, .. }: &RunRecord) -> Option<Self> {
+        match () {
+            () if run.reports != Reports::None => Some(Self::Named),
+            () if failures.iter().any(Failure::hides_tests) => Some(Self::Unnamed),
+            () => failures.iter().any(|failure| failure.category().is_symptom()).then_some(Self::Possible),
+        }
+    }
 }
 
 impl Summary {
@@ -51,6 +69,13 @@ impl Summary {
         self.newest = self.newest.max(other.newest);
         self.partial_runs += other.partial_runs;
         self.unread_runs += other.unread_runs;
+        self.tests.extend(other.tests);
+    }
+
+    /// The jobs whose failed tests could not be named. Where no job of a first reading names any, all may have tests.
+    pub fn jobs_without_tests(&self) -> impl Iterator<Item = &String> {
+        let has_none = self.runs_known == 0 && self.tests.values().all(|tests| *tests != Tests::Named);
+        self.tests.iter().filter(move |(_, tests)| has_none || **tests == Tests::Unnamed).map(|(job, _)| job)
     }
 
     pub fn has_runs(&self) -> bool {
@@ -104,10 +129,10 @@ impl Writer<'_> {
                 (self.progress)(0, 1);
                 self.summary.problems.extend(record.run.problems.iter().cloned());
                 self.summary.newest = self.summary.newest.max(Some(record.run.started));
-                self.summary.partial_runs += usize::from(record.run.reports == model::Reports::Partial);
-                let names_tests = record.run.reports != model::Reports::None;
-                if names_tests || record.failures.iter().any(model::Failure::hides_tests) {
-                    *self.summary.names_tests.entry(record.run.key.job.clone()).or_default() |= names_tests;
+                self.summary.partial_runs += usize::from(record.run.reports == Reports::Partial);
+                if let Some(tests) = Tests::of(&record) {
+                    let most = self.summary.tests.entry(record.run.key.job.clone()).or_insert(tests);
+                    *most = tests.max(*most);
                 }
                 self.batch.push(*record);
             }
