@@ -19,11 +19,20 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     // XML cannot hold the escape byte, so Go writes U+FFFD in its place and pytest writes `#x1B`. `cat -v` writes `^[`.
     static MANGLED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?:\x{fffd}|#x1B|\^\[)\[[0-9;?]*[mK]").expect("it is valid"));
-    let (text, mut plain) = (MANGLED.replace_all(text, ""), String::with_capacity(text.len()));
+    let is_mangled = memchr::memchr(0xef, text.as_bytes()).is_some() || is_spelled();
+    let text = if is_mangled { MANGLED.replace_all(text, "") } else { text.into() };
+    let mut plain = String::with_capacity(text.len());
     // Line by line, so that a sequence which is never closed costs no more than its line.
     for line in text.split('\n') {
         for part in line.strip_suffix('\r').unwrap_or(line).split('\r') {
-            plain.extend(strip_str(part).flat_map(|shown| shown.split(|c: char| c.is_control() && c != '\t')));
+            for shown in strip_str(part) {
+                // 0xc2 starts the controls beyond ASCII.
+                if shown.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == 0x7f) | (byte == 0xc2)) {
+                    plain.extend(shown.split(|c: char| c.is_control() && c != '\t'));
+                } else {
+                    plain.push_str(shown);
+                }
+            }
             plain.push('\n');
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use foldhash::HashSet;
-use model::{History, Origin, Outcome, Reports, RunOutcome, StoredRun, TestIndex, TestKind};
+use model::{Category, Failure, History, Origin, Outcome, Reports, RunOutcome, StoredRun, TestIndex, TestKind};
 
 use super::RunGroups;
 use crate::stats::median;
@@ -40,7 +40,10 @@ impl Silence {
             let runs =
                 family.runs.iter().map(|run| &*history.runs[*run]).skip_while(|stored| stored.outcomes.is_empty());
             let red = runs.filter(|stored| stored.run.outcome == RunOutcome::Failed);
-            let told = red.filter(|stored| stored.run.reports != Reports::None);
+            // A job that failed to build or to lint has no failed test to lose.
+            let is_no_test = |failure: &Failure| matches!(failure.category(), Category::Build | Category::Lint);
+            let told =
+                red.filter(|stored| stored.run.reports != Reports::None && !stored.failures.iter().any(is_no_test));
             let (lost, known): (Vec<_>, Vec<_>) =
                 told.partition(|stored| stored.run.reports == Reports::Lost && stored.test_failures().next().is_none());
             family.is_blind = lost.len() > known.len().max(1);

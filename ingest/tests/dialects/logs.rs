@@ -15,7 +15,7 @@ const LOGS: [(&str, &[&str], &[&str]); 16] = [
     ("googletest", &["Breaks"], &[]),
     ("gotestsum", &["TestBreaks"], &["TestFlakes/totals"]),
     ("gradle", &["breaks", "classMethod (LedgerTest)", "flakes"], &[]),
-    ("jest", &["Cart breaks", "src/broken.test.js (undefined)"], &[]),
+    ("jest", &["Cart breaks", "src/broken.test.js"], &[]),
     ("minitest", &["test_breaks", "test_pays"], &[]),
     ("mocha", &["Cart breaks", "Login \"before each\" hook (test/cart.js)"], &[]),
     ("nextest", &["breaks"], &["flakes"]),

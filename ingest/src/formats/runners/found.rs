@@ -149,7 +149,8 @@ fn path_of(runner: &Runner, line: &Line, groups: &Groups) -> [String; 3] {
             _ => group(groups, piece),
         };
         let mut filled: String = template.split(['{', '}']).enumerate().map(piece).collect();
-        for rewrite in runner.rewrite.iter().filter(|rewrite| rewrite.part == part) {
+        let is_final = part == Part::Suite && line.suite.is_some();
+        for rewrite in runner.rewrite.iter().filter(|rewrite| rewrite.part == part && !is_final) {
             let rewritten = rewrite.from.regex().replace_all(filled.as_bytes(), rewrite.to.as_bytes());
             filled = String::from_utf8_lossy(&rewritten).into_owned();
         }

@@ -71,7 +71,7 @@ pub(super) struct Line {
     pub(super) opens: Option<String>,
     /// The name goes on over further lines, until one ends with this.
     pub(super) runs_to: Option<char>,
-    /// In place of the runner's.
+    /// In place of the runner's, and of its rewriting of the suite.
     pub(super) suite: Option<String>,
     pub(super) test: Option<String>,
     /// It counts only where it, or a line of context, names a class.

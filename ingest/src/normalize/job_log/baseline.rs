@@ -35,7 +35,7 @@ pub(super) fn template(line: &str) -> u32 {
 impl Baseline {
     pub fn learn(&mut self, passing_log: impl Read) -> io::Result<()> {
         scan::printed_lines(passing_log, |_, line, _| {
-            if signs::weight(line) > Some(signs::HARMLESS) {
+            if signs::weight_of_trouble(line) > Some(signs::HARMLESS) {
                 self.add(template(line));
             }
         })

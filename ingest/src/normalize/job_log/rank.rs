@@ -27,9 +27,14 @@ const LEAST_PRIORITY: u8 = 40;
 
 /// The weight of each line.
 pub(super) fn weigh(stretch: &Stretch, baseline: &Baseline, classifier: &Classifier) -> Vec<Option<i8>> {
+    let mut since_trouble = usize::MAX;
     let weigh = |(at, text): (usize, &str)| {
-        let mut weight = signs::weight(text);
-        let is_open = weight.is_none_or(|weight| weight == TROUBLE) && stretch.lines.len() - at <= CLASSIFIED_LINES;
+        // What a harmless line is matters only at the end, and where it could continue an error.
+        let is_near_end = stretch.lines.len() - at <= CLASSIFIED_LINES;
+        let mut weight =
+            if is_near_end || since_trouble < 6 { signs::weight(text) } else { signs::weight_of_trouble(text) };
+        since_trouble = if weight >= Some(TROUBLE) { 0 } else { since_trouble.saturating_add(1) };
+        let is_open = weight.is_none_or(|weight| weight == TROUBLE) && is_near_end;
         if is_open && classifier.verdict(text).is_some_and(|verdict| verdict.priority >= LEAST_PRIORITY) {
             weight = Some(ERROR);
         }
