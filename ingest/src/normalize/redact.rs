@@ -9,7 +9,7 @@ const REDACTED: &str = "[redacted]";
 
 /// Most lines have none of these, and are spared the patterns below.
 static HINT: Pattern = Pattern::built_in(
-    r"(?i:pass|pwd|secret|token|key|sig|credential|bearer|basic|auth|cookie|-data)|@|eyJ|gh[pousr]_|_pat_|A[KS]IA|AIza|ya29|xox|glpat|npm_|sk-|Q~|LS0tLS1| -p ",
+    r"(?i:pass|pwd|secret|token|key|sig|credential|bearer|basic|auth|cookie|-data)|@|eyJ|gh[pousr]_|_pat_|A[KS]IA|AIza|ya29|xox|glpat|npm_|sk-|Q~|LS0tLS1| -[pu]|--user",
 );
 
 static PRIVATE_KEY: Pattern =
@@ -35,7 +35,11 @@ macro_rules! secret_key {
 }
 
 /// Secrets by what stands before them. Prose such as "cannot refresh token: expired" must survive.
-static LABELLED: [Pattern; 6] = [
+static LABELLED: [Pattern; 7] = [
+    // As a script's trace shows them.
+    Pattern::built_in(
+        r#"\bcurl [^\n]{0,200}?(?:-u|--user) *["']?[^\s:"']+:([^\s"']+)|\bmysql\w* (?:[^\n]{0,200}? )?-p(\S+)|[A-Z]_PASS=([^\s"'\\;&]+)"#,
+    ),
     Pattern::built_in(concat!(
         r#"(?i)"#,
         secret_key!(),

@@ -18,7 +18,7 @@ static MENTIONS: Pattern = Pattern::built_in(concat!(
     r#"|(?i:\b(?:expected|want(?:ed|s)?|expecting)(?: (?:an? )?(?:err(?:or)?|substring|pattern|message|code|status(?: code)?|exception|value))*(?: to (?:be|contain|match|equal)| containing| matching| like)? ?[:=]? ?(?:"[^"\n]*"|'[^'\n]*'|\[[^\]\n]*\]|<[^>\n]*> but))"#,
     r#"|(?:does not contain|to (?:contain|include|match|throw(?: error)?|equal)|Regex:|[Ee]rror containing) ?(?:"[^"\n]*"|'[^'\n]*'|/[^/\n]*/)"#,
     r#"|(?i:\bexpected\b[^\n,:;]{1,80}[,;]? (?:but )?(?:got|received|was)\b)|\bwant:? [^\n,;]*|^(?:E )?[Ee]xpected(?: substring| pattern| message)? ?: [^\n]*"#,
-    r#"|DID NOT RAISE[^\n]*|\bassert (?:"[^"\n]*"|'[^'\n]*') in\b| == (?:"[^"\n]*"|'[^'\n]*')|to be thrown[^\n]*|Expected [\w.]+ to be thrown"#,
+    r#"|DID NOT RAISE[^\n]*|\w+ not raised|\bassert (?:"[^"\n]*"|'[^'\n]*') in\b| == (?:"[^"\n]*"|'[^'\n]*')|to be thrown[^\n]*|Expected [\w.]+ to be thrown"#,
 ));
 
 pub(super) struct Reading {

@@ -18,7 +18,7 @@ use self::{
     scan::Stretch,
     signs::{FAILURE, HARMLESS, WRAPPER},
 };
-use super::{Normalizer, diagnosis::Classifier};
+use super::Normalizer;
 use crate::console::unmarked;
 
 const ALL_LINES: u64 = 30;
@@ -79,7 +79,7 @@ impl Normalizer {
                 // A test's name, say, is followed by an error that is not indented under it.
                 let is_known = |text: &str| self.classifier.verdict(text).is_some();
                 let rest = self.quote(step, at..=*shown.end());
-                let says_more = || is_known(&rest) || Classifier::is_vague(&error);
+                let says_more = || is_known(&rest) || !error.contains('\n');
                 let is_heading = step.weights[at] == Some(FAILURE) && !is_known(&error) && says_more();
                 (found.summary, found.line) = (if is_heading { rest } else { error }, Some(step.number(at)));
             }
