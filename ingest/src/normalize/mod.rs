@@ -15,7 +15,7 @@ use std::sync::Arc;
 use model::{Diagnosis, Failure, Id, Run};
 use serde::Deserialize;
 
-pub(crate) use self::run::JOB_LOG;
+pub(crate) use self::run::{JOB_LOG, LOG_END};
 use self::{
     diagnosis::{CheckedRule, Classifier, Context},
     identity::IdentityCaches,

@@ -14,10 +14,10 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{
     Error, Message, RunSender, blocking,
-    open_run::{LOG_END, OpenRun},
+    open_run::OpenRun,
     tree::{self, Excerpt, Expect, Tree},
 };
-use crate::normalize::Normalizer;
+use crate::normalize::{LOG_END, Normalizer};
 
 /// The job of runs whose description names none.
 pub const DEFAULT_JOB: &str = "local";

@@ -12,11 +12,10 @@ use super::{
 use crate::{
     Case, Suite,
     formats::{self, Format, ReadError, Reading, Sink, Status, limits},
-    normalize::{Artifact, JOB_LOG, Normalizer, RunBuilder, Want},
+    normalize::{Artifact, JOB_LOG, LOG_END, Normalizer, RunBuilder},
 };
 
 const MAX_PROBLEMS: usize = 50;
-pub(super) const LOG_END: Want = Want::Tail(4 << 20);
 
 pub(super) struct OpenRun {
     pub(super) builder: RunBuilder,

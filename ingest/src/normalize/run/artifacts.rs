@@ -5,7 +5,7 @@ use crate::normalize::names::prefixes;
 pub(crate) const JOB_LOG: &str = "build-log.txt";
 /// Variables and inputs are printed before the work starts.
 pub(super) const LOG_HEAD_BYTES: u64 = 256 * 1024;
-const LOG_TAIL_BYTES: u64 = 4 * 1024 * 1024;
+pub(crate) const LOG_END: Want = Want::Tail(4 * 1024 * 1024);
 pub(super) const RESOURCE_BYTES: u64 = 1024 * 1024;
 
 /// Which bytes of an artifact are worth fetching.
@@ -144,7 +144,7 @@ impl Needs<'_> {
                 wanted.push((*path, Want::Head(LOG_HEAD_BYTES)));
             }
             if *kind != Kind::JobLog || self.log_tail {
-                wanted.push((*path, if is_log { Want::Tail(LOG_TAIL_BYTES) } else { Want::Head(RESOURCE_BYTES) }));
+                wanted.push((*path, if is_log { LOG_END } else { Want::Head(RESOURCE_BYTES) }));
             }
         }
         wanted

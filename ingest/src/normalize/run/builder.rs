@@ -301,13 +301,18 @@ impl RunBuilder {
         self.record.run.outcome == RunOutcome::Failed && self.record.failures.is_empty() && !self.results.has_failure()
     }
 
+    /// The job failed, and only its log could say why.
+    fn lacks_job_message(&self) -> bool {
+        self.is_unexplained() || self.record.failures.iter().any(lacks_message)
+    }
+
     fn needs(&self) -> Needs<'_> {
         let names = self.causes.names();
         // The head is read whatever the outcome: a region that only failed runs showed would make a false rate.
         let no_region = self.record.run.region.is_none() && !self.sightings.has(REGION) && self.named.is_empty();
         let log_head = no_region || self.normalizer.dimensions.iter().any(|rule| !rule.patterns.is_empty());
         let lacks_cause = !names.is_empty() || !self.causes.nameless_timeouts().is_empty();
-        let log_tail = lacks_cause || self.is_unexplained() || self.record.failures.iter().any(lacks_message);
+        let log_tail = lacks_cause || self.lacks_job_message();
         Needs { names, log_head, log_tail }
     }
 
@@ -360,8 +365,7 @@ impl RunBuilder {
                 self.sightings.log(&self.normalizer, "job log", &start);
             }
             let longer = self.last_words.as_ref().is_none_or(|(length, _)| *length < artifact.bytes.len());
-            let is_wanted = self.is_unexplained() || self.record.failures.iter().any(lacks_message);
-            if longer && is_wanted {
+            if longer && self.lacks_job_message() {
                 let page = self.record.run.url.as_ref().filter(|page| page.contains("/view/"));
                 let locate = |line| {
                     let line = place.has_line_numbers.then_some(line);

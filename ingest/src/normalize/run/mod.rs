@@ -14,7 +14,7 @@ mod results;
 mod subtests;
 mod timeline;
 
-pub(crate) use self::artifacts::JOB_LOG;
+pub(crate) use self::artifacts::{JOB_LOG, LOG_END};
 pub(super) use self::dimensions::DimensionRule;
 pub use self::{
     artifacts::{Artifact, Want},

@@ -13,13 +13,8 @@ use super::{
 };
 use crate::{
     formats::limits,
-    normalize::{JOB_LOG, Want},
-    sources::{
-        Error, RunSender, blocking,
-        open_run::{LOG_END, OpenRun},
-        problem_of,
-        tree::Excerpt,
-    },
+    normalize::{JOB_LOG, LOG_END, Want},
+    sources::{Error, RunSender, blocking, open_run::OpenRun, problem_of, tree::Excerpt},
 };
 
 /// The kinds of file that can be a report, metadata or evidence.
