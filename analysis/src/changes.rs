@@ -1,7 +1,7 @@
 //! Change points: when a test began to fail, to flake or to slow down, and when that ended.
 
 use model::{Id, Outcome, TestIndex, Time, text};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
@@ -15,7 +15,7 @@ const SLOWDOWN_Z: f64 = 4.5;
 const SLOWDOWN_RATIO: f64 = 1.25;
 const SLOWDOWN_MIN_S: f64 = 5.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
     #[strum(to_string = "began to fail")]
@@ -26,7 +26,7 @@ pub enum ChangeKind {
     SlowedDown,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Change {
     pub kind: ChangeKind,
     pub project: String,

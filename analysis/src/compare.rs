@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::{Id, RunOutcome, text};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
@@ -16,7 +16,7 @@ const FALSE_DISCOVERY_RATE: f64 = 0.05;
 /// The shared regions clear a branch only where its gap would have meant this many more failures in them.
 const TELLING_FAILURES: f64 = 2.0;
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Comparison {
     pub branch: BranchSummary,
     pub against: BranchSummary,
@@ -29,7 +29,7 @@ pub struct Comparison {
     pub summary: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct BranchSummary {
     pub name: String,
     pub failed_runs: Rate,
@@ -37,7 +37,7 @@ pub struct BranchSummary {
     pub own_regions: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TestDifference {
     pub id: Id,
     pub name: String,
@@ -58,7 +58,7 @@ pub struct TestDifference {
     remaining_gap: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum DueTo {
@@ -70,7 +70,7 @@ pub enum DueTo {
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RegionDifference {
     pub region: String,
     pub on_branch: Rate,

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use model::{Id, Origin, Run, Time, text};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RunLink {
     pub id: Id,
     pub job: String,
@@ -33,7 +33,7 @@ pub(crate) fn page_of(run: &Run) -> Option<String> {
 }
 
 /// The culprit is after `good`, and at or before `bad`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Commits {
     pub good: String,
     pub bad: String,

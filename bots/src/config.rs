@@ -107,6 +107,13 @@ pub(super) struct Owners {
 #[serde(try_from = "String")]
 pub(super) struct Mention(pub(super) String);
 
+impl Mention {
+    /// An owner's name as Markdown, which tells them only if it is a well-formed mention.
+    pub(super) fn or_text(owner: &str) -> String {
+        Self::try_from(owner.to_owned()).map_or_else(|_| model::text::markdown(owner), |Self(mention)| mention)
+    }
+}
+
 impl TryFrom<String> for Mention {
     type Error = String;
 
@@ -131,8 +138,11 @@ pub struct NotificationConfig {
     /// With none, the default branch.
     #[serde(default)]
     pub(super) branches: Vec<String>,
-    #[serde(default = "every_topic")]
+    #[serde(default = "default_topics")]
     pub(super) on: Vec<Topic>,
+    /// With any, only what is about their causes.
+    #[serde(default)]
+    pub(super) owners: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -147,9 +157,13 @@ pub(super) enum MessageFormat {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Topic {
     Verdict,
+    /// New advice, and a fix that did not hold.
     Advice,
+    /// What people do about causes.
+    Triage,
+    Summary,
 }
 
-fn every_topic() -> Vec<Topic> {
+fn default_topics() -> Vec<Topic> {
     vec![Topic::Verdict, Topic::Advice]
 }

@@ -27,6 +27,7 @@ pub(super) struct Post {
     pub(super) id: u64,
     pub(super) number: u64,
     pub(super) body: Option<String>,
+    pub(super) html_url: Option<String>,
     pub(super) closed_at: Option<Time>,
     pub(super) state_reason: Option<String>,
     user: Option<User>,

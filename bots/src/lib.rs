@@ -16,7 +16,7 @@ mod turns;
 pub use self::{
     config::{Config, NotificationConfig},
     markdown::Links,
-    pulls::{Outcome, Pull, Report, publish_in_turn},
+    pulls::{Annotation, Outcome, Pull, publish_in_turn},
     setup::Bots,
 };
 

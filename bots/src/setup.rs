@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use service::Queries;
+use service::{Queries, Triage};
 
 use crate::{Config, Links, NotificationConfig};
 
@@ -9,6 +9,7 @@ pub struct Bots {
     pub config: Config,
     pub notifications: Vec<NotificationConfig>,
     pub queries: Arc<Queries>,
+    pub triage: Arc<Triage>,
     pub links: Links,
     /// Of an entry that names none.
     pub project: String,

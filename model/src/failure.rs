@@ -138,6 +138,22 @@ pub struct Location {
     pub line: Option<u32>,
 }
 
+impl Location {
+    /// Its path from the root of the repository `OWNER/NAME`. None for a file outside it, such as a dependency's.
+    pub fn within(&self, repository: &str) -> Option<String> {
+        let (file, name) = (self.file.replace('\\', "/"), repository.rsplit('/').next()?);
+        let is_absolute = file.starts_with('/') || file.get(1..3) == Some(":/");
+        // GitHub's runners check out into NAME/NAME.
+        let checkout = [format!("/{name}/{name}/"), format!("/{name}/")];
+        let path = match is_absolute {
+            true => checkout.iter().find_map(|root| file.split_once(root))?.1,
+            false => file.trim_start_matches("./"),
+        };
+        let is_inside = !path.is_empty() && path.split('/').all(|part| part != "..") && !file.contains("/pkg/mod/");
+        is_inside.then(|| path.into())
+    }
+}
+
 /// A better explanation than the symptom, found among the run's artifacts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -251,5 +267,29 @@ impl Failure {
     /// A failure that joined no cluster is one of its own.
     pub fn cluster_id(&self) -> Id {
         self.cluster.unwrap_or_else(|| self.signature())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn within(repository: &str, file: &str) -> Option<String> {
+        Location { file: file.into(), line: None }.within(repository)
+    }
+
+    #[test]
+    fn a_path_is_made_relative_to_the_checkout() {
+        for file in [
+            "/home/runner/work/shop/shop/e2e/a.go",
+            "/go/src/example.test/shop/e2e/a.go",
+            r"D:\a\shop\shop\e2e\a.go",
+            "./e2e/a.go",
+        ] {
+            assert_eq!(within("acme/shop", file).as_deref(), Some("e2e/a.go"), "{file}");
+        }
+        for file in ["/go/pkg/mod/example.test/shop/v2@v2.0.0/a.go", "/usr/lib/a.py", "../a.go"] {
+            assert_eq!(within("acme/shop", file), None, "{file}");
+        }
     }
 }

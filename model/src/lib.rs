@@ -29,7 +29,7 @@ pub use result::{Detail, Outcome, Repetition, Reports, RunOutcome, Step, TestRes
 pub use run::{Code, Origin, Problem, PullRequest, Run, RunKey, RunRecord, Trigger};
 pub use secret::Secret;
 pub use span::Span;
-pub use test::{Test, TestKind};
+pub use test::{RenamedTest, Test, TestKind};
 pub use verification::{Arm, Verification, VerificationState, VerificationVerdict};
 
 /// A moment in UTC.

@@ -17,6 +17,15 @@ pub enum TestKind {
     TestStep = 4,
 }
 
+/// Joins a test's past, under a path that it no longer has, to its present.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct RenamedTest {
+    pub project: String,
+    /// Each is a [`Test::path`].
+    pub from: [String; 4],
+    pub to: [String; 4],
+}
+
 /// A test, under the path that stays the same from run to run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Test {
@@ -39,6 +48,15 @@ impl Test {
     /// The same test as one browser or one target framework runs it, which is a test of its own.
     pub fn with_variant(self, variant: impl Into<String>) -> Self {
         Self { variant: variant.into(), ..self }.sealed()
+    }
+
+    /// Its suite, class name, name and variant.
+    pub fn path(&self) -> [String; 4] {
+        [&self.suite, &self.classname, &self.name, &self.variant].map(Clone::clone)
+    }
+
+    pub fn at([suite, classname, name, variant]: [String; 4]) -> Self {
+        Self::new(suite, classname, name).with_variant(variant)
     }
 
     pub fn with_kind(self, kind: TestKind) -> Self {

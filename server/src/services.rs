@@ -1,12 +1,13 @@
 //! Puts the service's parts together, each with its own part of the config.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use bots::{Bots, Links};
 use service::{
-    Database, Decisions, Executions, Ingestion, Maintenance, Queries, Sources,
+    Database, Decisions, Executions, Ingestion, Maintenance, Queries, Sources, Triage,
+    access::Credentials,
     ingestion::Recorder,
-    queries::{Patches, Snapshots, Views},
+    queries::{OwnerFiles, Patches, Snapshots, Views},
 };
 use store::Address;
 
@@ -19,7 +20,10 @@ pub(crate) struct Services {
     pub(crate) ingestion: Arc<Ingestion>,
     pub(crate) executions: Arc<Executions>,
     pub(crate) maintenance: Arc<Maintenance>,
+    pub(crate) triage: Arc<Triage>,
+    pub(crate) credentials: Arc<Credentials>,
     pub(crate) bots: Arc<Bots>,
+    pub(crate) config_file: Option<PathBuf>,
     pub(crate) serve: serve::Config,
     /// Where runs go, if `--project` or the config says so. An upload leaves it to its server otherwise.
     pub(crate) named_project: Option<String>,
@@ -32,7 +36,7 @@ impl Services {
         let named_project = asked.clone().or(config.project.clone());
         let Config { serve, health: policy, notifications, suites, secret_variables, retention, .. } = config;
         let database = Arc::new(Database::new(address));
-        let recorder = Arc::new(Recorder::new(database.clone(), config.path.map(|_| config.failures)));
+        let recorder = Arc::new(Recorder::new(database.clone(), config.path.as_ref().map(|_| config.failures)));
         let sources =
             Arc::new(Sources { database: database.clone(), entries: config.sources, sync_every: serve.sync_every });
         let snapshots =
@@ -44,8 +48,9 @@ impl Services {
             patches: Arc::new(Patches { folder: folder.clone(), settings: config.settings }),
             sources: sources.clone(),
             policy,
+            owners: Arc::new(OwnerFiles { config: config.owners, folder: folder.clone(), project: project.clone() }),
         });
-        let executions = Executions {
+        let executions = Arc::new(Executions {
             queries: queries.clone(),
             recorder: recorder.clone(),
             project: project.clone(),
@@ -53,15 +58,25 @@ impl Services {
             config: config.runner,
             suites,
             secret_variables,
-        };
+        });
+        let triage = Arc::new(Triage { queries: queries.clone(), executions: executions.clone() });
         let links = Links(serve.public_url.clone());
-        let bots =
-            Bots { config: config.bot, notifications, queries: queries.clone(), links, project: project.clone() };
+        let bots = Bots {
+            config: config.bot,
+            notifications,
+            queries: queries.clone(),
+            triage: triage.clone(),
+            links,
+            project: project.clone(),
+        };
         Self {
             views: Arc::new(Views::new(queries.clone(), asked.clone(), serve.max_days)),
             ingestion: Arc::new(Ingestion { database: database.clone(), recorder, sources, project, folder }),
+            credentials: Arc::new(Credentials(database.clone())),
             maintenance: Arc::new(Maintenance { database, snapshots, retention, project: asked }),
-            executions: Arc::new(executions),
+            executions,
+            triage,
+            config_file: config.path,
             bots: Arc::new(bots),
             queries,
             serve,

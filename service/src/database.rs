@@ -1,23 +1,31 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use analysis::triage::Journal;
 use chrono::Utc;
 use ingest::normalize::reread_test;
 use store::{Access, Address, Document, Store};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::Result;
 
 /// One process's connection to the store. It is opened on first use, so that a command which needs none makes none.
 pub struct Database {
-    pub(crate) address: Address,
+    pub address: Address,
     /// Tells this process from other replicas, as the holder of leases.
     pub(crate) instance: String,
     store: OnceCell<Store>,
+    /// With its [stamp](Store::journal_stamp).
+    journal: Mutex<((i64, i64), Arc<Journal>)>,
 }
 
 impl Database {
     pub fn new(address: Address) -> Self {
-        Self { address, instance: format!("{:016x}", rand::random::<u64>()), store: OnceCell::new() }
+        Self {
+            address,
+            instance: format!("{:016x}", rand::random::<u64>()),
+            store: OnceCell::new(),
+            journal: Mutex::default(),
+        }
     }
 
     pub(crate) async fn open(&self, access: Access) -> Result<&Store, store::Error> {
@@ -48,6 +56,16 @@ impl Database {
     /// See [`Store::revision`].
     pub async fn revision(&self) -> Result<i64> {
         Ok(self.store().await?.revision().await?)
+    }
+
+    /// Of every project, with all that any process has added before the call.
+    pub async fn journal(&self) -> Result<Arc<Journal>> {
+        let store = self.store().await?;
+        let (stamp, mut known) = (store.journal_stamp().await?, self.journal.lock().await);
+        if known.0 != stamp {
+            *known = (stamp, Arc::new(Journal::new(store.journal().await?)));
+        }
+        Ok(known.1.clone())
     }
 
     pub async fn get<D: Document>(&self, project: &str, name: &str) -> Result<Option<D>> {

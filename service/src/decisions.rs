@@ -1,15 +1,22 @@
-//! What people have decided, which no run can show.
+//! What people have decided about advice and tests, which no run can show. The journal has the last word, over the
+//! documents in which earlier releases kept dismissals and quarantines.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use analysis::{Advice, Recommendations, TestRow, quarantine::Entry};
+use analysis::{
+    AdviceKind, AdviceState, Recommendations,
+    quarantine::Entry,
+    triage::{Act, Journal},
+};
 use chrono::Utc;
-use model::{Id, Time, text};
+use model::{Id, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::{Database, Error, Result};
+use crate::{Database, Result};
 
-/// Dismissals of advice, the outcomes of its verifications, and quarantines.
 pub struct Decisions(pub Arc<Database>);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -37,60 +44,56 @@ impl store::Document for Quarantined {
 }
 
 impl Decisions {
-    /// Marks the advice that was dismissed or verified, and puts the open advice first.
+    /// Marks the advice that was dismissed, verified or followed by a quarantine, and puts the open advice first.
     pub(crate) async fn apply(&self, found: &mut Recommendations) -> Result<()> {
-        let decisions = self.0.all::<Decision>(None).await?;
-        let current: BTreeSet<Id> = found.advice.iter().map(|advice| advice.id).collect();
-        for advice in &mut found.advice {
-            let decided = |id: &Id| decisions.iter().find(|decision| decision.id == *id);
-            let formerly = || advice.former_ids.iter().filter(|id| !current.contains(id)).find_map(decided);
-            let Some(decision) = decided(&advice.id).or_else(formerly) else { continue };
-            if let Some(reason) = decision.dismissed_because.clone() {
-                advice.dismiss(reason, decision.dismissed_as_of, &decision.dismissed_errors);
+        let (decisions, journal) = (self.0.all::<Decision>(None).await?, self.0.journal().await?);
+        let quarantined = self.quarantined(None).await?;
+        let is_quarantined =
+            |test: &Id| quarantined.iter().any(|entry| entry.id == *test && entry.expires > Utc::now());
+        let subjects = Journal::subjects_of(&found.advice);
+        for (advice, subjects) in found.advice.iter_mut().zip(subjects) {
+            let decision = subjects.iter().find_map(|id| decisions.iter().find(|decision| decision.id == *id));
+            let entries = journal.about(&advice.project, subjects);
+            let decides = |act: &Act| matches!(act, Act::Dismiss { .. } | Act::Reopen);
+            match (entries.into_iter().rfind(|entry| journal.stands(entry) && decides(&entry.act)), decision) {
+                (Some(entry), _) => {
+                    if let Act::Dismiss { seen, errors } = &entry.act {
+                        advice.dismiss(entry.reason.clone().unwrap_or_default(), *seen, errors);
+                    }
+                }
+                (None, Some(Decision { dismissed_because: Some(reason), dismissed_as_of, dismissed_errors, .. })) => {
+                    advice.dismiss(reason.clone(), *dismissed_as_of, dismissed_errors);
+                }
+                (None, _) => {}
             }
-            advice.verification.clone_from(&decision.verification);
+            advice.verification = decision.and_then(|decision| decision.verification.clone());
+            if (advice.kind, advice.state) == (AdviceKind::Quarantine, AdviceState::Open)
+                && advice.test_ids.iter().all(is_quarantined)
+            {
+                advice.state = AdviceState::Applied;
+            }
         }
         found.advice.sort_by_key(|advice| advice.state);
         Ok(())
     }
 
-    /// With no reason, it is opened again.
-    pub async fn dismiss(&self, advice: &Advice, reason: Option<String>) -> Result<()> {
-        if reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
-            return Err(Error::Invalid("give a reason, so that the next reader knows why".into()));
-        }
-        let change = |decision: &mut Decision| {
-            (decision.dismissed_because, decision.dismissed_as_of) = (reason, advice.last_seen());
-            decision.dismissed_errors.clone_from(&advice.errors);
-        };
-        self.decide(&advice.project, advice.id, change).await
-    }
-
     pub(crate) async fn record_verification(&self, project: &str, id: Id, outcome: String) -> Result<()> {
-        self.decide(project, id, |decision| decision.verification = Some(outcome)).await
+        let before = self.0.get(project, &id.to_string()).await?.unwrap_or(Decision { id, ..Decision::default() });
+        self.0.put(project, &id.to_string(), &Decision { verification: Some(outcome), ..before }).await
     }
 
-    async fn decide(&self, project: &str, id: Id, change: impl FnOnce(&mut Decision)) -> Result<()> {
-        let mut decision =
-            self.0.get(project, &id.to_string()).await?.unwrap_or(Decision { id, ..Decision::default() });
-        change(&mut decision);
-        self.0.put(project, &id.to_string(), &decision).await
-    }
-
-    pub(crate) async fn quarantined(&self, project: Option<&str>) -> Result<Vec<Entry>> {
-        Ok(self.0.all(project).await?.into_iter().map(|Quarantined(entry)| entry).collect())
-    }
-
-    pub async fn quarantine(&self, test: &TestRow, reason: String, days: u32) -> Result<()> {
-        let refusal = |objection| Error::Invalid(format!("\"{}\" {objection}", text::one_line(&test.name)));
-        let entry = Entry::new(test, reason, Utc::now(), days).map_err(refusal)?;
-        for former in &test.former_ids {
-            self.end_quarantine(&test.project, *former).await?;
+    /// With those that have expired.
+    pub async fn quarantined(&self, project: Option<&str>) -> Result<Vec<Entry>> {
+        let (earlier, journal) = (self.0.all(project).await?, self.0.journal().await?);
+        let mut entries: BTreeMap<_, _> =
+            earlier.into_iter().map(|Quarantined(entry)| ((entry.project.clone(), entry.id), entry)).collect();
+        for done in journal.standing(project) {
+            match &done.act {
+                Act::Quarantine(entry) => entries.insert((done.project.clone(), done.subject), entry.clone()),
+                Act::Release => entries.remove(&(done.project.clone(), done.subject)),
+                _ => None,
+            };
         }
-        self.0.put(&test.project, &test.id.to_string(), &Quarantined(entry)).await
-    }
-
-    pub async fn end_quarantine(&self, project: &str, test: Id) -> Result<()> {
-        Ok(self.0.store().await?.remove::<Quarantined>(project, &test.to_string()).await?)
+        Ok(entries.into_values().collect())
     }
 }

@@ -2,7 +2,7 @@ use std::{error::Error as _, io};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The text of the first three is for whoever asked. That of the others is for whoever runs flakescope.
+/// The text of the first five is for whoever asked. That of the others is for whoever runs flakescope.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -10,6 +10,11 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     Invalid(String),
+    #[error("{0}")]
+    Forbidden(String),
+    /// Someone else was first.
+    #[error("{0}")]
+    Conflict(String),
     #[error("The server is busy. Try again in a moment.")]
     Busy,
     /// The config, the environment or another process is in the way.

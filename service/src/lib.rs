@@ -1,8 +1,9 @@
 //! What flakescope does, whichever way it is asked: by a command, a request, an agent or a bot.
 //!
-//! [`Queries`] answer questions, [`Decisions`] keep what people decide, [`Ingestion`] stores runs, [`Executions`] run
+//! [`Queries`] answer questions, [`Triage`] keeps what people decide, [`Ingestion`] stores runs, [`Executions`] run
 //! suites, and [`Maintenance`] looks after the database. Each holds only what it needs.
 
+pub mod access;
 mod database;
 mod decisions;
 mod error;
@@ -11,6 +12,7 @@ pub mod ingestion;
 mod maintenance;
 pub mod queries;
 pub mod sources;
+pub mod triage;
 mod verifications;
 
 pub use store::Document;
@@ -24,4 +26,5 @@ pub use self::{
     maintenance::{Maintenance, Retention},
     queries::Queries,
     sources::Sources,
+    triage::Triage,
 };

@@ -4,7 +4,7 @@ use std::{any::Any, collections::BTreeMap, sync::Arc, time::Duration};
 
 use chrono::Utc;
 use ingest::sources::{Labels, Source, github::Workflows};
-use model::{Origin, Time};
+use model::{Id, Origin, Time};
 use remote::github::GitHub;
 use serde::{Deserialize, Serialize, de::Error as _};
 use store::sources::Health;
@@ -69,12 +69,19 @@ impl SourceConfig {
         })
     }
 
+    /// A hash of all that decides what it reads.
+    pub(crate) fn settings(&self) -> Id {
+        Id::of([self.source.locations(), self.source.choices(), vec![self.days.to_string()]].concat())
+    }
+
     pub fn github(&self) -> Option<&Workflows> {
         (&*self.source as &dyn Any).downcast_ref()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema, strum::Display, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema, strum::Display, strum::IntoStaticStr,
+)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "snake_case")]
 #[schema(as = SourceState)]
@@ -99,7 +106,7 @@ impl State {
     }
 }
 
-#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SourceStatus {
     pub name: String,
     pub project: String,
@@ -112,6 +119,15 @@ pub struct SourceStatus {
     pub health: Health,
 }
 
+impl SourceStatus {
+    /// Whether runs of this branch, or with none of any, may be missing because of it.
+    pub fn casts_doubt_on(&self, branch: Option<&str>) -> bool {
+        // Webhooks bring GitHub's runs too, so its syncs have not seen every branch.
+        let knows_its_branches = self.kind != Origin::GitHub && !self.health.branches.is_empty();
+        !self.state.is_current() && branch.is_none_or(|name| !knows_its_branches || self.health.branches.contains(name))
+    }
+}
+
 pub struct Sources {
     pub database: Arc<Database>,
     pub entries: Vec<SourceConfig>,
@@ -121,7 +137,7 @@ pub struct Sources {
 
 impl Sources {
     /// Of one project or of all. A name is the key of a cursor, so two sources cannot share one.
-    pub(crate) fn of(&self, project: Option<&str>) -> Result<Vec<&SourceConfig>> {
+    pub fn of(&self, project: Option<&str>) -> Result<Vec<&SourceConfig>> {
         for (index, SourceConfig { name, labels, .. }) in self.entries.iter().enumerate() {
             if self.entries[..index].iter().any(|other| other.name == *name && other.labels.project == labels.project) {
                 let why = format!("two sources in the config are called {name:?}: give each a `name` of its own");

@@ -1,6 +1,10 @@
 //! A verification in the database.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    time::Duration,
+};
 
 use analysis::sequential::Trial;
 use chrono::Utc;
@@ -8,6 +12,9 @@ use model::{Id, Verification, VerificationState};
 use serde::{Deserialize, Serialize};
 
 use crate::{Database, Result};
+
+/// A verification that has given no sign of life for this long has lost its process.
+const SILENCE: Duration = Duration::from_secs(15);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Stored {
@@ -34,6 +41,32 @@ impl Stored {
     pub(crate) async fn save(&mut self, database: &Database) -> Result<()> {
         self.verification.updated = Utc::now();
         database.put(&self.verification.project, &self.verification.id.to_string(), self).await
+    }
+
+    fn lease(id: Id) -> String {
+        format!("verification/{id}")
+    }
+
+    /// Shows, for as long as it is polled, that the verification is running.
+    pub(crate) async fn stay_alive(database: &Database, id: Id) -> Infallible {
+        loop {
+            if let Err(error) = database.lease(&Self::lease(id), SILENCE).await {
+                tracing::debug!(error = error.in_full(), "cannot say that the verification is still running");
+            }
+            tokio::time::sleep(SILENCE / 5).await;
+        }
+    }
+
+    /// A process that was killed could not say that it had stopped.
+    pub(crate) async fn into_current(self, database: &Database) -> Result<Verification> {
+        let (verification, now) = (self.verification, Utc::now());
+        let is_silent = verification.state == VerificationState::Running && verification.updated + SILENCE < now;
+        if !is_silent || database.store().await?.is_leased(&Self::lease(verification.id), now).await? {
+            return Ok(verification);
+        }
+        let counts = verification.summary.trim_start_matches("Running: ");
+        let summary = format!("Its process has stopped, and the same request resumes it. So far {counts}");
+        Ok(Verification { state: VerificationState::Interrupted, summary, ..verification })
     }
 
     /// Says why a verification is not running. One that has its verdict is left alone.

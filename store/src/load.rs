@@ -2,7 +2,8 @@ use std::{io, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 use model::{
-    Failure, FormerName, History, Id, RunRecord, StoredRun, StoredTest, Test, TestIndex, TestKind, TestResult,
+    Failure, FormerName, History, Id, RenamedTest, RunRecord, StoredRun, StoredTest, Test, TestIndex, TestKind,
+    TestResult,
 };
 use serde::Deserialize;
 use sqlx::AnyConnection;
@@ -26,6 +27,7 @@ pub struct Rename {
 #[derive(Debug, Default)]
 pub struct HistoryLoader {
     renames: Vec<Rename>,
+    renamed_tests: Vec<RenamedTest>,
     skip_durations: bool,
     epoch: i64,
     tests: Arc<Vec<Arc<StoredTest>>>,
@@ -81,11 +83,25 @@ impl HistoryLoader {
         Self { skip_durations: true, ..self }
     }
 
+    /// Also joins these tests, each within its project.
+    pub fn join(&mut self, renamed_tests: Vec<RenamedTest>) {
+        if renamed_tests != self.renamed_tests {
+            self.renamed_tests = renamed_tests;
+            self.forget();
+        }
+    }
+
+    fn forget(&mut self) {
+        let Self { renames, renamed_tests, skip_durations, epoch, .. } = std::mem::take(self);
+        *self = Self { renames, renamed_tests, skip_durations, epoch, ..Self::default() };
+    }
+
     pub async fn load(&mut self, store: &Store, selection: &Selection) -> Result<History> {
         let mut tx = store.begin_snapshot().await?;
         let epoch = sqlx::query_scalar("SELECT epoch FROM revision").fetch_one(&mut *tx).await?;
         if epoch != self.epoch {
-            *self = Self { epoch, skip_durations: self.skip_durations, ..Self::new(std::mem::take(&mut self.renames)) };
+            self.epoch = epoch;
+            self.forget();
         }
         let selected = select(&mut tx, selection).await?;
         let current: HashSet<(i64, i64)> = selected.iter().copied().collect();
@@ -166,7 +182,7 @@ impl HistoryLoader {
             for (number, project, suite, classname, name, variant, kind) in
                 serde_json::from_str::<Vec<(u32, String, _, _, _, _, u8)>>(&json)?
             {
-                let test = self.test([suite, classname, name, variant]);
+                let test = self.test(&project, [suite, classname, name, variant]);
                 let test = test.with_kind(TestKind::from_repr(kind).unwrap_or_default());
                 found.push((number, self.add_test(project, row.namespace.as_deref(), test)));
             }
@@ -186,14 +202,21 @@ impl HistoryLoader {
         let rows: Vec<(i64, String, String, _, _, _, _)> = sqlx::query_as(sql).fetch_all(db).await?;
         let mut names: HashMap<_, Vec<_>> = HashMap::default();
         for (id, former_name, project, suite, classname, name, variant) in rows {
-            let present = self.test([suite, classname, name, variant]).id_in(&project);
+            let present = self.test(&project, [suite, classname, name, variant]).id_in(&project);
             names.entry(present).or_default().push(FormerName { id: Id::from_bits(id), name: former_name });
+        }
+        for RenamedTest { project, from, .. } in &self.renamed_tests {
+            let former = FormerName { id: Test::at(from.clone()).id_in(project), name: from[2].clone() };
+            names.entry(self.test(project, from.clone()).id_in(project)).or_default().push(former);
         }
         Ok(names)
     }
 
-    fn test(&self, [suite, classname, name, variant]: [String; 4]) -> Test {
-        Test::new(suite, classname, self.present_name(name)).with_variant(variant)
+    fn test(&self, project: &str, mut path: [String; 4]) -> Test {
+        path[2] = self.present_name(std::mem::take(&mut path[2]));
+        // In the order that they were accepted, which follows a chain and cannot go round.
+        let joined = self.renamed_tests.iter().filter(|renamed| renamed.project == project);
+        Test::at(joined.fold(path, |path, renamed| if renamed.from == path { renamed.to.clone() } else { path }))
     }
 
     /// Follows a chain of renames. The bound ends a cycle.

@@ -44,6 +44,10 @@ pub struct Health {
     pub jobs_without_tests: std::collections::BTreeSet<String>,
     /// Requests left, where the service says so.
     pub rate_limit_remaining: Option<u64>,
+    /// The branches that it has had runs of. Empty where that is not known.
+    pub branches: std::collections::BTreeSet<String>,
+    /// A hash of the settings of the last attempt.
+    pub settings: Option<Id>,
 }
 
 impl Document for Health {

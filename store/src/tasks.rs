@@ -54,6 +54,13 @@ impl Store {
         self.settle(task, now, true).await
     }
 
+    /// Nobody claims it any more, and a worker that has it finds its lease gone.
+    pub async fn cancel<J: Job>(&self, name: &str) -> Result<()> {
+        let query = sqlx::query("UPDATE tasks SET finished = 1 WHERE queue = $1 AND name = $2");
+        query.bind(J::QUEUE).bind(sql::text(name)).execute(&self.writers).await?;
+        Ok(())
+    }
+
     async fn settle<J: Job>(&self, task: &Task<J>, due: Time, finished: bool) -> Result<bool> {
         let sql = "UPDATE tasks SET due_ms = $1, finished = $2 WHERE queue = $3 AND name = $4 AND attempts = $5 AND finished = 0";
         let query = sqlx::query(sql).bind(due.timestamp_millis()).bind(i64::from(finished));
@@ -67,6 +74,11 @@ impl Store {
                    WHERE leases.holder = excluded.holder OR leases.expires_ms <= $4";
         let query = sqlx::query(sql).bind(sql::text(name)).bind(holder).bind(until.timestamp_millis());
         Ok(query.bind(now.timestamp_millis()).execute(&self.writers).await?.rows_affected() == 1)
+    }
+
+    pub async fn is_leased(&self, name: &str, now: Time) -> Result<bool> {
+        let query = sqlx::query("SELECT 1 FROM leases WHERE name = $1 AND expires_ms > $2").bind(sql::text(name));
+        Ok(query.bind(now.timestamp_millis()).fetch_optional(&self.readers).await?.is_some())
     }
 
     pub async fn release(&self, name: &str, holder: &str) -> Result<()> {

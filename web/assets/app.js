@@ -43,8 +43,9 @@ function enhance() {
  * Shows another view of this page in place, and keeps the reader's focus and caret.
  * @param {string} url
  * @param {"pushState" | "replaceState"} record
+ * @param {() => void} onFailure
  */
-async function show(url, record) {
+async function show(url, record, onFailure = () => location.assign(url)) {
   loading?.abort();
   loading = new AbortController();
   const { signal } = loading;
@@ -62,7 +63,7 @@ async function show(url, record) {
     shown = location.pathname + location.search;
     enhance();
   } catch {
-    if (!signal.aborted) location.assign(url);
+    if (!signal.aborted) onFailure();
   }
 }
 
@@ -139,6 +140,12 @@ addEventListener("keydown", (event) => {
   search.focus();
 });
 setInterval(() => {
-  const isIdle = !document.hidden && document.activeElement === document.body;
-  if (isIdle && document.querySelector("[data-refresh]")) void show(location.href, "replaceState");
+  const notice = document.querySelector("[data-refresh]");
+  // Replacing the page would take a selection, or a place on a link, from its reader.
+  const isInUse = getSelection()?.isCollapsed === false || document.activeElement?.matches(":focus-visible:not(main)");
+  if (!notice || document.hidden || isInUse) return;
+  void show(location.href, "replaceState", () => {
+    notice.removeAttribute("hidden");
+    document.querySelector("main")?.removeAttribute("aria-busy");
+  });
 }, REFRESH_MS);

@@ -13,6 +13,7 @@ pub struct Asset {
 const STYLE: &str = concat!(
     include_str!("../assets/base.css"),
     include_str!("../assets/parts.css"),
+    include_str!("../assets/triage.css"),
     include_str!("../assets/charts.css")
 );
 

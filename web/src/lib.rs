@@ -7,12 +7,14 @@ pub mod assets;
 mod charts;
 mod link;
 pub mod pages;
+mod reader;
 mod report;
 mod ui;
 mod words;
 
 pub use charts::Badge;
-pub use ui::{Paged, Scope, Ui};
+pub use reader::{Reader, Submitted, Terminal};
+pub use ui::{Paged, Ui};
 
 #[derive(Debug, thiserror::Error)]
 #[error("a page could not be rendered: {0}")]

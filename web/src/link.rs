@@ -10,6 +10,8 @@ pub(crate) struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
+    pub(crate) const NONE: Option<Self> = None;
+
     pub(crate) fn with(self, name: &'a str, value: impl fmt::Display) -> Self {
         self.without(name).and(name, value)
     }

@@ -2,13 +2,14 @@
 
 use analysis::{
     Advice, RunLink,
+    triage::Week,
     views::{ClusterDetail, TestDetail},
 };
 use model::text::{self, markdown};
 
 use crate::{
     Ui,
-    words::{Count, Headline, Label, Measure, Moment},
+    words::{Count, Label, Measure, Moment},
 };
 
 const LISTED: usize = 10;
@@ -131,6 +132,15 @@ pub(crate) fn cluster(ui: &Ui, detail: &ClusterDetail) -> String {
     }
     report.runs(detail.newest.iter().take(5).map(|failure| &failure.run));
     report.finish()
+}
+
+pub(crate) fn week(ui: &Ui, week: &Week) -> String {
+    let mut report = Report::new(ui, &week.title());
+    report.text(&week.headline());
+    report.list("Lost", week.losses().iter().map(|line| markdown(line)));
+    report.list("Fixed", week.savings().iter().map(|line| markdown(line)));
+    report.blocks.push(format!("Summed up by [flakescope]({}).", ui.absolute(ui.here())));
+    report.blocks.join("\n\n") + "\n"
 }
 
 #[cfg(test)]

@@ -1,19 +1,25 @@
 //! What every page knows: where it is, which filters are set, and how to link elsewhere under them.
 
-use std::{fmt::Display, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Display,
+    sync::Arc,
+};
 
-use analysis::views::Facets;
+use analysis::views::{Facets, Scope};
 use chrono::Datelike;
-use model::{Time, text};
+use model::{Id, Time, text};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::{assets, link::Link, words::Moment};
+use crate::{Reader, Submitted, Terminal, assets, link::Link, words::Moment};
 
 /// They follow the reader from page to page.
 const FILTERS: [&str; 9] = ["project", "repository", "job", "branch", "region", "dim", "days", "since", "until"];
 /// The parameters of single pages.
-const OWN: [&str; 13] =
-    ["q", "status", "suite", "sort", "by", "category", "outcome", "test", "cluster", "pr", "against", "at", "all"];
+const OWN: [&str; 23] = [
+    "q", "status", "suite", "sort", "by", "category", "outcome", "test", "cluster", "pr", "against", "at", "all",
+    "leg", "among", "result", "having", "advice", "stage", "mine", "team", "owner", "pattern",
+];
 /// A dimension with more values than this is no way to filter.
 const MAX_DIMENSION_VALUES: usize = 40;
 
@@ -30,14 +36,14 @@ pub struct Ui {
     pub now: Time,
     pub facets: Arc<Facets>,
     pub scope: Option<Scope>,
-}
-
-/// The runs that a page rests on.
-#[derive(Clone, Copy, Debug)]
-pub struct Scope {
-    pub runs: usize,
-    pub first: Time,
-    pub last: Time,
+    pub reader: Reader,
+    pub submitted: Submitted,
+    pub terminal: Terminal,
+    /// The sources that are not current, of those that this page's runs come from.
+    pub lagging: Vec<String>,
+    pub quarantined: HashSet<Id>,
+    /// What tells a test from others of its name.
+    pub namesakes: Arc<HashMap<Id, String>>,
 }
 
 /// One page of a table.
@@ -74,6 +80,44 @@ impl Ui {
         self.link(format_args!("{list}/{id}"), |name| FILTERS.contains(&name))
     }
 
+    /// Another page, under the same filters and within the project that a row is of.
+    pub(crate) fn within(&self, path: &str, project: &str) -> Link<'_> {
+        self.to(path).with_some("project", &self.project(project))
+    }
+
+    /// The runs in which a test had a result of some kind.
+    pub(crate) fn runs_of(&self, test: &Id, result: &str) -> Link<'_> {
+        self.to("/runs").with("test", test).with("result", result)
+    }
+
+    /// Leads back here afterwards.
+    pub(crate) fn sign_in(&self) -> Link<'_> {
+        self.plain("/sign-in").with("next", self.here())
+    }
+
+    /// What was typed into a field of the form for this action, if that has just been refused.
+    pub(crate) fn typed(&self, action: &str, field: &str) -> &str {
+        if self.refusal(action).is_some() { self.submitted.field(field) } else { "" }
+    }
+
+    pub(crate) fn refusal(&self, action: &str) -> Option<&str> {
+        self.submitted.refusal.as_deref().filter(|_| self.submitted.field("action") == action)
+    }
+
+    pub(crate) fn namesake(&self, test: &Id) -> Option<&String> {
+        self.namesakes.get(test)
+    }
+
+    pub(crate) fn is_quarantined(&self, test: &Id) -> bool {
+        self.quarantined.contains(test)
+    }
+
+    /// "27 Nov to 25 Dec 2026".
+    pub(crate) fn dates(&self, Scope { first, last, .. }: &Scope) -> String {
+        let first = first.format(if first.year() == last.year() { "%-d %b" } else { "%-d %b %Y" });
+        format!("{first} to {}", last.calendar_day())
+    }
+
     /// A page with no filter.
     pub(crate) fn plain(&self, path: &str) -> Link<'_> {
         self.link(path, |_| false)
@@ -82,6 +126,11 @@ impl Ui {
     /// The first page of this one.
     pub(crate) fn here(&self) -> Link<'_> {
         self.link(&self.path, |name| FILTERS.contains(&name) || OWN.contains(&name))
+    }
+
+    /// Of this very page.
+    pub fn address(&self) -> String {
+        self.link(&self.path, |_| true).to_string()
     }
 
     pub(crate) fn unfiltered(&self) -> Link<'_> {
@@ -207,17 +256,14 @@ impl Ui {
         }
     }
 
+    /// The day that is so many days ahead, as a date field takes it.
+    pub(crate) fn in_days(&self, days: i64) -> chrono::NaiveDate {
+        (self.now + chrono::TimeDelta::days(days)).date_naive()
+    }
+
     /// An old window must not be taken for the present.
     pub(crate) fn is_old(&self) -> bool {
         !self.has("until") && self.scope.is_some_and(|scope| (self.now - scope.last).num_days() >= 7)
-    }
-}
-
-impl Scope {
-    /// "27 Nov to 25 Dec 2026".
-    pub(crate) fn dates(&self) -> String {
-        let first = self.first.format(if self.first.year() == self.last.year() { "%-d %b" } else { "%-d %b %Y" });
-        format!("{first} to {}", self.last.calendar_day())
     }
 }
 
@@ -226,6 +272,11 @@ impl<'a, T> Paged<'a, T> {
         // A link to a page that has since gone shows the last one.
         let offset = if offset < all.len() { offset } else { all.len().saturating_sub(1) / size * size };
         Self { rows: &all[offset..all.len().min(offset + size)], offset, total: all.len(), size }
+    }
+
+    /// The same page, with rows that were made from these.
+    pub fn of<'b, R>(&self, rows: &'b [R]) -> Paged<'b, R> {
+        Paged { rows, offset: self.offset, total: self.total, size: self.size }
     }
 
     pub(crate) fn previous(&self) -> Option<usize> {

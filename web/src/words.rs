@@ -2,7 +2,11 @@
 
 use std::fmt::Display;
 
-use analysis::{Advice, AdviceKind, FailureKind, Reason, views::Mark};
+use analysis::{
+    FailureKind,
+    triage::Stage,
+    views::{GroupHistory, Mark},
+};
 use model::{Outcome, Time, text};
 
 const UNKNOWN: &str = "–";
@@ -88,6 +92,19 @@ pub(crate) trait Label: Display {
 
 impl<T: Display> Label for T {}
 
+pub(crate) fn stage_name(stage: &Stage) -> String {
+    if *stage == Stage::Fixed { "said to be fixed".into() } else { stage.words() }
+}
+
+/// The value of the parameter `among` that selects such runs.
+pub(crate) fn among(group: &GroupHistory) -> &'static str {
+    match (group.incident, group.speaks_for_branch) {
+        (true, _) => "incidents",
+        (_, true) => "branches",
+        _ => "unmerged",
+    }
+}
+
 pub(crate) trait Text: AsRef<str> {
     /// On one line, without its middle if it is long.
     fn short(&self, max: usize) -> String {
@@ -96,6 +113,12 @@ pub(crate) trait Text: AsRef<str> {
 
     fn or_named(&self, fallback: &'static str) -> &str {
         Some(self.as_ref()).filter(|text| !text.trim().is_empty()).unwrap_or(fallback)
+    }
+
+    /// A refusal, which a terminal would print after "error: ", as a sentence.
+    fn sentence(&self) -> String {
+        let mut letters = self.as_ref().trim_end_matches('.').chars();
+        letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
     }
 
     fn commit(&self) -> &str {
@@ -123,38 +146,6 @@ pub(crate) trait Text: AsRef<str> {
 
 impl Text for String {}
 impl Text for str {}
-
-pub(crate) trait Headline {
-    fn headline(&self) -> String;
-}
-
-impl Headline for Advice {
-    fn headline(&self) -> String {
-        let (current, proposed) = (self.current_s.duration(), self.proposed_s.duration());
-        let regions = match self.regions.len() {
-            ..=3 => text::list(&self.regions),
-            count => count.of("region"),
-        };
-        let branch = self.branch.as_ref().map_or(String::new(), |branch| format!(" on {branch}"));
-        let size = self.sku.as_ref().map_or(String::new(), |sku| format!(" for {sku}"));
-        match (self.kind, self.reason) {
-            (AdviceKind::FixBreakage, _) => format!("Fix the breakage{branch}"),
-            (AdviceKind::AvoidRegion, _) if self.regions.is_empty() => format!("Add another region{size}"),
-            (AdviceKind::AvoidRegion, _) => format!("Avoid {regions}{size}"),
-            (AdviceKind::AlignRegions, _) => "Use one region list on every branch".into(),
-            (AdviceKind::RaiseTimeout, _) => format!("Raise the timeout from {current} to {proposed}"),
-            (AdviceKind::LowerTimeout, _) => format!("Lower the timeout from {current} to {proposed}"),
-            (AdviceKind::KeepTimeout, Reason::Regression) => {
-                format!("Keep the {current} timeout: a regression{branch}")
-            }
-            (AdviceKind::KeepTimeout, Reason::Hang) => format!("Keep the {current} timeout: it hangs"),
-            (AdviceKind::KeepTimeout, _) => format!("Keep the {current} timeout: it hides another cause"),
-            (AdviceKind::FixCause, Reason::Unknown) => "Fix a recurring failure".into(),
-            (AdviceKind::FixCause, reason) => format!("Fix a recurring failure: {}", reason.words()),
-            (AdviceKind::Quarantine, _) => "Quarantine a flaky test".into(),
-        }
-    }
-}
 
 /// How a result is drawn. Each has a shape or a sign of its own, and not only a colour.
 #[derive(Clone, Copy, PartialEq, Eq)]

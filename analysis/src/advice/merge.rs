@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use foldhash::HashSet;
-use model::{Failure, Id, text};
+use model::{Failure, Id, Location, text};
 
 use super::{
     Advice, AdviceKind, Reason,
@@ -107,9 +107,29 @@ fn finish(analysis: &Analysis, mut group: Vec<Candidate<'_>>, ledger: &Ledger) -
         errors: (errors().filter(|_| matches!(lead.reason, Reason::Broken | Reason::Regression)))
             .flat_map(|failure| [failure.signature(), failure.cluster_id()])
             .collect(),
+        footprint: analysis.footprint(&failures).into(),
+        files: files(analysis, &failures),
         dismissed_because: None,
         verification: None,
     })
+}
+
+/// The most frequent first.
+fn files(analysis: &Analysis, failures: &[&Observation]) -> Vec<String> {
+    let file_of = |observation: &&Observation| {
+        let (test, run) =
+            (&analysis.history.test(analysis.result(observation)?.test()).test, analysis.run(observation));
+        let repository = run.repository.as_deref().unwrap_or_default();
+        let located = analysis.failure(observation).and_then(|failure| failure.location.as_ref()?.within(repository));
+        // Many runners name a suite or a class after its file.
+        let is_file =
+            |name: &&str| !name.contains(' ') && name.rsplit_once('/').is_some_and(|(_, end)| end.contains('.'));
+        let named = [test.classname(), test.suite()].into_iter().find(is_file);
+        named.and_then(|file| Location { file: file.into(), line: None }.within(repository)).or(located)
+    };
+    let mut files = Vec::from_iter(group_by(failures.iter().filter_map(file_of), String::clone));
+    files.sort_by_key(|(_, all)| Reverse(all.len()));
+    files.into_iter().map(|(file, _)| file).collect()
 }
 
 /// The first of the histories, and how many more there are of its sort.

@@ -22,9 +22,11 @@ pub(crate) use self::{
     candidate::{on_branch, quote},
     timeouts::is_timeout,
 };
-use crate::{Analysis, Commits, Cost, Rate, RunLink};
+use crate::{Analysis, Commits, Cost, Footprint, Rate, RunLink};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum AdviceKind {
@@ -38,7 +40,9 @@ pub enum AdviceKind {
     FixCause,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Reason {
@@ -140,7 +144,7 @@ pub enum AdviceState {
 }
 
 /// The failure rate that the advice is about, now and if it is followed.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Effect {
     pub now: Rate,
     pub expected: f64,
@@ -166,7 +170,7 @@ impl std::fmt::Display for Effect {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Advice {
     /// Stable while the advice stands.
     pub id: Id,
@@ -217,6 +221,11 @@ pub struct Advice {
     /// The signatures and clusters of the failures of a breakage or a regression. Empty for other advice.
     #[serde(skip)]
     pub errors: BTreeSet<Id>,
+    #[serde(skip)]
+    pub footprint: Arc<Footprint>,
+    /// The files of its tests, from their repository's root, where the failures name them.
+    #[serde(skip)]
+    pub files: Vec<String>,
     /// The reason that was given for dismissing it.
     pub dismissed_because: Option<String>,
     /// What the newest `verify --recommendation` found.
@@ -224,6 +233,35 @@ pub struct Advice {
 }
 
 impl Advice {
+    /// What to do, in a few words.
+    pub fn headline(&self) -> String {
+        let [current, proposed] = [self.current_s, self.proposed_s].map(|limit| text::duration(limit.unwrap_or(0.0)));
+        let regions = match self.regions.len() {
+            ..=3 => text::list(&self.regions),
+            count => text::count(count, "region"),
+        };
+        let branch = self.branch.as_ref().map_or(String::new(), |branch| format!(" on {branch}"));
+        let size = self.sku.as_ref().map_or(String::new(), |sku| format!(" for {sku}"));
+        match (self.kind, self.reason) {
+            (AdviceKind::FixBreakage, _) => format!("Fix the breakage{branch}"),
+            (AdviceKind::AvoidRegion, _) if self.regions.is_empty() => format!("Add another region{size}"),
+            (AdviceKind::AvoidRegion, _) => format!("Avoid {regions}{size}"),
+            (AdviceKind::AlignRegions, _) => "Use one region list on every branch".into(),
+            (AdviceKind::RaiseTimeout, _) => format!("Raise the timeout from {current} to {proposed}"),
+            (AdviceKind::LowerTimeout, _) => format!("Lower the timeout from {current} to {proposed}"),
+            (AdviceKind::KeepTimeout, Reason::Regression) => {
+                format!("Keep the {current} timeout: a regression{branch}")
+            }
+            (AdviceKind::KeepTimeout, Reason::Hang) => format!("Keep the {current} timeout: it hangs"),
+            (AdviceKind::KeepTimeout, _) => format!("Keep the {current} timeout: it hides another cause"),
+            (AdviceKind::FixCause, Reason::Unknown) => "Fix a recurring failure".into(),
+            (AdviceKind::FixCause, reason) => {
+                format!("Fix a recurring failure: {}", reason.to_string().replace('_', " "))
+            }
+            (AdviceKind::Quarantine, _) => "Quarantine a flaky test".into(),
+        }
+    }
+
     /// Whether following it means changing a setting.
     pub fn changes_a_setting(&self) -> bool {
         self.proposed_s.is_some() || !self.regions.is_empty()
@@ -260,7 +298,7 @@ impl Advice {
 }
 
 /// Something that looks wrong, on too little evidence for advice.
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct OpenQuestion {
     pub project: String,
     pub test_id: Option<Id>,

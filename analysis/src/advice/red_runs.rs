@@ -4,7 +4,7 @@ use std::fmt;
 
 use foldhash::{HashMap, HashSet};
 use model::{Id, RunOutcome, text};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Advice, Recommendations};
@@ -105,7 +105,7 @@ pub(super) struct RedRun {
 }
 
 /// What the red runs are put down to. Each counts once, under the first of these that applies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Coverage {
     pub red_runs: usize,
     /// A failure in it calls for one of the pieces that are shown.

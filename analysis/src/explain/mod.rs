@@ -11,7 +11,7 @@ use model::{
     Category, Evidence, Failure, Id, Location, Origin, Outcome, Reports, Run, RunOutcome, StoredRun, StoredTest, Time,
     Window,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use self::ruling::{Examined, Ruling};
@@ -25,7 +25,7 @@ use crate::{
 const NEARBY: TimeDelta = TimeDelta::days(1);
 const LINKED_RUNS: usize = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum FailureVerdict {
@@ -36,13 +36,10 @@ pub enum FailureVerdict {
     Infrastructure,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ExplainedFailure {
     /// The test's name; for a failure of the job itself, the job's.
     pub test: String,
-    /// What a sentence calls it.
-    #[serde(skip)]
-    pub title: String,
     /// The browser or the framework that ran it, where the report names one.
     pub variant: Option<String>,
     /// Null for a failure of the job itself.
@@ -61,9 +58,14 @@ pub struct ExplainedFailure {
     pub details: Option<Evidence>,
     /// The runs that the verdict rests on.
     pub evidence: Vec<RunLink>,
+    /// What a sentence calls it.
+    pub title: String,
+    pub cluster: Id,
+    /// The ticket of a known issue that it matches. That changes no verdict.
+    pub ticket: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Explanation {
     /// New ones first.
     pub failures: Vec<ExplainedFailure>,
@@ -133,6 +135,8 @@ impl Analysis {
                 run_id: run.id(),
                 job: run.key.job.clone(),
                 message: failure.text().into(),
+                cluster: failure.cluster_id(),
+                ticket: None,
                 step: failure.step.clone(),
                 location: failure.location.clone(),
                 details: failure.evidence.as_deref().cloned(),

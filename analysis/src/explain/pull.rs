@@ -1,11 +1,11 @@
 //! What the explanation of a pull request's newest runs comes to.
 
 use model::{Id, Run, RunOutcome};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Explanation, FailureVerdict};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PullVerdict {
     /// At least one failure may be the change's doing.

@@ -272,7 +272,7 @@ impl<'a> Examined<'a> {
             _ if self.is_infrastructure() => is_near(*index),
             _ => {
                 is_near(*index)
-                    && analysis.outages[*index]
+                    && (analysis.outages[*index] || analysis.groups.role_of_run(*index) == Role::Incident)
                     && run_of(*index).speaks_for_branch()
                     && (*index < self.index || run_of(*index).commit == self.run.commit)
             }

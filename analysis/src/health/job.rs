@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 use model::{Outcome, Reports, RunOutcome, StoredRun, Time, text};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{BranchVerdict, GatedJob, NAMED_TESTS, Policy};
@@ -21,7 +21,7 @@ const TOO_UNLUCKY: f64 = 0.001;
 /// A green run with less than this share of the usual tests has lost some.
 const FULL_RUN: f64 = 0.7;
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobHealth {
     pub job: String,
     /// Null unless the jobs of several repositories are judged together.

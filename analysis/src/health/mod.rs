@@ -3,6 +3,7 @@
 mod gated;
 mod job;
 mod policy;
+mod waiver;
 
 use foldhash::{HashMap, HashSet};
 use model::{Outcome, Reports, RunOutcome, Time, text};
@@ -13,6 +14,7 @@ use self::{gated::GatedJob, job::Gate};
 pub use self::{
     job::JobHealth,
     policy::{BranchPolicy, Policy},
+    waiver::{Waiver, WaiverNote},
 };
 use crate::{Analysis, Status, TestDifference, judge::Role};
 
@@ -30,7 +32,7 @@ pub enum BranchVerdict {
     Healthy,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Health {
     pub branch: String,
     pub verdict: BranchVerdict,
@@ -48,6 +50,10 @@ pub struct Health {
     pub regressions: Vec<TestDifference>,
     /// The required jobs, the worst first.
     pub jobs: Vec<JobHealth>,
+    /// Those in force on this branch. They change `passes`, and never the verdict.
+    pub waivers: Vec<WaiverNote>,
+    /// It passes only because of them.
+    pub waived: bool,
 }
 
 impl Analysis {
@@ -126,6 +132,8 @@ impl Analysis {
             against: against.map(Into::into),
             regressions,
             jobs,
+            waivers: Vec::new(),
+            waived: false,
         }
     }
 
@@ -173,6 +181,15 @@ fn last_green_commit(jobs: &[GatedJob<'_>]) -> Option<String> {
 }
 
 impl Health {
+    /// The gate in words, where the verdict alone would mislead about it.
+    pub fn caveat(&self) -> Option<&'static str> {
+        match (self.waived, self.passes) {
+            (true, _) => Some("waived"),
+            (false, false) if self.verdict >= BranchVerdict::Flaky => Some("gate closed"),
+            _ => None,
+        }
+    }
+
     /// The first reason of each of the worst `jobs`, and the reasons that are of no job.
     pub fn main_reasons(&self, jobs: usize) -> Vec<&String> {
         let is_of = |job: &JobHealth, reason: &str| job.reasons.iter().position(|own| job.sentence(own) == reason);
@@ -186,14 +203,15 @@ impl Health {
     /// Something outside the history shows that newer runs may be missing from it.
     pub fn mark_stale(&mut self, reason: String) {
         if self.verdict != BranchVerdict::Broken {
-            (self.verdict, self.passes, self.green_chance) = (BranchVerdict::Stale, false, None);
+            (self.verdict, self.green_chance) = (BranchVerdict::Stale, None);
         }
+        (self.passes, self.waived) = (false, false);
         self.reasons.insert(0, reason);
     }
 }
 
 /// The default branch is ahead of every release, and releases go by the numbers in their names.
-fn release_order(branch: &str) -> Option<Vec<u64>> {
+pub(crate) fn release_order(branch: &str) -> Option<Vec<u64>> {
     let numbers = branch.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
     match branch {
         "main" | "master" | "trunk" => Some(vec![u64::MAX]),

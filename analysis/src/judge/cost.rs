@@ -1,12 +1,12 @@
 use foldhash::HashSet;
 use model::{RunOutcome, TestIndex, text};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Analysis, FailureKind, MIN_RUNS, Observation};
 
 /// What something costs in a week, at its present rate. A run that was red for several reasons is shared among them. A
 /// failure costs nothing where it has ended, left its job green, or is in a job that blocks nothing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Cost {
     pub failed_runs_per_week: f64,
     /// Pull requests that were red through no fault of their own.
@@ -40,6 +40,18 @@ impl Cost {
     /// For ranking. A blocked pull request also costs a person's time, and an hour of CI a fraction of a run.
     pub(crate) fn weight(&self) -> f64 {
         self.failed_runs_per_week + self.blocked_prs_per_week + self.ci_hours_per_week.unwrap_or(0.0) / 10.0
+    }
+}
+
+impl std::ops::Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            failed_runs_per_week: self.failed_runs_per_week + other.failed_runs_per_week,
+            blocked_prs_per_week: self.blocked_prs_per_week + other.blocked_prs_per_week,
+            ci_hours_per_week: [self, other].iter().filter_map(|cost| cost.ci_hours_per_week).reduce(|a, b| a + b),
+        }
     }
 }
 

@@ -1,8 +1,8 @@
 use chrono::TimeDelta;
-use foldhash::HashMap;
-use model::{History, PullRequest, Run, Time, Trigger, Verification, Window};
+use foldhash::{HashMap, HashSet};
+use model::{History, PullRequest, Run, RunOutcome, Time, Trigger, Verification, Window};
 
-use crate::JobNames;
+use crate::{Exclusions, Incident};
 
 /// What a group's runs are evidence for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -16,6 +16,8 @@ pub(crate) enum Role {
     Trial,
     /// An experiment on a pull request's code.
     UnmergedExperiment,
+    /// A run of a branch or a pull request that an incident has taken out of the rates.
+    Incident,
 }
 
 impl Role {
@@ -29,7 +31,7 @@ impl Role {
     }
 
     pub(crate) fn has_chosen_settings(self) -> bool {
-        self > Self::Unmerged
+        matches!(self, Self::Experiment | Self::Trial | Self::UnmergedExperiment)
     }
 
     /// It tried out settings or code that the branch does not have.
@@ -108,14 +110,16 @@ pub(crate) struct RunGroups {
 }
 
 impl RunGroups {
-    pub(crate) fn of(history: &History, non_blocking: &JobNames) -> Self {
+    pub(crate) fn of(history: &History, Exclusions { non_blocking, incidents }: &Exclusions) -> Self {
+        let set_aside = in_ended_incidents(history, incidents);
         let (mut groups, mut group_by_key) = (Self::default(), HashMap::default());
         let (mut jobs, mut families) = (HashMap::default(), HashMap::default());
         for (index, run) in history.runs.iter().map(|stored| &stored.run).enumerate() {
             let (job, branch, leg, role) = ((run.scope(), &run.key.job), &run.branch, run.leg(), Role::of(run));
+            let role = if set_aside.contains(&index) { Role::Incident } else { role };
             let group = *group_by_key.entry((job, branch, leg.clone(), role)).or_insert_with(|| {
                 let mut family = || *families.entry((job, branch, leg.clone())).or_insert(groups.family_count);
-                let family = (!role.has_chosen_settings()).then(&mut family);
+                let family = (role <= Role::Unmerged).then(&mut family);
                 groups.all.push(RunGroup {
                     project: run.key.project.clone(),
                     namespace: run.namespace.clone(),
@@ -171,4 +175,20 @@ impl RunGroups {
     pub(crate) fn role_of_run(&self, run: usize) -> Role {
         self.all[self.of_run[run]].role
     }
+}
+
+/// By index. For each job an incident has ended only once that job has passed again, so that declaring one can never
+/// hide a failure that is still there.
+fn in_ended_incidents(history: &History, incidents: &[Incident]) -> HashSet<usize> {
+    let (mut recovered, mut set_aside) = (HashSet::default(), HashSet::default());
+    let runs = history.runs.iter().map(|stored| &stored.run).enumerate().rev();
+    for (index, run) in runs.filter(|(_, run)| !incidents.is_empty() && Role::of(run) <= Role::Unmerged) {
+        let group = (run.scope(), &run.key.job, &run.branch, run.leg(), Role::of(run));
+        if incidents.iter().any(|incident| incident.covers(run)) {
+            set_aside.extend(recovered.contains(&group).then_some(index));
+        } else if run.outcome == RunOutcome::Passed {
+            recovered.insert(group);
+        }
+    }
+    set_aside
 }

@@ -31,7 +31,7 @@ pub(crate) use tally::Tally;
 pub use test_history::Status;
 pub(crate) use test_history::{Subject, TestHistory, flake_rate};
 
-use crate::JobNames;
+use crate::Exclusions;
 
 /// A history, with what its failures are judged to be. Ask it for reports and advice.
 ///
@@ -60,18 +60,18 @@ pub struct Analysis {
 
 impl Analysis {
     pub fn new(history: History) -> Self {
-        Self::showing(history, Time::MIN_UTC, &JobNames::default())
+        Self::showing(history, Time::MIN_UTC, &Exclusions::default())
     }
 
-    /// Judges all of the history, and shows the runs from `since` on. Failures of `non_blocking` jobs cost nothing.
-    pub fn showing(history: History, since: Time, non_blocking: &JobNames) -> Self {
+    /// Judges all of the history, and shows the runs from `since` on.
+    pub fn showing(history: History, since: Time, exclusions: &Exclusions) -> Self {
         // To the millisecond, as a window selects.
         let first =
             history.runs.partition_point(|stored| stored.run.started.timestamp_millis() < since.timestamp_millis());
         let shown = (first > 0).then(|| History { tests: history.tests.clone(), runs: history.runs[first..].to_vec() });
-        let mut whole = Self::unjudged(history, non_blocking);
+        let mut whole = Self::unjudged(history, exclusions);
         whole.judge_jobs();
-        let Some(mut shown) = shown.map(|history| Self::unjudged(history, non_blocking)) else { return whole };
+        let Some(mut shown) = shown.map(|history| Self::unjudged(history, exclusions)) else { return whole };
         shown.outages = whole.outages[first..].to_vec();
         shown.jobs = whole.jobs.iter().map(|record| record.since(first, &shown.groups)).collect();
         shown.jobs.retain(|record| !record.series.is_empty());
@@ -79,8 +79,8 @@ impl Analysis {
         Self { longer: Some(Box::new(whole)), ..shown }
     }
 
-    fn unjudged(history: History, non_blocking: &JobNames) -> Self {
-        let (groups, troubled) = (RunGroups::of(&history, non_blocking), troubled_tests(&history));
+    fn unjudged(history: History, exclusions: &Exclusions) -> Self {
+        let (groups, troubled) = (RunGroups::of(&history, exclusions), troubled_tests(&history));
         Self {
             reruns: Reruns::of(&history, &groups),
             silence: Silence::of(&history, &groups),

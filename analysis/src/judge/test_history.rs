@@ -151,7 +151,7 @@ impl Analysis {
             Role::Unmerged | Role::UnmergedExperiment => {
                 series.observations.iter().any(|o| o.is_flake() && o.run >= settled)
             }
-            Role::Branch | Role::Experiment | Role::Trial => series.is_flaky(&self.history),
+            Role::Branch | Role::Experiment | Role::Trial | Role::Incident => series.is_flaky(&self.history),
         };
         let in_doubt = |series: &Series| {
             // Until it has passed again, it may have a fault of its own behind what it failed with.

@@ -68,7 +68,7 @@ pub enum Unit {
     H,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Patch {
     /// A unified diff for `git apply`. Empty where nothing could be changed.
     pub diff: String,

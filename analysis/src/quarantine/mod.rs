@@ -8,7 +8,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::runners::{Runner, also_skipped};
-use crate::{Analysis, Rate, Status, TestRow, changes::unseen_runs, judge::MIN_RUNS, views::Index};
+use crate::{
+    Analysis, Rate, Status, TestRow,
+    changes::unseen_runs,
+    judge::{MIN_RUNS, Role},
+    views::Index,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = QuarantineEntry)]
@@ -27,7 +32,7 @@ pub struct Entry {
     pub passes_to_exit: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[schema(as = QuarantineState)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -37,14 +42,16 @@ pub enum State {
     Expired,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = QuarantineRow)]
 pub struct Row {
     #[serde(flatten)]
     pub entry: Entry,
     pub state: State,
-    /// Its longest run of passes since it was quarantined.
+    /// Its passes in a row up to now, since it was quarantined.
     pub passes: usize,
+    /// It now fails every time, which is no flake.
+    pub broken: bool,
 }
 
 /// Why skipping a test could hide a bug. It completes a sentence that starts with the test's name.
@@ -86,19 +93,23 @@ impl Analysis {
         let results = index.test(entry.id).into_iter().flat_map(|test| self.results_of(index, test));
         let since = results.take_while(|seen| seen.run.started >= entry.since);
         // A pass with a fix that nobody has merged says nothing about the test as it is.
-        let is_on_trial = |run| self.groups.role_of_run(run).is_on_trial();
+        let is_on_trial =
+            |run| self.groups.role_of_run(run).is_on_trial() || self.groups.role_of_run(run) == Role::Incident;
         let counted = since.filter(|seen| seen.run.pull.is_none() && !is_on_trial(seen.at));
         let outcomes = counted.map(|seen| seen.outcome());
         let streaks = outcomes.filter(|outcome| *outcome != Outcome::Skipped).scan(0, |streak, outcome| {
             *streak = if outcome == Outcome::Passed { *streak + 1 } else { 0 };
             Some(*streak)
         });
-        let passes = streaks.max().unwrap_or(0);
+        // Newest first.
+        let streaks: Vec<usize> = streaks.collect();
+        let passes = streaks.iter().take_while(|streak| **streak > 0).count();
+        let broken = index.test(entry.id).is_some_and(|test| self.test_row(test).status == Status::Broken);
         let state = match () {
-            () if passes >= entry.passes_to_exit => State::Released,
+            () if streaks.iter().max() >= Some(&entry.passes_to_exit) => State::Released,
             () if now >= entry.expires => State::Expired,
             () => State::Active,
         };
-        Row { entry, state, passes }
+        Row { entry, state, passes, broken }
     }
 }

@@ -1,14 +1,14 @@
 use std::collections::BTreeSet;
 
 use model::{Category, Failure, Id, Outcome, Provider, StoredResult, Time};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{Analysis, Cost, FailureKind, RunLink, group_by};
 
 const EXAMPLE_LENGTH: usize = 1000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct FailureRow {
     pub project: String,
     /// In a row for a cluster, that of its example.

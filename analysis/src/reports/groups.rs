@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 use model::{Dimension, Outcome, Reports, RunOutcome, StoredRun};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{FlakeRate, Trend};
@@ -17,7 +17,7 @@ use crate::{
 /// The p-value at which the two halves of the window are said to differ.
 const TREND_LEVEL: f64 = 0.01;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct GroupRow {
     pub project: String,
     /// What was grouped by: `job`, `branch`, `region` or a dimension's name.
@@ -28,7 +28,7 @@ pub struct GroupRow {
     pub rates: GroupRates,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct SuiteRow {
     pub project: String,
     pub suite: String,
@@ -36,7 +36,7 @@ pub struct SuiteRow {
     pub rates: GroupRates,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RegionRow {
     pub project: String,
     /// Null for the results whose region is not known.
@@ -46,7 +46,7 @@ pub struct RegionRow {
     pub rates: GroupRates,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct GroupRates {
     pub runs: usize,
     /// Runs with a failure of any kind.
@@ -62,7 +62,7 @@ pub struct GroupRates {
 }
 
 /// How many of the results that ran have a region that a rate can be made from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RegionCoverage {
     pub with_region: usize,
     pub without_region: usize,
@@ -126,6 +126,13 @@ impl Analysis {
         self.grouped(Grouping::Dimension(dimension)).into_iter().map(row).collect()
     }
 
+    /// By index, the runs that the rates of a suite or of the jobs count, each with whether it counts as failed.
+    pub(crate) fn rated_runs(&self, suite: Option<&str>) -> HashMap<usize, bool> {
+        let grouping = if suite.is_some() { Grouping::Suite } else { Grouping::Dimension("job") };
+        let own = self.trials(grouping).filter(|(_, (_, own), _)| *own == suite);
+        own.map(|(index, _, trial)| (index, trial.failed)).collect()
+    }
+
     pub fn region_coverage(&self) -> RegionCoverage {
         let usable = |region: Option<&Dimension>| region.is_some_and(|region| !region.is_from_failure());
         let mut coverage = RegionCoverage::default();
@@ -142,28 +149,35 @@ impl Analysis {
         coverage
     }
 
+    /// Each with the index of its run, oldest first.
+    fn trials<'a>(&'a self, grouping: Grouping<'a>) -> impl Iterator<Item = (usize, Key<'a>, Trial)> {
+        let (runs, suite_numbers) = (&self.history.runs, self.suite_numbers(grouping));
+        let counted = (0..runs.len()).filter(|index| self.groups.is_heard(*index) && !runs[*index].run.secondary);
+        counted.flat_map(move |index| {
+            let trials = self.trials_of(index, &runs[index], grouping, &suite_numbers).into_iter();
+            trials.map(move |(key, trial)| (index, key, Trial { is_late: 2 * index >= runs.len(), ..trial }))
+        })
+    }
+
     fn grouped(&self, grouping: Grouping<'_>) -> Vec<Group> {
-        let (mut groups, suite_numbers) = (HashMap::<_, Vec<Trial>>::default(), self.suite_numbers(grouping));
-        for (index, stored) in self.history.runs.iter().enumerate() {
-            if !self.groups.is_heard(index) || stored.run.secondary {
-                continue;
-            }
-            let is_late = 2 * index >= self.history.runs.len();
-            for (key, trial) in self.trials_of(index, stored, grouping, &suite_numbers) {
-                groups.entry((&stored.run.key.project, key)).or_default().push(Trial { is_late, ..trial });
-            }
+        let mut groups = HashMap::<_, Vec<Trial>>::default();
+        for (index, key, trial) in self.trials(grouping) {
+            groups.entry((&self.history.runs[index].run.key.project, key)).or_default().push(trial);
         }
         let row = |((project, (value, suite)), trials): ((&String, Key<'_>), Vec<Trial>)| -> Group {
             (project.clone(), value.map(Into::into), suite.unwrap_or_default().into(), rates(&trials))
         };
-        let mut rows: Vec<_> = groups.into_iter().map(row).collect();
-        // By the interval's lower end, so that one failure in one run does not lead.
-        let badness = |rates: &GroupRates| rates.flakiness.flake_low.unwrap_or(0.0);
-        rows.sort_by(|a, b| {
-            let worse = badness(&b.3).total_cmp(&badness(&a.3)).then(b.3.failed_runs.cmp(&a.3.failed_runs));
+        // By the intervals' lower ends, so that one failure in one run does not lead.
+        let with_badness = |row: Group| {
+            let failed = row.3.failure_rate.map_or(0.0, |_| Rate::new(row.3.failed_runs, row.3.runs).low());
+            (failed.max(row.3.flakiness.flake_low.unwrap_or(0.0)), row)
+        };
+        let mut rows: Vec<_> = groups.into_iter().map(row).map(with_badness).collect();
+        rows.sort_by(|(bad_a, a), (bad_b, b)| {
+            let worse = bad_b.total_cmp(bad_a).then(b.3.failed_runs.cmp(&a.3.failed_runs));
             worse.then_with(|| (&a.0, &a.1, &a.2).cmp(&(&b.0, &b.1, &b.2)))
         });
-        rows
+        rows.into_iter().map(|(_, row)| row).collect()
     }
 
     /// For each test, a number that is equal within a suite, so that a run's suites are found without hashing.

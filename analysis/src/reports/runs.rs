@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 
 use model::{Category, Id, Origin, Outcome, Reports, RunOutcome, StoredRun, Time, Trigger};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Analysis, links};
+use crate::{Analysis, judge::Role, links};
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RunRow {
     pub id: Id,
     pub project: String,
@@ -44,6 +44,8 @@ pub struct RunRow {
     pub origin: Origin,
     pub trigger: Trigger,
     pub url: Option<String>,
+    /// A declared incident has taken it out of the rates.
+    pub incident: bool,
 }
 
 impl Analysis {
@@ -93,6 +95,7 @@ impl Analysis {
             origin: run.origin,
             trigger: run.trigger,
             url: links::page_of(run),
+            incident: self.groups.role_of_run(index) == Role::Incident,
         }
     }
 }

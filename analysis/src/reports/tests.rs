@@ -1,6 +1,6 @@
 use model::{Category, Id, Outcome, TestIndex, Time};
 use rayon::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
 
 /// Flakes among the runs that say something about flakiness, with a 95% interval that allows for bursts. Null where
 /// there are none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct FlakeRate {
     pub flakes: usize,
     /// Leaves out breakages, outages, secondary failures and the failures of pull requests.
@@ -44,7 +44,7 @@ impl From<Rate> for FlakeRate {
 }
 
 /// Which way the failures went within the window.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Trend {
@@ -56,7 +56,7 @@ pub enum Trend {
     Fixed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TestRow {
     pub id: Id,
     pub project: String,
@@ -82,9 +82,6 @@ pub struct TestRow {
     pub flakiness: FlakeRate,
     /// Failures of every kind, among the results that were not skipped and are not of experiments.
     pub failure_rate: Option<f64>,
-    /// What `failure_rate` is made from.
-    #[serde(skip)]
-    pub failures: Rate,
     /// The failures that are not flakes, by what they are.
     pub breakage_failures: usize,
     pub outage_failures: usize,
@@ -98,6 +95,8 @@ pub struct TestRow {
     pub cost: Cost,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub last_run: Option<Time>,
+    /// What `failure_rate` is made from.
+    pub failures: Rate,
 }
 
 impl TestRow {

@@ -1,7 +1,12 @@
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
+
+use model::Id;
 
 use super::nearest::words;
-use crate::{Status, TestRow};
+use crate::{Status, TestRow, group_by};
 
 #[derive(
     Clone,
@@ -43,6 +48,7 @@ pub struct TestCatalog {
     lowercase: Vec<String>,
     orders: [OnceLock<Vec<usize>>; <TestOrder as strum::EnumCount>::COUNT],
     by_status: [usize; 4],
+    namesakes: OnceLock<Arc<HashMap<Id, String>>>,
 }
 
 impl TestCatalog {
@@ -50,11 +56,35 @@ impl TestCatalog {
         let mut by_status = [0; 4];
         rows.iter().for_each(|row| by_status[row.status as usize] += 1);
         let words = |row: &TestRow| format!("{}\n{}\n{}", row.title(), row.classname, row.suite).to_lowercase();
-        Self { lowercase: rows.iter().map(words).collect(), rows, orders: Default::default(), by_status }
+        Self {
+            lowercase: rows.iter().map(words).collect(),
+            rows,
+            orders: Default::default(),
+            by_status,
+            namesakes: OnceLock::new(),
+        }
     }
 
     pub fn count(&self, status: Status) -> usize {
         self.by_status[status as usize]
+    }
+
+    /// For each test that shares its name with another: its class name, or else whatever tells them apart.
+    pub fn namesakes(&self) -> &Arc<HashMap<Id, String>> {
+        let details: [fn(&TestRow) -> Option<&String>; 4] = [
+            |row| Some(&row.classname),
+            |row| Some(&row.suite),
+            |row| Some(&row.project),
+            |row| row.repository.as_ref(),
+        ];
+        self.namesakes.get_or_init(|| {
+            let mut told = HashMap::new();
+            for alike in group_by(self.rows.iter(), |row| (&row.name, &row.variant)).into_values() {
+                let telling = details.iter().find(|detail| alike.iter().any(|row| detail(row) != detail(alike[0])));
+                told.extend(alike.iter().filter_map(|row| Some((row.id, telling?(row)?.clone()))));
+            }
+            Arc::new(told)
+        })
     }
 
     pub fn select(&self, query: &TestQuery) -> Vec<&TestRow> {

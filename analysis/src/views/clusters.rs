@@ -36,6 +36,8 @@ pub struct ClusterDetail {
     pub by_region: Vec<Tallied>,
     /// Its newest 30 failures.
     pub newest: Vec<ClusterFailure>,
+    /// How many runs have it.
+    pub runs: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -44,6 +46,8 @@ pub struct Tallied {
     pub id: Option<Id>,
     pub name: String,
     pub count: usize,
+    /// How many runs those failures are in.
+    pub runs: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -78,8 +82,11 @@ impl Analysis {
             clusters.texts.push(texts.into_iter().map(str::to_lowercase).collect());
             clusters.positions.entry(row.cluster).or_insert(clusters.details.len());
             clusters.details.push(ClusterDetail {
-                by_test: tally(all().filter_map(test_of).map(|test| (test.test.name(), Some(test.id)))),
-                by_region: tally(group.iter().filter_map(|each| each.region).map(|region| (region, None))),
+                by_test: tally(
+                    all().filter_map(|at| test_of(at).map(|own| (own.test.name(), Some(own.id), group[at].run))),
+                ),
+                by_region: tally(group.iter().filter_map(|each| Some((each.region?, None, each.run)))),
+                runs: group.chunk_by(|a, b| a.run == b.run).count(),
                 newest: all().rev().take(NEWEST).map(failure).collect(),
                 row,
                 daily_from,
@@ -90,10 +97,18 @@ impl Analysis {
     }
 }
 
-fn tally<'a>(names: impl Iterator<Item = (&'a str, Option<Id>)>) -> Vec<Tallied> {
-    let mut counted: Vec<_> = group_by(names, |name| *name).into_iter().map(|(key, all)| (key, all.len())).collect();
-    counted.sort_by_key(|(_, count)| Reverse(*count));
-    counted.into_iter().take(MAX_TESTS).map(|((name, id), count)| Tallied { id, name: name.into(), count }).collect()
+/// Of names with their ids, each in the run of an index, in the order of the runs.
+fn tally<'a>(seen: impl Iterator<Item = (&'a str, Option<Id>, usize)>) -> Vec<Tallied> {
+    let tallied = |((name, id), all): ((&str, _), Vec<(_, _, usize)>)| Tallied {
+        id,
+        name: name.into(),
+        count: all.len(),
+        runs: all.chunk_by(|a, b| a.2 == b.2).count(),
+    };
+    let mut counted: Vec<_> = group_by(seen, |(name, id, _)| (*name, *id)).into_iter().map(tallied).collect();
+    counted.sort_by_key(|each| Reverse(each.count));
+    counted.truncate(MAX_TESTS);
+    counted
 }
 
 impl Clusters {

@@ -13,6 +13,8 @@ pub struct Grid {
     /// In the order of `runs`.
     pub outcomes: Vec<RunOutcome>,
     pub tests: Vec<GridRow>,
+    /// In the order of `runs`: false for pull requests and experiments.
+    pub speak_for_branch: Vec<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -64,7 +66,9 @@ impl Analysis {
     /// Over the newest runs of the jobs that run these tests, so that a run which died before its tests shows too.
     pub fn grid(&self, index: &Index, tests: &[&TestRow], columns: usize) -> Grid {
         let known: Vec<_> = tests.iter().filter_map(|row| Some((*row, index.test(row.id)?))).collect();
-        let mut runs_them = vec![false; self.groups.all.len()];
+        // A job that only ever fails in its setup has no tests.
+        let has_no_tests = self.history.runs.iter().all(|stored| stored.outcomes.is_empty());
+        let mut runs_them = vec![has_no_tests; self.groups.all.len()];
         for (_, test) in &known {
             self.results_of(index, *test).take(columns).for_each(|seen| runs_them[self.groups.of_run[seen.at]] = true);
         }
@@ -82,6 +86,7 @@ impl Analysis {
             runs: columns().map(Into::into).collect(),
             outcomes: columns().map(|run| run.outcome).collect(),
             tests: known.iter().map(row).collect(),
+            speak_for_branch: columns().map(model::Run::speaks_for_branch).collect(),
         }
     }
 }

@@ -52,6 +52,14 @@ impl<'a> Seen<'a> {
     pub(super) fn region(&self) -> Option<&'a Dimension> {
         self.result.map_or(self.run.region.as_ref(), StoredResult::region)
     }
+
+    /// Names and values, with the region and the branch. One that only a failure revealed would skew a rate.
+    pub(super) fn dimensions(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let region = self.region().map(|region| ("region", region));
+        let found = region.into_iter().chain(self.run.dimensions.iter().map(|(name, found)| (name.as_str(), found)));
+        let values = found.filter(|(_, found)| !found.is_from_failure()).map(|(name, found)| (name, &*found.value));
+        values.chain(self.run.branch.as_deref().map(|branch| ("branch", branch)))
+    }
 }
 
 impl Analysis {

@@ -9,6 +9,7 @@ mod grid;
 mod index;
 mod nearest;
 mod run;
+mod run_query;
 mod skus;
 mod summary;
 mod test;
@@ -18,9 +19,10 @@ pub use clusters::{ClusterDetail, ClusterFailure, Clusters, Tallied};
 pub use durations::{Bin, Durations};
 pub use grid::{Grid, GridCell, GridResult, GridRow};
 pub use index::{Index, Mark};
-pub use run::{RunDetail, RunFailure, RunQuery, Shard, SlowTest};
+pub use run::{RunDetail, RunFailure, Shard, SlowTest};
+pub use run_query::{Among, RunQuery, TestResultKind};
 pub use skus::SkuRow;
-pub use summary::{Day, Facets};
+pub use summary::{Day, Facets, Scope, branches_of, first_failures};
 pub use test::{Cause, DimensionRate, GroupHistory, TestDetail};
 
 #[expect(deprecated)]

@@ -56,17 +56,6 @@ pub struct SlowTest {
     pub duration_s: f64,
 }
 
-/// The runs behind a number.
-#[derive(Clone, Debug, Default)]
-pub struct RunQuery {
-    /// With a test or a suite, it is that test's or suite's outcome.
-    pub outcome: Option<RunOutcome>,
-    pub test: Option<Id>,
-    pub suite: Option<String>,
-    pub cluster: Option<Id>,
-    pub pr: Option<u64>,
-}
-
 impl Analysis {
     pub fn run_detail(&self, index: &Index, id: Id) -> Option<RunDetail> {
         let at = *index.runs.get(&id)?;
@@ -130,34 +119,5 @@ impl Analysis {
             problems: stored.run.problems.clone(),
             retry_command: stored.run.retry_command.clone(),
         })
-    }
-
-    /// `rows` is what [`Self::runs`] gave.
-    pub fn select_runs<'a>(&self, index: &Index, rows: &'a [RunRow], query: &RunQuery) -> Vec<&'a RunRow> {
-        let outcome_of = |at: usize, row: &RunRow| {
-            let failed = match (query.test, &query.suite) {
-                (Some(test), _) => match self.result_in(index, at, index.test(test)?)?.outcome() {
-                    Outcome::Skipped => return None,
-                    outcome => outcome != Outcome::Passed,
-                },
-                (None, Some(suite)) if self.has_suite(index, at, suite) => self.history.runs[at]
-                    .test_failures()
-                    .any(|(result, _)| self.history.test(result.test()).test.suite() == suite),
-                (None, Some(_)) => return None,
-                (None, None) => return Some(row.outcome),
-            };
-            Some(if failed { RunOutcome::Failed } else { RunOutcome::Passed })
-        };
-        let is_in_cluster = |at: usize, cluster: Id| {
-            let stored = &self.history.runs[at];
-            let mut failures = stored.failures.iter().chain(stored.test_failures().map(|(_, failure)| failure));
-            failures.any(|failure| failure.cluster_id() == cluster)
-        };
-        let is_wanted = |(row, at): &(&RunRow, usize)| {
-            (query.pr.is_none() || query.pr == row.pr)
-                && outcome_of(*at, row).is_some_and(|outcome| query.outcome.is_none_or(|wanted| wanted == outcome))
-                && query.cluster.is_none_or(|cluster| is_in_cluster(*at, cluster))
-        };
-        rows.iter().zip((0..self.history.runs.len()).rev()).filter(is_wanted).map(|(row, _)| row).collect()
     }
 }

@@ -36,6 +36,8 @@ pub struct GroupHistory {
     pub branch: Option<String>,
     /// False for pull requests and experiments.
     pub speaks_for_branch: bool,
+    /// Its runs are those of declared incidents.
+    pub incident: bool,
     pub failed: Rate,
     /// The newest 200, oldest first.
     pub results: Vec<Mark>,
@@ -86,6 +88,7 @@ impl Analysis {
                 leg: group.leg.clone(),
                 branch: group.branch.clone(),
                 speaks_for_branch: group.role == Role::Branch,
+                incident: group.role == Role::Incident,
                 failed: results.iter().map(|seen| seen.outcome() == Outcome::Failed).collect(),
                 results: newest.iter().map(|seen| self.mark(index, **seen)).collect(),
             }
@@ -102,11 +105,7 @@ impl Analysis {
             {
                 continue;
             }
-            let run = seen.run;
-            let found = seen.region().map(|region| ("region", region)).into_iter();
-            let found = found.chain(run.dimensions.iter().map(|(name, found)| (name.as_str(), found)));
-            let values = found.filter(|(_, found)| !found.is_from_failure()).map(|(name, found)| (name, &found.value));
-            for (name, value) in values.chain(run.branch.iter().map(|branch| ("branch", branch))) {
+            for (name, value) in seen.dimensions() {
                 let rate = counted.entry((name != "region", name)).or_default().entry(value).or_default();
                 *rate = *rate + Rate::new((seen.outcome() != Outcome::Passed).into(), 1);
             }

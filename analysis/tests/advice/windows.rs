@@ -7,7 +7,7 @@ use crate::simulation::World;
 
 fn showing(world: &World, since: Time, non_blocking: &[&str]) -> Analysis {
     let names = JobNames::try_from(non_blocking.iter().map(|name| (*name).to_owned()).collect::<Vec<_>>()).unwrap();
-    Analysis::showing(world.records.iter().cloned().collect(), since, &names)
+    Analysis::showing(world.records.iter().cloned().collect(), since, &names.into())
 }
 
 #[test]

@@ -170,6 +170,7 @@ fn a_job_that_blocks_nothing_holds_no_gate() {
     let all = [green(20), of_job("canary-arm", builds(20, |at| at > 10, &error("cart is empty")))].concat();
     let policy = Policy { non_blocking_jobs: vec!["canary-*".to_owned()].try_into().unwrap(), ..Policy::default() };
     let history = all.into_iter().map(|build| build.0).collect();
-    let health = Analysis::showing(history, hour(0), &policy.non_blocking_jobs).health("main", hour(20), &policy);
+    let health =
+        Analysis::showing(history, hour(0), &policy.non_blocking_jobs.clone().into()).health("main", hour(20), &policy);
     assert_eq!((health.verdict, health.jobs.len()), (Healthy, 1));
 }

@@ -1,8 +1,12 @@
-//! Tracking issues: one for each lasting flake or breakage, kept current, and closed on evidence.
+//! Tracking issues: one for each cause of a lasting flake or breakage, kept current, and closed on evidence.
 
+mod subjects;
 mod text;
 
-use analysis::tracking::{self, Finding, State};
+use analysis::{
+    tracking::{self, State},
+    triage::Stage,
+};
 use chrono::{SecondsFormat, TimeDelta, Utc};
 use model::{Filter, Id, Time};
 use remote::Method;
@@ -10,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use service::{Result, compute, queries::Freshness};
 
+use self::subjects::Subject;
 use crate::{
     Bots,
     config::IssuesConfig,
@@ -79,6 +84,7 @@ impl Tracker<'_> {
         let filter = Filter { branch: Some(self.config.branch.clone()), ..Filter::of(Some(self.project)) };
         let snapshot = self.bots.queries.snapshots.get(&filter, Freshness::Recent).await?;
         let advice = self.bots.queries.advice(&snapshot).await?.advice;
+        let causes = self.bots.queries.causes(&snapshot, &filter, Freshness::Recent).await?;
         let (after, subjects) = (self.after(), all.iter().map(|tracked| tracked.subject).collect::<Vec<_>>());
         let findings = compute(move || {
             tracking::findings(
@@ -91,19 +97,23 @@ impl Tracker<'_> {
             )
         })
         .await?;
-        let has_issue =
-            |finding: &Finding| all.iter().any(|tracked| tracked.subject == finding.subject && tracked.is_open);
-        let wanted = findings.iter().filter(|finding| finding.state != State::Fixed && !has_issue(finding)).count();
+        let issue_of =
+            |subject: Id| all.iter().find(|tracked| tracked.subject == subject).map(|tracked| tracked.is_open);
+        let subjects = Subject::gather(findings, &causes, &self.config.branch, issue_of);
+        let wanted =
+            subjects.iter().filter(|own| own.calls_for_issue() && issue_of(own.lead.subject) != Some(true)).count();
         if wanted > self.config.max_open.saturating_sub(count_open(&all)) {
             self.notice_closed(&mut all).await?;
         }
         let mut open = count_open(&all);
-        for finding in findings {
+        for subject in subjects {
+            let finding = &subject.lead;
             let known = all.iter().find(|tracked| tracked.subject == finding.subject).cloned();
             let mut tracked =
                 known.unwrap_or(Tracked { scope: self.scope.clone(), subject: finding.subject, ..Tracked::default() });
-            let (title, body) = text::write(&self.bots.links, self.config, &finding, &advice);
-            let may_open = finding.state != State::Fixed && open < self.config.max_open;
+            let (title, body) = text::write(&self.bots.links, self.config, &subject, &advice);
+            let is_needed = subject.calls_for_issue() || (tracked.number.is_some() && finding.state != State::Fixed);
+            let may_open = is_needed && open < self.config.max_open;
             let is_wanted = tracked.is_open || may_open || (tracked.number.is_none() && tracked.asked_at.is_some());
             if !is_wanted || tracked.digest == Id::of([&title, &body]) {
                 continue;
@@ -113,7 +123,7 @@ impl Tracker<'_> {
                 tracing::info!(repository = %self.config.repository, ?title, "dry run: would write a tracking issue");
                 tracked.is_open = true;
             } else {
-                self.bring_up_to_date(&mut tracked, &finding, &title, &body).await?;
+                self.bring_up_to_date(&mut tracked, &subject, &title, &body).await?;
                 tracked.digest = Id::of([&title, &body]);
                 self.save(&tracked).await?;
             }
@@ -143,8 +153,14 @@ impl Tracker<'_> {
         self.bots.queries.database.put(self.project, &format!("{}/{}", self.scope, tracked.subject), tracked).await
     }
 
-    async fn bring_up_to_date(&self, tracked: &mut Tracked, finding: &Finding, title: &str, body: &str) -> Result<()> {
-        let (github, is_fixed) = (&self.bot.github, finding.state == State::Fixed);
+    async fn bring_up_to_date(
+        &self,
+        tracked: &mut Tracked,
+        subject: &Subject<'_>,
+        title: &str,
+        body: &str,
+    ) -> Result<()> {
+        let (github, finding, is_fixed) = (&self.bot.github, &subject.lead, subject.lead.state == State::Fixed);
         let Some(issue) = self.find(tracked).await? else {
             // One that people deleted stays deleted.
             tracked.is_open = false;
@@ -156,11 +172,13 @@ impl Tracker<'_> {
                     .send(Method::POST, "issues", &json!({"title": title, "body": body, "labels": labels}))
                     .await?;
                 (tracked.number, tracked.is_open) = (Some(issue.number), true);
+                self.link(subject, &issue).await?;
             }
             return Ok(());
         };
         // Whoever closed it gets time for a fix to land, and the last word where they chose not to make one.
-        let has_outlived = |closed: Time| finding.last_failure.is_some_and(|failed| failed - closed > self.after());
+        let patience = if subject.is_at(Stage::FailedAgain) { TimeDelta::zero() } else { self.after() };
+        let has_outlived = |closed: Time| finding.last_failure.is_some_and(|failed| failed - closed > patience);
         let was_declined = matches!(issue.state_reason.as_deref(), Some("not_planned" | "duplicate"));
         let stays_closed = issue.closed_at.is_some_and(|closed| is_fixed || was_declined || !has_outlived(closed));
         (tracked.number, tracked.is_open) = (Some(issue.number), !stays_closed && !is_fixed);
@@ -172,8 +190,16 @@ impl Tracker<'_> {
                 (false, None) => {}
             }
             github.send::<Value>(Method::PATCH, &format!("issues/{}", issue.number), &change).await?;
+            self.link(subject, &issue).await?;
         }
         Ok(())
+    }
+
+    async fn link(&self, subject: &Subject<'_>, issue: &Post) -> Result<()> {
+        match subject.cause.zip(issue.html_url.as_deref().and_then(model::text::web_link)) {
+            Some((cause, link)) => self.bots.triage.link_tracking_issue(cause, link).await,
+            None => Ok(()),
+        }
     }
 
     async fn find(&self, tracked: &Tracked) -> Result<Option<Post>> {

@@ -6,8 +6,9 @@ use analysis::{
 };
 use model::{Id, text};
 
+use super::subjects::Subject;
 use crate::{
-    config::IssuesConfig,
+    config::{IssuesConfig, Mention},
     markdown::{Links, code, link, plain},
 };
 
@@ -17,7 +18,8 @@ pub(super) fn marker(config: &IssuesConfig, subject: Id) -> String {
     format!("<!-- flakescope:issue:{subject}:{} -->", Id::of([&config.branch]))
 }
 
-pub(super) fn write(links: &Links, config: &IssuesConfig, finding: &Finding, advice: &[Advice]) -> (String, String) {
+pub(super) fn write(links: &Links, config: &IssuesConfig, about: &Subject<'_>, advice: &[Advice]) -> (String, String) {
+    let finding = &about.lead;
     let Finding { name, record, .. } = finding;
     let subject = match finding.suite {
         Some(_) => format!("The test {}", link(&plain(name, 300), links.page("tests", finding.subject).as_deref())),
@@ -35,9 +37,22 @@ pub(super) fn write(links: &Links, config: &IssuesConfig, finding: &Finding, adv
     if let Some(commits) = finding.commits.as_ref().filter(|_| finding.state != State::Fixed) {
         body += &format!(" It began {}.", link(&plain(&commits.blame(), 200), commits.compare_url.as_deref()));
     }
+    if !about.others.is_empty() {
+        let names = about.others.iter().map(|other| plain(&other.name, 200));
+        body += &format!(" The same cause fails {}.", text::first_few(names, "test"));
+    }
     let is_owned = |part: &str| name.contains(part) || finding.suite.as_ref().is_some_and(|suite| suite.contains(part));
-    if let Some(owners) = config.owners.iter().find(|owners| is_owned(&owners.contains)) {
-        body += &format!("\n\nOwners: {}", text::list(owners.mention.iter().map(|mention| &mention.0)));
+    let listed = config.owners.iter().find(|owners| is_owned(&owners.contains));
+    let owners: Vec<String> = match (about.cause.filter(|cause| cause.is_reassigned || listed.is_none()), listed) {
+        (Some(cause), _) => cause.owners.iter().map(|owner| Mention::or_text(owner)).collect(),
+        (None, listed) => listed.iter().flat_map(|own| &own.mention).map(|mention| mention.0.clone()).collect(),
+    };
+    if !owners.is_empty() {
+        body += &format!("\n\nOwners: {}", text::list(owners));
+    }
+    if let Some(cause) = about.cause {
+        body.extend(cause.taken_by.iter().map(|name| format!("\n\nTaken by {}.", plain(name, 100))));
+        body.extend(cause.fix.iter().map(|watch| format!("\n\n**Fix:** {watch}")));
     }
     let applies = |advice: &&Advice| {
         advice.state == AdviceState::Open

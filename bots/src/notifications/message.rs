@@ -1,6 +1,9 @@
 //! A notification, as JSON and as Slack's text.
 
-use analysis::BranchVerdict;
+use analysis::{
+    BranchVerdict, WaiverNote,
+    triage::{Activity, Week},
+};
 use chrono::Utc;
 use model::{Id, Time, text};
 use serde::{Deserialize, Serialize};
@@ -30,9 +33,23 @@ pub(super) enum Event {
         passes: bool,
         reasons: Vec<String>,
         url: Option<String>,
+        #[serde(default)]
+        waivers: Vec<WaiverNote>,
     },
     Advice {
         advice: Vec<NewAdvice>,
+    },
+    /// Something was done about a cause, or has become of its fix.
+    Cause {
+        activity: Box<Activity>,
+        summary: String,
+        owners: Vec<String>,
+        taken_by: Option<String>,
+        url: Option<String>,
+    },
+    Summary {
+        week: Week,
+        url: Option<String>,
     },
 }
 
@@ -42,6 +59,8 @@ pub(super) struct NewAdvice {
     pub(super) kind: String,
     pub(super) summary: String,
     pub(super) url: Option<String>,
+    #[serde(default)]
+    pub(super) owners: Vec<String>,
 }
 
 impl Message {
@@ -58,13 +77,35 @@ impl Message {
 
     fn slack(&self) -> String {
         let (headline, lines): (_, Vec<_>) = match &self.event {
-            Event::Verdict { branch, previous, verdict, reasons, url, .. } => (
+            Event::Verdict { branch, previous, verdict, reasons, url, waivers, .. } => (
                 format!("*{} is now {verdict}* (it was {previous}){}", escaped(branch), details(url)),
-                reasons.iter().map(|reason| escaped(reason)).collect(),
+                waivers.iter().map(ToString::to_string).chain(reasons.clone()).map(|line| escaped(&line)).collect(),
             ),
             Event::Advice { advice } => (
                 "*New advice*".into(),
-                advice.iter().map(|advice| format!("{}{}", escaped(&advice.summary), details(&advice.url))).collect(),
+                advice
+                    .iter()
+                    .map(|own| format!("{}{}{}", escaped(&own.summary), whose(&own.owners), details(&own.url)))
+                    .collect(),
+            ),
+            Event::Cause { activity, summary, owners, taken_by, url } => {
+                let Activity { by, what, title, reason, .. } = &**activity;
+                let people: Vec<_> = taken_by.iter().chain(owners).cloned().collect();
+                (
+                    format!(
+                        "*{}:* {} {}.{}{}",
+                        escaped(title),
+                        escaped(by),
+                        escaped(what),
+                        whose(&people),
+                        details(url)
+                    ),
+                    reason.iter().chain([summary]).map(|line| escaped(line)).collect(),
+                )
+            }
+            Event::Summary { week, url } => (
+                format!("*{}:* {}{}", week.title(), week.headline(), details(url)),
+                week.savings().iter().chain(&week.losses()).map(|line| escaped(line)).collect(),
             ),
         };
         let project = Some(&self.project).filter(|project| *project != model::DEFAULT_PROJECT);
@@ -79,6 +120,10 @@ impl Message {
 fn escaped(words: &str) -> String {
     let line = text::one_line(words);
     text::elide(&line, 400).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('@', "@\u{200b}")
+}
+
+fn whose(people: &[String]) -> String {
+    if people.is_empty() { String::new() } else { format!(" For {}.", escaped(&text::list(people))) }
 }
 
 fn details(url: &Option<String>) -> String {

@@ -24,7 +24,7 @@ pub(super) async fn publish(bot: &Bot, report: &Report, body: &str, head: &str) 
     if latest.map_or(!report.has_failures(), |check| check["external_id"] == digest) {
         return Ok(());
     }
-    let repository = report.pull.repository.as_str().rsplit('/').next().unwrap_or_default();
+    let repository = report.pull.repository.as_str();
     let annotations = report.explanation.failures.iter().filter_map(|failure| annotation(failure, repository));
     let check = json!({
         "name": name,
@@ -52,45 +52,11 @@ fn annotation(failure: &ExplainedFailure, repository: &str) -> Option<Value> {
     let line = location.line.unwrap_or(1).max(1);
     let short = |words: &str, max| text::elide(&text::one_line(words), max).into_owned();
     Some(json!({
-        "path": within(repository, &location.file)?,
+        "path": location.within(repository)?,
         "start_line": line,
         "end_line": line,
         "annotation_level": if failure.verdict == FailureVerdict::New { "failure" } else { "notice" },
         "title": short(&format!("{}: {}", comment::label(failure.verdict), failure.title), 200),
         "message": format!("{}\n{}", short(&failure.summary, 1000), short(&failure.message, 2000)),
     }))
-}
-
-/// A file's path from the repository's root. None for a file outside it, such as a dependency's.
-fn within(repository: &str, file: &str) -> Option<String> {
-    let file = file.replace('\\', "/");
-    let is_absolute = file.starts_with('/') || file.get(1..3) == Some(":/");
-    // GitHub's runners check out into NAME/NAME.
-    let checkout = [format!("/{repository}/{repository}/"), format!("/{repository}/")];
-    let path = match is_absolute {
-        true => checkout.iter().find_map(|root| file.split_once(root))?.1,
-        false => file.trim_start_matches("./"),
-    };
-    let is_inside = !path.is_empty() && path.split('/').all(|part| part != "..") && !file.contains("/pkg/mod/");
-    is_inside.then(|| path.into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_path_is_made_relative_to_the_checkout() {
-        for file in [
-            "/home/runner/work/shop/shop/e2e/a.go",
-            "/go/src/example.test/shop/e2e/a.go",
-            r"D:\a\shop\shop\e2e\a.go",
-            "./e2e/a.go",
-        ] {
-            assert_eq!(within("shop", file).as_deref(), Some("e2e/a.go"), "{file}");
-        }
-        for file in ["/go/pkg/mod/example.test/shop/v2@v2.0.0/a.go", "/usr/lib/a.py", "../a.go"] {
-            assert_eq!(within("shop", file), None, "{file}");
-        }
-    }
 }

@@ -30,7 +30,7 @@ pub(super) fn headline(report: &Report) -> String {
 
 impl Report {
     /// As Markdown.
-    pub fn comment(&self, links: &Links) -> String {
+    pub(super) fn comment(&self, links: &Links) -> String {
         write(links, self)
     }
 }
@@ -123,6 +123,9 @@ fn item(links: &Links, report: &Report, failure: &ExplainedFailure) -> String {
     let mut item = format!("- **{}:** {subject}. {}", label(failure.verdict), plain(&failure.summary, 400));
     if !failure.evidence.is_empty() {
         item += &format!(" See {}.", text::list(failure.evidence.iter().map(|run| links.run(run))));
+    }
+    if failure.ticket.is_some() {
+        item += &format!(" It matches a {}.", link("known issue", failure.ticket.as_deref()));
     }
     if !failure.message.is_empty() {
         item += &format!("\n  > `{}` {}", failure.category, plain(&failure.message, 300));

@@ -14,12 +14,12 @@ pub struct Pull {
     pub number: u64,
 }
 
-pub struct Report {
-    pub pull: Pull,
-    pub head: Option<String>,
+pub(super) struct Report {
+    pub(super) pull: Pull,
+    pub(super) head: Option<String>,
     /// The newest of each job.
     pub(super) runs: Vec<Run>,
-    pub explanation: Explanation,
+    pub(super) explanation: Explanation,
     /// Jobs with no result on this commit: stopped, still running, or with a leg last seen failing on an earlier one.
     pub(super) awaited: BTreeSet<String>,
 }
@@ -40,7 +40,7 @@ impl Pull {
 
 impl Report {
     /// On the given commit, or else on the newest that was tested. None where no run of it is stored.
-    pub async fn of(queries: &Queries, pull: &Pull, head: Option<&str>) -> Result<Option<Self>> {
+    pub(super) async fn of(queries: &Queries, pull: &Pull, head: Option<&str>) -> Result<Option<Self>> {
         let all = pull.runs(queries).await?;
         let runs = analysis::newest_runs_of_pull(&all, head);
         let Some(head) = runs.first().map(|run| run.pull.as_ref().and_then(|pull| pull.head.clone())) else {
@@ -52,11 +52,11 @@ impl Report {
         Ok(Some(Self { pull: pull.clone(), head, runs, explanation, awaited }))
     }
 
-    pub fn verdict(&self) -> PullVerdict {
+    pub(super) fn verdict(&self) -> PullVerdict {
         self.explanation.verdict(!self.awaited.is_empty())
     }
 
-    pub fn has_failures(&self) -> bool {
+    pub(super) fn has_failures(&self) -> bool {
         !self.explanation.failures.is_empty()
     }
 

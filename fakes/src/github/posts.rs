@@ -45,6 +45,7 @@ fn comment(comment: &Comment) -> Value {
 fn issue(issue: &Issue) -> Value {
     let mut wire = post(issue.number + 1_000_000, issue.author, &issue.body);
     wire["number"] = issue.number.into();
+    wire["html_url"] = format!("{}/issues/{}", wire::WEB, issue.number).into();
     wire["closed_at"] = issue.closed.as_ref().map(|(at, _)| wire::time(*at)).into();
     wire["state_reason"] = issue.closed.as_ref().map(|(_, reason)| reason.clone()).into();
     wire

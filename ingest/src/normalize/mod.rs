@@ -85,6 +85,11 @@ impl Normalizer {
         self.classifier.diagnose(&self.redact(text), Context::default())
     }
 
+    /// Whether the text alone could be said of any failure.
+    pub fn is_vague(text: &str) -> bool {
+        Classifier::is_vague(text)
+    }
+
     pub fn explain(&self, text: &str) -> Explanation {
         self.classifier.explain(&self.redact(text))
     }

@@ -1,13 +1,13 @@
-use analysis::{Advice, AdviceState, OpenQuestion, patch::Patch};
+use analysis::{Advice, AdviceState, Coverage, OpenQuestion, patch::Patch};
 use anyhow::Result;
-use model::{Id, text};
-use service::{Queries, queries::Freshness};
+use model::{Filter, Id, text};
+use service::triage::{Action, Request};
 
 use super::{
     output::{self, Cell, Column, Exit, Format, Prose, Table},
     report::scope,
 };
-use crate::filter::FilterArgs;
+use crate::{backend::Backend, filter::FilterArgs, questions::Params};
 
 const SHORT: usize = 10;
 const SHORT_QUESTIONS: usize = 3;
@@ -59,11 +59,13 @@ pub(crate) struct DismissArgs {
     filter: FilterArgs,
 }
 
-pub(super) async fn recommend(queries: &Queries, format: Format, args: RecommendArgs) -> Result<Exit> {
-    let snapshot = queries.snapshots.get(&args.filter.into(), Freshness::Exact).await?;
-    let found = queries.advice(&snapshot).await?;
-    let (standing, questions) = (&found.advice, &found.questions[..]);
-    let scope = scope(&snapshot.analysis, snapshot.window);
+pub(super) async fn recommend(backend: &Backend, format: Format, args: RecommendArgs) -> Result<Exit> {
+    let filter = Filter::from(args.filter);
+    let params = || Params::of(filter.clone());
+    let standing: Vec<Advice> = backend.list("recommendations", params().with("all", true)).await?;
+    let questions: &[OpenQuestion] = &backend.list("open_questions", params()).await?;
+    let runs = backend.scope(params()).await?;
+    let scope = scope(runs);
     if args.questions {
         let questions = &questions[..questions.len().min(args.limit.unwrap_or(usize::MAX))];
         format.print_rows(questions, || questions_table(questions).note(scope))?;
@@ -71,7 +73,7 @@ pub(super) async fn recommend(queries: &Queries, format: Format, args: Recommend
     }
     let mut ids = Vec::new();
     for id in &args.ids {
-        ids.push(queries.find_advice(&snapshot, *id).await?.id);
+        ids.push(backend.ask::<Advice>("recommendation", params().with("id", id)).await?.id);
     }
     let is_wanted = |advice: &&Advice| {
         if args.ids.is_empty() { args.all || advice.state == AdviceState::Open } else { ids.contains(&advice.id) }
@@ -80,12 +82,19 @@ pub(super) async fn recommend(queries: &Queries, format: Format, args: Recommend
     let is_short = matches!(format, Format::Text | Format::Markdown) && !args.all && !args.patch;
     let shown =
         &wanted[..args.limit.or(is_short.then_some(SHORT)).map_or(wanted.len(), |limit| limit.min(wanted.len()))];
+    let shown_ids = Vec::from_iter(shown.iter().map(|advice| advice.id));
+    // Without any, it would mean all that is open.
+    let listed = format!(",{}", Vec::from_iter(shown_ids.iter().map(Id::to_string)).join(","));
+    let pieces = params().or("ids", (!ids.is_empty() || args.all || shown.len() < wanted.len()).then_some(listed));
     if args.patch {
-        return print_patch(
-            &queries.patches.make_and_suggest(shown, &queries.standing_advice(&snapshot).await?.advice),
-            format,
-        );
+        let patch = match backend {
+            Backend::Database { views, .. } => views.patch(&filter, shown_ids, true).await?,
+            Backend::Server(_) => backend.ask("patches", pieces).await?,
+        };
+        return print_patch(&patch, format);
     }
+    let is_prose = matches!(format, Format::Text | Format::Markdown);
+    let coverage: Coverage = if is_prose { backend.ask("coverage", pieces).await? } else { Coverage::default() };
     format.print_prose(&shown, shown, || {
         let mut prose = Prose::default();
         for (number, advice) in (1..).zip(shown) {
@@ -97,10 +106,9 @@ pub(super) async fn recommend(queries: &Queries, format: Format, args: Recommend
             prose.field("Id", Some(advice.id));
         }
         if args.ids.is_empty() {
-            if standing.is_empty() && questions.is_empty() && !snapshot.analysis.history().runs.is_empty() {
+            if standing.is_empty() && questions.is_empty() && runs.is_some() {
                 prose.paragraph("These runs call for no change.");
             }
-            let coverage = found.coverage(shown.iter().copied());
             if coverage.red_runs > 0 {
                 prose.paragraph(coverage);
             }
@@ -183,10 +191,14 @@ fn questions_table(questions: &[OpenQuestion]) -> Table {
     .note(questions.is_empty().then(|| "No question is open.".to_owned()))
 }
 
-pub(super) async fn dismiss(queries: &Queries, format: Format, args: DismissArgs) -> Result<Exit> {
-    let snapshot = queries.snapshots.get(&args.filter.into(), Freshness::Exact).await?;
-    queries.decisions.dismiss(&queries.find_advice(&snapshot, args.id).await?, args.reason).await?;
-    let advice = queries.find_advice(&snapshot, args.id).await?;
+pub(super) async fn dismiss(backend: &Backend, format: Format, args: DismissArgs) -> Result<Exit> {
+    let (cause, filter) = (args.id, Filter::from(args.filter));
+    let asked = Params::of(filter.clone()).with("id", cause);
+    // First, so that nothing is decided about advice which the filters do not show.
+    backend.ask::<Advice>("recommendation", asked.clone()).await?;
+    let action = if args.undo { Action::Reopen { cause } } else { Action::Dismiss { cause } };
+    backend.act(filter, Request { action, reason: args.reason, seen: None }).await?;
+    let advice: Advice = backend.ask("recommendation", asked).await?;
     format.print_prose(&advice, &[&advice], || {
         let mut prose = Prose::default();
         prose.paragraph(format!("Now {}: {}", advice.state, advice.summary));

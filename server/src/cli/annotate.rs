@@ -2,9 +2,9 @@
 
 use std::{fs, io::Write};
 
-use analysis::{ExplainedFailure, Explanation, PullVerdict};
+use analysis::{Explanation, PullVerdict};
 use anyhow::{Context, Result, bail};
-use bots::{Bots, Outcome, Pull, Report, publish_in_turn};
+use bots::{Annotation, Bots, Outcome, Pull, publish_in_turn};
 use model::Filter;
 use remote::{github::Repository, variable};
 use serde::Serialize;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use service::Queries;
 
 use super::output::{self, Exit, Format};
-use crate::csv::csv;
+use crate::{backend::Backend, csv::csv, questions::Params};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -39,59 +39,57 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Annotation<'a> {
-    repository: &'a Repository,
-    pr: u64,
-    head: Option<&'a str>,
-    verdict: PullVerdict,
-    comment: &'a str,
+struct Printed<'a> {
+    #[serde(flatten)]
+    annotation: &'a Annotation,
     /// Null where posting is off.
     action: Option<Outcome>,
-    failures: &'a [ExplainedFailure],
 }
 
-pub(super) async fn run(bots: &Bots, format: Format, args: Args) -> Result<Exit> {
-    let Some(pull) = find_pull(&bots.queries, bots.project.clone(), &args).await? else {
+pub(super) async fn run(
+    backend: &Backend,
+    bots: &Bots,
+    project: Option<&str>,
+    format: Format,
+    args: Args,
+) -> Result<Exit> {
+    // Posting takes turns through the database. With a server, it is that server's bot which posts.
+    let server = backend.server().filter(|_| !args.post);
+    let Some((number, repository)) = find_pull(&bots.queries, &bots.project, &args).await? else {
         eprintln!("This run is not of a pull request, so there is nothing to annotate.");
         return Ok(Exit::Yes);
     };
-    let missing = || {
-        format!(
-            "no run of pull request {} is stored in the project {}: ingest its jobs first",
-            pull.number, pull.project
-        )
+    let annotation: Annotation = match server {
+        Some(server) => {
+            let params = Params::default().or("project", project).or("repository", repository);
+            server.get(&format!("/pulls/{number}/comment"), &params).await?
+        }
+        None => Annotation::of(bots, &bots.project, repository, number).await?,
     };
-    let report = Report::of(&bots.queries, &pull, None).await?.with_context(missing)?;
-    let (comment, is_dry) = (report.comment(&bots.links), args.dry_run || bots.config.dry_run);
+    let Annotation { comment, verdict, failures, .. } = &annotation;
+    let pull = Pull { project: bots.project.clone(), repository: annotation.repository.clone(), number };
+    let is_dry = args.dry_run || bots.config.dry_run;
     // First, since a fork's token may not comment, and the summary is then all that its contributor gets.
     if let Some(path) = variable("GITHUB_STEP_SUMMARY").filter(|_| !is_dry) {
         let file = fs::OpenOptions::new().create(true).append(true).open(&path);
         file.and_then(|mut file| writeln!(file, "{comment}"))
             .with_context(|| format!("cannot write the job summary {path}"))?;
     }
-    let is_on = args.post || bots.config.serving(pull.repository.as_str()).is_some();
+    let is_on = args.post || (server.is_none() && bots.config.serving(pull.repository.as_str()).is_some());
     let action = if is_on && !is_dry { Some(publish_in_turn(bots, &pull).await?) } else { None };
     match action {
         Some(outcome) => eprintln!("{}#{}: {outcome}.", pull.repository, pull.number),
-        None if !report.has_failures() => {
+        None if failures.is_empty() => {
             eprintln!("Nothing has failed, so this would only replace an earlier comment.")
         }
+        None if server.is_some() => eprintln!("Nothing was posted from here: that is up to the server's [bot]."),
         None if is_dry => eprintln!("Dry run: nothing was posted."),
         None => eprintln!("Posting is off: pass --post, or list {} in [bot] repositories.", pull.repository),
     }
-    let (verdict, failures) = (report.verdict(), &report.explanation.failures[..]);
     match format {
-        Format::Text | Format::Markdown => output::print(&comment)?,
+        Format::Text | Format::Markdown => output::print(comment)?,
         Format::Csv => output::print(&csv(failures)?)?,
-        Format::Json => output::print_json(&Annotation {
-            repository: &pull.repository,
-            pr: pull.number,
-            head: report.head.as_deref(),
-            verdict,
-            comment: &comment,
-            action,
-            failures,
-        })?,
+        Format::Json => output::print_json(&Printed { annotation: &annotation, action })?,
     }
     Ok(match verdict {
         PullVerdict::New => Exit::No,
@@ -100,35 +98,26 @@ pub(super) async fn run(bots: &Bots, format: Format, args: Args) -> Result<Exit>
     })
 }
 
-/// None where the CI system says that this run is of no pull request.
-async fn find_pull(queries: &Queries, project: String, args: &Args) -> Result<Option<Pull>> {
+/// Its number, and its repository where that is said. None where the CI system says that this run is of no pull request.
+async fn find_pull(queries: &Queries, project: &str, args: &Args) -> Result<Option<(u64, Option<String>)>> {
     let event = variable("GITHUB_EVENT_PATH").and_then(|path| fs::read(path).ok()).unwrap_or_default();
     let event: Value = serde_json::from_slice(&event).unwrap_or_default();
     let of_ci = || event["pull_request"]["number"].as_u64().or_else(|| variable("PULL_NUMBER")?.parse().ok());
     let number = match (args.pr.or_else(of_ci), event["workflow_run"]["id"].as_u64()) {
         (Some(number), _) => Some(number),
-        (None, Some(id)) => pull_of_workflow_run(queries, &project, id).await?,
+        (None, Some(id)) => pull_of_workflow_run(queries, project, id).await?,
         (None, None) if event.is_object() || variable("JOB_TYPE").is_some() => None,
         (None, None) => bail!("name the pull request with --pr"),
     };
     let Some(number) = number else { return Ok(None) };
     let of_prow = || Some(format!("{}/{}", variable("REPO_OWNER")?, variable("REPO_NAME")?));
     let named = args.repository.as_ref().map(ToString::to_string);
-    let name = match named.or_else(|| variable("GITHUB_REPOSITORY")).or_else(of_prow) {
-        Some(name) => Some(name),
-        None => {
-            queries.newest_runs_of_pull(Some(&project), None, number).await?.into_iter().find_map(|run| run.repository)
-        }
-    };
-    let name = name.with_context(|| {
-        format!("no stored run of pull request {number} names its repository: ingest its jobs, or pass --repository")
-    })?;
-    Ok(Some(Pull { project, repository: name.parse().map_err(anyhow::Error::msg)?, number }))
+    Ok(Some((number, named.or_else(|| variable("GITHUB_REPOSITORY")).or_else(of_prow))))
 }
 
 /// The event does not name a fork's pull request, but ingestion has looked it up.
 async fn pull_of_workflow_run(queries: &Queries, project: &str, id: u64) -> Result<Option<u64>> {
-    let (analysis, _) = queries.snapshots.analyse(&Filter::of(Some(project)), false).await?;
+    let analysis = queries.snapshots.analyse(&Filter::of(Some(project)), false).await?;
     let found = analysis.history().runs.iter().rev().find(|stored| Explanation::workflow_run(&stored.run) == Some(id));
     let found =
         found.with_context(|| format!("the workflow run {id} is not stored: run `flakescope ingest github` first"))?;

@@ -3,11 +3,11 @@
 use anyhow::Result;
 
 use super::{
-    advice, annotate, classify, db, diagnose, ingest, init,
+    advice, annotate, causes, classify, db, decisions, diagnose, ingest, init,
     output::{Exit, Format},
-    parse, quarantine, report, run, search, sources, upload, verdicts, verify, worker,
+    parse, quarantine, report, run, search, sources, tokens, upload, verdicts, verify, worker,
 };
-use crate::services::Services;
+use crate::{backend::Backend, services::Services};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -56,6 +56,22 @@ pub(crate) enum Command {
     /// Set a piece of advice aside, with a reason
     #[command(after_help = advice::DISMISS_EXAMPLES)]
     Dismiss(advice::DismissArgs),
+    /// List the causes that are waiting, with their stages and owners
+    #[command(after_help = causes::EXAMPLES)]
+    Causes(causes::ListArgs),
+    /// Work on one cause: take it, comment, link a ticket, or say that it is fixed
+    #[command(subcommand, after_help = causes::CAUSE_EXAMPLES)]
+    Cause(causes::Command),
+    #[command(flatten)]
+    Decision(decisions::Command),
+    /// Sum up a week: red runs and CI hours by owner, and what was fixed
+    #[command(
+        after_help = "Examples:\n  flakescope summary --format markdown\n  flakescope summary --until 2026-03-08 --owner sig-storage"
+    )]
+    Summary(causes::SummaryArgs),
+    /// Make, list and revoke a server's named tokens
+    #[command(subcommand, after_help = tokens::EXAMPLES)]
+    Token(tokens::Command),
     /// Say what differs between two branches, and how much of it is the region mix
     #[command(after_help = "Examples:\n  flakescope compare --branch main --against release-1.3")]
     Compare(verdicts::CompareArgs),
@@ -105,32 +121,45 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    pub(crate) async fn run(self, services: &Services, format: Format) -> Result<Exit> {
-        let Services { queries, ingestion, executions, maintenance, bots, .. } = services;
+    /// Only a command that asks or decides calls for the `backend`.
+    pub(crate) async fn run(
+        self,
+        services: &Services,
+        backend: &dyn Fn() -> Result<Backend>,
+        format: Format,
+    ) -> Result<Exit> {
+        let Services { queries, triage, ingestion, executions, maintenance, bots, .. } = services;
         let project = services.views.project.as_deref();
         match self {
             Self::Init(args) => init::run(&args, project),
-            Self::Sync(args) => sources::sync(ingestion, project, format, &args).await,
-            Self::Status => sources::status(&queries.sources, project, format).await,
+            Self::Sync(args) => sources::sync(ingestion, triage, project, format, &args).await,
+            Self::Status => sources::status(&backend()?, &queries.sources, project, format).await,
             Self::Ingest(command) => command.run(ingestion, format).await,
             Self::Upload(args) => upload::run(services.named_project.as_deref(), format, *args).await,
             Self::Parse(args) => parse::run(&args, format),
             Self::Diagnose(args) => diagnose::run(ingestion.recorder.normalizer(), format, &args),
-            Self::Search(args) => search::run(&services.views, format, args).await,
-            Self::Report(args) => report::run(queries, format, args).await,
-            Self::Recommend(args) => advice::recommend(queries, format, args).await,
-            Self::Dismiss(args) => advice::dismiss(queries, format, args).await,
-            Self::Compare(args) => verdicts::compare(queries, format, args).await,
-            Self::Explain(args) => verdicts::explain(queries, project, format, args).await,
-            Self::Health(args) => verdicts::health(queries, format, args).await,
-            Self::Quarantine(command) => command.run(queries, project, format).await,
+            Self::Search(args) => search::run(&backend()?, format, args).await,
+            Self::Report(args) => report::run(&backend()?, format, args).await,
+            Self::Recommend(args) => advice::recommend(&backend()?, format, args).await,
+            Self::Dismiss(args) => advice::dismiss(&backend()?, format, args).await,
+            Self::Compare(args) => verdicts::compare(&backend()?, format, args).await,
+            Self::Explain(args) => verdicts::explain(&backend()?, project, format, args).await,
+            Self::Health(args) => verdicts::health(&backend()?, format, args).await,
+            Self::Quarantine(command) => command.run(&backend()?, project, format).await,
+            Self::Causes(args) => causes::list(&backend()?, format, args).await,
+            Self::Cause(command) => command.run(&backend()?, project, format).await,
+            Self::Decision(command) => command.run(&backend()?, project, format).await,
+            Self::Summary(args) => causes::summary(&backend()?, format, args).await,
+            Self::Token(command) => command.run(&backend()?, &services.credentials, project, format).await,
             Self::Classify(args) => classify::run(ingestion.recorder.normalizer(), format, &args),
             Self::Reclassify => classify::reclassify(ingestion, project, format).await,
             Self::Run(args) => run::command(executions, format, args).await,
             Self::Verify(args) => verify::command(executions, format, *args).await,
             Self::Cleanup => run::cleanup(executions, format).await,
             Self::Worker(args) => worker::command(executions, &args).await,
-            Self::Annotate(args) => annotate::run(bots, format, args).await,
+            Self::Annotate(args) => {
+                annotate::run(&backend()?, bots, services.named_project.as_deref(), format, args).await
+            }
             Self::Export(args) => db::export(maintenance, format, args).await,
             Self::Db(command) => command.run(maintenance, format).await,
             Self::Prune(args) => db::prune(maintenance, format, &args).await,

@@ -131,6 +131,12 @@ impl Command {
     pub(super) async fn run(self, ingestion: &Ingestion, format: Format) -> Result<Exit> {
         let (mut summary, Pass { failures, hint, .. }) = match self {
             Self::Junit(JunitArgs { paths, each, mut dimensions, run }) => {
+                if let ([folder], true) = (&paths[..], each && paths[0].is_dir()) {
+                    eprintln!(
+                        "note: that folder is one run. For a run from each thing in it, name {}",
+                        folder.join("*").display()
+                    );
+                }
                 let run = if each { run.of_archive() } else { run.or_from_environment(&dimensions) };
                 let (files, run) = (run.reports_at(&paths), run.with_shard_of(&mut dimensions).into_description());
                 let labels = dimensions.into_labels(&ingestion.project, Dimension::COMMAND_LINE);

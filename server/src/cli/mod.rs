@@ -3,10 +3,12 @@
 mod advice;
 mod annotate;
 mod board;
+mod causes;
 mod ci;
 mod classify;
 mod commands;
 mod db;
+mod decisions;
 mod diagnose;
 mod ingest;
 mod init;
@@ -20,6 +22,7 @@ mod run;
 mod search;
 mod sources;
 mod tables;
+mod tokens;
 mod upload;
 mod verdicts;
 mod verify;
@@ -65,10 +68,11 @@ Examples:
 #[command(name = "flakescope", version, after_help = EXAMPLES)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Cli {
-    /// A SQLite path or a postgres:// URL
+    /// A SQLite path or a postgres:// URL [default: flakescope.db]. Without it, commands that ask or decide go to the
+    /// server in FLAKESCOPE_URL, if that is set
     #[arg(long, global = true, env = "FLAKESCOPE_DB", hide_env_values = true)]
-    #[arg(value_name = "PATH_OR_URL", default_value = "flakescope.db")]
-    pub(crate) db: Address,
+    #[arg(value_name = "PATH_OR_URL")]
+    pub(crate) db: Option<Address>,
     /// The config file [default: flakescope.toml, where present]
     #[arg(long, global = true, env = "FLAKESCOPE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,

@@ -1,11 +1,8 @@
-use analysis::quarantine::{Row, Runner, State, also_skipped};
-use anyhow::{Result, bail};
+use analysis::quarantine::{Row, Runner, State};
+use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use model::{Filter, text};
-use service::{
-    Queries,
-    queries::{Freshness, Snapshot},
-};
+use service::triage::{Action, Request};
 use strum::VariantNames;
 
 use super::output::{
@@ -13,6 +10,7 @@ use super::output::{
     Column::{Number, Text, Wide},
     Exit, Format, Table, Tone,
 };
+use crate::{backend::Backend, questions::Params};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -57,51 +55,33 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    pub(super) async fn run(self, queries: &Queries, project: Option<&str>, format: Format) -> Result<Exit> {
-        match self {
-            Self::List { runner: Some(runner) } => {
-                output::print(&runner.skip_list(&queries.quarantine(project).await?))?;
-                return Ok(Exit::Yes);
+    pub(super) async fn run(self, backend: &Backend, project: Option<&str>, format: Format) -> Result<Exit> {
+        let (request, runner) = match self {
+            Self::List { runner } => (None, runner),
+            Self::Add { test, reason, days } => {
+                (Some((Action::Quarantine { test, days: Some(days) }, Some(reason))), None)
             }
-            Self::List { runner: None } => {}
-            Self::Add { test, reason, days } => add(queries, project, &test, reason, days).await?,
-            Self::Remove { test } => {
-                let rows = queries.quarantine(project).await?;
-                let Row { entry, .. } = pick(&rows, &test, |row| (row.entry.id, &row.entry.name))?;
-                queries.decisions.end_quarantine(&entry.project, entry.id).await?;
-            }
+            Self::Remove { test } => (Some((Action::Release { test }, None)), None),
+        };
+        if let Some((action, reason)) = request {
+            let done = backend.act(Filter::of(project), Request { action, reason, seen: None }).await?;
+            done.warnings.iter().for_each(|warning| eprintln!("warning: {}", text::one_line(warning)));
         }
-        let rows = queries.quarantine(project).await?;
-        format.print_rows(&rows, || table(&rows))?;
+        let rows: Vec<Row> = backend.list("quarantine", Params::default().or("project", project)).await?;
+        match runner {
+            Some(runner) => output::print(&runner.skip_list(&rows)),
+            None => format.print_rows(&rows, || table(&rows)),
+        }?;
         Ok(Exit::Yes)
     }
 }
 
-async fn add(queries: &Queries, project: Option<&str>, wanted: &str, reason: String, days: u32) -> Result<()> {
-    let snapshot = queries.snapshots.get(&Filter::of(project), Freshness::Exact).await?;
-    let tests = snapshot.tests();
-    let test = pick(tests, &current_id(&snapshot, wanted), |row| (row.id, &row.name))?;
-    queries.decisions.quarantine(test, reason, days).await?;
-    for advice in queries.advice(&snapshot).await?.advice.iter().filter(|advice| advice.is_hidden_by_skipping(test.id))
-    {
-        eprintln!("warning: this hides a known cause ({}): see `flakescope recommend {}`", advice.reason, advice.id);
-    }
-    for other in also_skipped(test, tests) {
-        eprintln!("warning: the test runner may not tell it from {}, and skip that too", text::one_line(&other.name));
-    }
-    Ok(())
-}
-
-/// An id from before a test's identity was read better still names it.
-fn current_id(snapshot: &Snapshot, wanted: &str) -> String {
-    let history = snapshot.analysis.history();
-    let test = wanted.parse().ok().and_then(|id| history.find_test(id));
-    test.map_or_else(|| wanted.into(), |test| history.test(test).id.to_string())
-}
-
 fn table(rows: &[Row]) -> Table {
-    let cells = |Row { entry, state, passes }: &Row| {
-        let state = Cell::new(state, if *state == State::Active { Tone::Warning } else { Tone::Faint });
+    let cells = |Row { entry, state, passes, broken }: &Row| {
+        let state = match broken {
+            true => Cell::new(format!("{state}, now broken"), Tone::Bad),
+            false => Cell::new(state, if *state == State::Active { Tone::Warning } else { Tone::Faint }),
+        };
         let passes = Cell::plain(format!("{passes} of {}", entry.passes_to_exit));
         [state, Cell::plain(entry.expires.date_naive()), passes, Cell::plain(&entry.reason), Cell::plain(&entry.name)]
     };
@@ -110,24 +90,4 @@ fn table(rows: &[Row]) -> Table {
         rows.iter().map(cells),
     );
     table.note(rows.is_empty().then(|| "No test is quarantined.".to_owned()))
-}
-
-/// The one item that has this id or this name, or else the one that has it as a part of its name.
-fn pick<'a, T>(items: &'a [T], wanted: &str, key: impl Fn(&T) -> (model::Id, &str)) -> Result<&'a T> {
-    let exact: Vec<&T> =
-        items.iter().filter(|item| key(item).0.to_string() == wanted || key(item).1 == wanted).collect();
-    let found =
-        if exact.is_empty() { items.iter().filter(|item| key(item).1.contains(wanted)).collect() } else { exact };
-    match found[..] {
-        [only] => Ok(only),
-        [] => bail!("no test matches {wanted:?}"),
-        _ => {
-            let some = found
-                .iter()
-                .take(5)
-                .map(|item| format!("\n  {}  {}", key(item).0, text::one_line(key(item).1)))
-                .collect::<String>();
-            bail!("{} tests match {wanted:?}; name one by its id:{some}", found.len())
-        }
-    }
 }

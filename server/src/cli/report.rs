@@ -1,14 +1,13 @@
-use analysis::Analysis;
+use analysis::{Analysis, views::Scope};
 use anyhow::{Result, bail};
-use model::{Window, text};
-use serde::Serialize;
-use service::Queries;
+use model::{Filter, text};
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     output::{Exit, Format, Table},
     tables,
 };
-use crate::filter::FilterArgs;
+use crate::{backend::Backend, filter::FilterArgs, questions::Params};
 
 /// How many rows a person is shown unless they ask for more.
 const SHORT: usize = 20;
@@ -56,28 +55,57 @@ enum Report {
     Runs,
 }
 
-pub(super) async fn run(queries: &Queries, format: Format, args: Args) -> Result<Exit> {
+/// The rows come straight from an analysis where there is a database, since it loads only what a report needs.
+enum Rows<'a> {
+    Here(Box<Analysis>),
+    There(&'a Backend, Params),
+}
+
+impl Rows<'_> {
+    async fn of<R: DeserializeOwned>(&self, question: &str, here: impl FnOnce(&Analysis) -> Vec<R>) -> Result<Vec<R>> {
+        match self {
+            Self::Here(analysis) => Ok(here(analysis)),
+            Self::There(backend, params) => backend.list(question, params.clone()).await,
+        }
+    }
+}
+
+pub(super) async fn run(backend: &Backend, format: Format, args: Args) -> Result<Exit> {
     if args.by.is_some() && args.report != Report::Rates {
         bail!("--by goes with `report rates`");
     }
-    let (analysis, window) = queries.snapshots.analyse(&args.filter.into(), args.report == Report::Changes).await?;
+    let (filter, by) = (Filter::from(args.filter), args.by.as_deref());
+    let (runs, rows) = match backend {
+        Backend::Database { views, .. } => {
+            let analysis = views.queries.snapshots.analyse(&filter, args.report == Report::Changes).await?;
+            (analysis.scope_of_runs(), Rows::Here(analysis.into()))
+        }
+        Backend::Server(_) => {
+            let params = Params::of(filter);
+            (backend.scope(params.clone()).await?, Rows::There(backend, params.or("by", by)))
+        }
+    };
     let is_short = matches!(format, Format::Text | Format::Markdown) && !args.all && args.limit.is_none();
-    let printer = Printer { format, limit: args.limit.or(is_short.then_some(SHORT)), scope: scope(&analysis, window) };
+    let printer = Printer { format, limit: args.limit.or(is_short.then_some(SHORT)), scope: scope(runs) };
     match args.report {
         Report::Tests => {
-            let rows = analysis.tests();
+            let rows = rows.of("tests", Analysis::tests).await?;
             let troubled = rows.iter().take_while(|row| !is_short || row.failed + row.retried > 0).count();
             printer.print(&rows[..troubled], |shown| tables::tests(shown, &rows))
         }
-        Report::Suites => printer.print(&analysis.suite_rows(), tables::suites),
+        Report::Suites => printer.print(&rows.of("suites", Analysis::suite_rows).await?, tables::suites),
         Report::Regions => {
-            printer.print(&analysis.region_rows(), |rows| tables::regions(rows, analysis.region_coverage()))
+            let coverage = match &rows {
+                Rows::Here(analysis) => analysis.region_coverage(),
+                Rows::There(_, params) => backend.ask("region_coverage", params.clone()).await?,
+            };
+            printer.print(&rows.of("regions", Analysis::region_rows).await?, |rows| tables::regions(rows, coverage))
         }
-        Report::Rates => printer.print(&analysis.rates(args.by.as_deref().unwrap_or("job")), tables::rates),
-        Report::Failures => printer.print(&analysis.failure_rows(), tables::failures),
-        Report::Clusters => printer.print(&analysis.cluster_rows(), tables::failures),
-        Report::Changes => printer.print(&analysis.changes(), tables::changes),
-        Report::Runs => printer.print(&analysis.runs(), tables::runs),
+        Report::Rates => printer.print(&rows.of("rates", |own| own.rates(by.unwrap_or("job"))).await?, tables::rates),
+        Report::Failures => printer.print(&rows.of("failures", Analysis::failure_rows).await?, tables::failures),
+        Report::Clusters => printer.print(&rows.of("clusters", Analysis::cluster_rows).await?, tables::failures),
+        Report::Changes => printer.print(&rows.of("changes", Analysis::changes).await?, tables::changes),
+        Report::Runs => printer.print(&rows.of("runs", Analysis::runs).await?, tables::runs),
     }?;
     Ok(Exit::Yes)
 }
@@ -97,20 +125,11 @@ impl Printer {
 }
 
 /// Which runs an answer rests on, so that an empty or old one is not mistaken for good news.
-pub(super) fn scope(analysis: &Analysis, window: Window) -> String {
-    let runs = &analysis.history().runs;
-    match runs.first().zip(runs.last()) {
-        Some((first, last)) => {
-            format!(
-                "From {}, {} to {}.",
-                text::count(runs.len(), "run"),
-                first.run.started.date_naive(),
-                last.run.started.date_naive()
-            )
+pub(super) fn scope(runs: Option<Scope>) -> String {
+    match runs {
+        Some(Scope { runs, first, last }) => {
+            format!("From {}, {} to {}.", text::count(runs, "run"), first.date_naive(), last.date_naive())
         }
-        None => format!(
-            "No stored run up to {} matches. Check the filters, or reach further back with --days.",
-            window.until.date_naive()
-        ),
+        None => "No stored run matches. Check the filters, or reach further back with --days.".into(),
     }
 }

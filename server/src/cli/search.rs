@@ -3,13 +3,13 @@
 use std::io::{self, Read};
 
 use anyhow::{Context, Result, bail};
-use service::queries::Views;
+use service::queries::Found;
 
 use super::{
     output::{Exit, Format, Prose},
     tables,
 };
-use crate::filter::FilterArgs;
+use crate::{backend::Backend, filter::FilterArgs, questions::Params};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -20,6 +20,8 @@ Examples:
 It exits 1 where nothing is found.";
 
 const MOST_BYTES: u64 = 1 << 20;
+/// So many fit into a URL, however they are escaped. The middle of a longer text is left out.
+const SENT_CHARACTERS: usize = 2000;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,7 +32,7 @@ pub(crate) struct Args {
     filter: FilterArgs,
 }
 
-pub(super) async fn run(views: &Views, format: Format, args: Args) -> Result<Exit> {
+pub(super) async fn run(backend: &Backend, format: Format, args: Args) -> Result<Exit> {
     let mut pasted = args.words.join(" ");
     if pasted == "-" {
         let mut bytes = Vec::new();
@@ -43,7 +45,13 @@ pub(super) async fn run(views: &Views, format: Format, args: Args) -> Result<Exi
     if pasted.trim().is_empty() {
         bail!("there is nothing to search for: give an error or a test's name");
     }
-    let found = views.search(&args.filter.into(), pasted).await?;
+    let found: Found = match backend {
+        Backend::Database { views, .. } => views.search(&args.filter.into(), pasted).await?,
+        Backend::Server(_) => {
+            let short = model::text::elide(&pasted, SENT_CHARACTERS);
+            backend.ask("search", Params::of(args.filter.into()).with("q", short)).await?
+        }
+    };
     let is_empty = found.clusters.is_empty() && found.tests.is_empty();
     format.print_prose(&found, &found.clusters, || {
         let mut prose = Prose::default();

@@ -7,12 +7,14 @@ use chrono::Utc;
 use indicatif::{ProgressBar, ProgressStyle};
 use model::{Failure, Problem, Time, text};
 use service::{
-    Ingestion, Sources,
+    Ingestion, Sources, Triage,
     ingestion::{Progress, Summary},
+    queries::Freshness,
     sources::{SourceStatus, State},
 };
 
 use super::output::{self, Cell, Column, Exit, Format, Table, Tone};
+use crate::{backend::Backend, questions::Params};
 
 const PROBLEMS_SHOWN: usize = 20;
 
@@ -28,12 +30,14 @@ pub(crate) struct SyncArgs {
 
 pub(super) async fn sync(
     ingestion: &Ingestion,
+    triage: &Triage,
     project: Option<&str>,
     format: Format,
     args: &SyncArgs,
 ) -> Result<Exit> {
     let (summary, errors) =
         with_bar(async |progress| ingestion.sync(project, &args.names, args.full, progress).await).await?;
+    triage.settle_fixes(Freshness::Exact).await?;
     print_summary(&summary, format)?;
     if errors.is_empty() { Ok(Exit::Yes) } else { bail!("{}", errors.join("\nerror: ")) }
 }
@@ -76,8 +80,16 @@ pub(super) fn print_summary(summary: &Summary, format: Format) -> Result<()> {
     ))
 }
 
-pub(super) async fn status(sources: &Sources, project: Option<&str>, format: Format) -> Result<Exit> {
-    let statuses = sources.statuses(project).await?;
+pub(super) async fn status(
+    backend: &Backend,
+    sources: &Sources,
+    project: Option<&str>,
+    format: Format,
+) -> Result<Exit> {
+    let statuses: Vec<SourceStatus> = match backend.server() {
+        Some(server) => server.get("/sources", &Params::default().or("project", project)).await?,
+        None => sources.statuses(project).await?,
+    };
     format.print_rows(&statuses, || table(&statuses))?;
     Ok(if statuses.iter().any(|status| status.state == State::Failing) {
         Exit::No

@@ -1,10 +1,10 @@
 //! `flakescope upload`.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use ingest::sources::pack;
-use remote::{Http, Method, Policy, Request, secret};
+use remote::{Method, secret};
 use service::ingestion::Summary;
 use url::Url;
 
@@ -12,7 +12,11 @@ use super::{
     output::{Exit, Format},
     sources::print_summary,
 };
-use crate::run_args::{DimensionArgs, RunArgs, UPLOAD_BYTES};
+use crate::{
+    backend::Server,
+    questions::Params,
+    run_args::{DimensionArgs, RunArgs, UPLOAD_BYTES},
+};
 
 const TOKEN: &str = "FLAKESCOPE_TOKEN";
 
@@ -33,9 +37,9 @@ pub(crate) struct Args {
 pub(super) async fn run(
     project: Option<&str>,
     format: Format,
-    Args { paths, mut url, dimensions, run }: Args,
+    Args { paths, url, dimensions, run }: Args,
 ) -> Result<Exit> {
-    let token = secret(TOKEN).with_context(|| format!("{TOKEN} is not set: give it the server's write token"))?;
+    secret(TOKEN).with_context(|| format!("{TOKEN} is not set: give it a token of the server that may upload"))?;
     let run = run.or_from_environment(&dimensions);
     let sources = run.reports_at(&paths);
     let (archive, problems) =
@@ -46,19 +50,13 @@ pub(super) async fn run(
     if archive.len() > UPLOAD_BYTES {
         bail!("the files pack to more than the limit of 1 GiB for an upload: name only the reports");
     }
-    url.set_path(&format!("{}/api/v1/uploads", url.path().trim_end_matches('/')));
-    url.set_query(Some(&serde_html_form::to_string(run)?));
-    url.query_pairs_mut()
-        .extend_pairs(project.map(|project| ("project", project)))
-        .extend_pairs(dimensions.region.map(|region| ("region", region)))
-        .extend_pairs(dimensions.dimensions.iter().map(|(key, value)| ("dim", format!("{key}={value}"))));
+    let of_run = url::form_urlencoded::parse(serde_html_form::to_string(run)?.as_bytes()).into_owned().collect();
+    let params = Params(of_run).or("project", project).or("region", dimensions.region);
+    let params =
+        dimensions.dimensions.iter().fold(params, |all, (key, value)| all.with("dim", format!("{key}={value}")));
     // The same upload twice is one run, so a lost reply can safely be asked for again.
-    let request = Request::new(Method::POST, url).bearer(Some(token)).body("application/zip", archive).repeatable();
-    let http = Http::new(Policy { timeout: Duration::from_secs(600), ..Policy::default() })?;
-    let summary: Summary = http.json(&request).await.map_err(|error| match error.status() {
-        Some(401) => error.advise(format!("{TOKEN} must be the same here as on the server")),
-        Some(404 | 405) => error.advise("Check --url"),
-        _ => error,
-    })?;
+    let server = Server::at(url)?;
+    let request = server.request(Method::POST, "/uploads", &params).body("application/zip", archive).repeatable();
+    let summary: Summary = server.json(&request).await?;
     print_summary(&summary, format).map(|()| Exit::Yes)
 }

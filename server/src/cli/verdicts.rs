@@ -1,9 +1,8 @@
 use std::collections::BTreeSet;
 
-use analysis::{BranchVerdict, DueTo, Explanation, FailureVerdict, Health, TestDifference};
+use analysis::{BranchVerdict, Comparison, DueTo, Explanation, FailureVerdict, Health, TestDifference};
 use anyhow::{Context, Result, ensure};
 use model::{Filter, Id, Time, text};
-use service::{Queries, queries::Freshness};
 
 use super::{
     output::{
@@ -13,7 +12,11 @@ use super::{
     },
     tables::minute,
 };
-use crate::filter::{FilterArgs, parse_end};
+use crate::{
+    backend::Backend,
+    filter::{FilterArgs, parse_end},
+    questions::Params,
+};
 
 /// How many jobs' reasons and rows a person is shown unless they ask for more.
 const EXPLAINED_JOBS: usize = 6;
@@ -27,7 +30,8 @@ Examples:
 The verdict is the whole branch's: --job only chooses the rows that are listed, and `days` under [health] in the config
 says how far back it looks.
 
-Exits 0 for healthy or flaky, 1 for broken or over the policy's flake rate, 3 for stale or unknown.";
+Exits 0 for healthy or flaky, 1 for broken or over the policy's flake rate, 3 for stale or unknown. A waiver can
+make it 0, and is then shown.";
 
 #[derive(clap::Args)]
 pub(crate) struct CompareArgs {
@@ -63,12 +67,10 @@ pub(crate) struct HealthArgs {
     filter: FilterArgs,
 }
 
-pub(super) async fn compare(queries: &Queries, format: Format, args: CompareArgs) -> Result<Exit> {
+pub(super) async fn compare(backend: &Backend, format: Format, args: CompareArgs) -> Result<Exit> {
     let filter = Filter::from(args.filter);
-    let branch = filter.branch.clone().context("name the branch with --branch")?;
-    let filter = Filter { project: queries.project_with(&filter, &branch).await?, branch: None, ..filter };
-    let (analysis, _) = queries.snapshots.analyse(&filter, false).await?;
-    let comparison = analysis.compare(&branch, &args.against);
+    ensure!(filter.branch.is_some(), "name the branch with --branch");
+    let comparison: Comparison = backend.ask("compare", Params::of(filter).with("against", args.against)).await?;
     format.print_prose(&comparison, &comparison.tests, || {
         let mut prose = Prose::default();
         prose.paragraph(&comparison.summary);
@@ -113,19 +115,18 @@ fn by_region(tests: &[TestDifference]) -> Table {
 }
 
 pub(super) async fn explain(
-    queries: &Queries,
+    backend: &Backend,
     project: Option<&str>,
     format: Format,
     args: ExplainArgs,
 ) -> Result<Exit> {
-    let runs = match (args.run_id, args.pr) {
-        (Some(id), _) => vec![queries.find_run(id).await?],
-        (None, number) => {
-            queries.newest_runs_of_pull(project, args.repository.as_deref(), number.unwrap_or_default()).await?
+    let explanation: Explanation = match args.run_id {
+        Some(id) => backend.ask("explain_run", Params::default().with("id", id)).await?,
+        None => {
+            let pull = Params::default().or("number", args.pr).or("repository", args.repository).or("project", project);
+            backend.ask("explain_pull_request", pull).await?
         }
     };
-    ensure!(!runs.is_empty(), "no run of that pull request is stored: ingest its jobs first");
-    let explanation = queries.explain(&runs).await?;
     format.print_prose(&explanation, &explanation.failures, || explained(&explanation))?;
     Ok(match () {
         () if explanation.has_new() => Exit::No,
@@ -139,6 +140,7 @@ fn explained(explanation: &Explanation) -> Prose {
     for failure in &explanation.failures {
         prose.heading(format!("{}: {}", failure.verdict, failure.title));
         prose.item(&failure.summary);
+        prose.link("Ticket", failure.ticket.as_deref());
         prose.field("Job", Some(&failure.job));
         prose.field("Step", failure.step.as_ref());
         prose.field(
@@ -168,18 +170,19 @@ fn explained(explanation: &Explanation) -> Prose {
     prose
 }
 
-pub(super) async fn health(queries: &Queries, format: Format, args: HealthArgs) -> Result<Exit> {
+pub(super) async fn health(backend: &Backend, format: Format, args: HealthArgs) -> Result<Exit> {
     let filter = Filter::from(args.filter);
     let branch = filter.branch.as_deref().context("name the branch with --branch")?;
-    let health = queries.health(&filter, branch, args.at, Freshness::Exact).await?;
+    let health: Health =
+        backend.ask("health", Params::of(filter.clone()).or("at", args.at.map(|at| at.to_rfc3339()))).await?;
     let Filter { project, repository, until, .. } = filter.clone();
     if filter != (Filter { project, repository, until, branch: Some(branch.into()), ..Filter::default() }) {
         eprintln!("note: the verdict is that of the whole branch, whatever the filters");
     }
     format.print_prose(&health, &health.jobs, || checklist(&health, args.all))?;
     Ok(match health.verdict {
-        BranchVerdict::Stale | BranchVerdict::Unknown => Exit::NotEnoughEvidence,
         _ if health.passes => Exit::Yes,
+        BranchVerdict::Stale | BranchVerdict::Unknown => Exit::NotEnoughEvidence,
         _ => Exit::No,
     })
 }
@@ -191,7 +194,9 @@ fn checklist(health: &Health, is_whole: bool) -> Prose {
     let jobs = &health.jobs[..health.jobs.len().min(if is_short { LISTED_JOBS } else { usize::MAX })];
     prose.heading(format!("{} is {}", health.branch, health.verdict));
     reasons.iter().for_each(|reason| prose.item(reason));
-    prose.field("Gate", Some(if health.passes { "open" } else { "closed" }));
+    let open = if health.waived { "open, only because of a waiver" } else { "open" };
+    prose.field("Gate", Some(if health.passes { open } else { "closed" }));
+    health.waivers.iter().for_each(|waiver| prose.field("Waiver", Some(waiver)));
     prose.field("As of", Some(minute(health.at) + " UTC"));
     prose.field(
         "Green",

@@ -26,7 +26,7 @@ const SECRET_VARIABLES: [&str; 6] =
     ["GITHUB_TOKEN", "GH_TOKEN", "GITHUB_APP_PRIVATE_KEY", "GITHUB_WEBHOOK_SECRET", "GANGWAY_TOKEN", "PGPASSWORD"];
 
 /// Their keys are the user's own, and none names a secret's variable.
-const FREE_TABLES: [&str; 4] = ["env", "inputs", "matrix", "dimensions"];
+const FREE_TABLES: [&str; 6] = ["env", "inputs", "matrix", "dimensions", "codeowners", "teams"];
 
 /// `flakescope.toml`. Each section belongs to the crate that reads it.
 #[derive(Debug, Default, Deserialize)]
@@ -46,6 +46,7 @@ pub(crate) struct Config {
     pub(crate) renames: Vec<store::Rename>,
     pub(crate) settings: Vec<analysis::patch::Setting>,
     pub(crate) health: analysis::Policy,
+    pub(crate) owners: analysis::triage::Ownership,
     pub(crate) bot: bots::Config,
     pub(crate) notifications: Vec<bots::NotificationConfig>,
     pub(crate) suites: BTreeMap<String, Arc<runner::Suite>>,

@@ -14,7 +14,7 @@ enum Range {
 }
 
 /// `*` stands for any key. The entries of a list are all under its key.
-const RANGES: [(&str, Range); 24] = [
+const RANGES: [(&str, Range); 26] = [
     ("health.days", Range::Whole(1..=MOST_DAYS)),
     ("health.min_runs", Range::Whole(1..=10_000)),
     ("health.max_age", Range::Time(1)),
@@ -38,6 +38,8 @@ const RANGES: [(&str, Range); 24] = [
     ("bot.issues.max_open", Range::Whole(1..=10_000)),
     ("retention.days", Range::Whole(1..=MOST_DAYS)),
     ("serve.sync_every", Range::Time(0)),
+    ("serve.session", Range::Time(1000)),
+    ("serve.recheck", Range::Time(0)),
     ("serve.max_requests", Range::Whole(1..=1_000_000)),
     ("serve.max_days", Range::Whole(1..=MOST_DAYS)),
 ];

@@ -2,6 +2,7 @@ use std::{net::IpAddr, time::Duration};
 
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, de::Error as _};
+use service::access::Grant;
 
 /// `[serve]`.
 #[derive(Clone, Debug, Deserialize)]
@@ -13,6 +14,15 @@ pub(crate) struct Config {
     pub(crate) sync_every: Duration,
     pub(crate) read: Readers,
     pub(crate) proxy: Option<Proxy>,
+    pub(crate) oidc: Option<Oidc>,
+    pub(crate) github: Option<GitHubSignIn>,
+    pub(crate) roles: Vec<Grant>,
+    /// How long a sign-in lasts.
+    #[serde(with = "humantime_serde")]
+    pub(crate) session: Duration,
+    /// How often the provider is asked whether it still knows a signed-in person, and for their groups.
+    #[serde(with = "humantime_serde")]
+    pub(crate) recheck: Duration,
     /// More requests than this at once are refused.
     pub(crate) max_requests: usize,
     /// The longest window that a request may ask for.
@@ -27,6 +37,8 @@ pub(crate) enum Readers {
     Token,
     /// The proxy's signed-in users, and holders of a token.
     Proxy,
+    /// Only those who have a role, and holders of a token.
+    Roles,
 }
 
 /// `[serve.proxy]`.
@@ -41,6 +53,34 @@ pub(crate) struct Proxy {
     /// Empty admits every user that the proxy names.
     #[serde(default)]
     pub(crate) users: Vec<String>,
+    /// In which the proxy lists the user's groups, with commas between.
+    pub(crate) groups_header: Option<String>,
+}
+
+/// `[serve.oidc]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Oidc {
+    /// Exactly as the provider writes it, with or without a last slash.
+    pub(crate) issuer: String,
+    pub(crate) client_id: String,
+    pub(crate) client_secret_env: String,
+    /// Besides `openid`. By default `email` and `profile`.
+    pub(crate) scopes: Option<Vec<String>>,
+    /// By default `email`.
+    pub(crate) name_claim: Option<String>,
+    /// By default `groups`.
+    pub(crate) groups_claim: Option<String>,
+}
+
+/// `[serve.github]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GitHubSignIn {
+    pub(crate) client_id: String,
+    pub(crate) client_secret_env: String,
+    /// Of a GitHub Enterprise Server.
+    pub(crate) url: Option<url::Url>,
 }
 
 impl Default for Config {
@@ -50,6 +90,11 @@ impl Default for Config {
             sync_every: Duration::from_secs(600),
             read: Readers::Open,
             proxy: None,
+            oidc: None,
+            github: None,
+            roles: Vec::new(),
+            session: Duration::from_secs(12 * 3600),
+            recheck: Duration::from_secs(300),
             max_requests: 256,
             max_days: 400,
         }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use actix_web::{
-    Error, HttpResponse, ResponseError,
+    Error, HttpMessage, HttpRequest, HttpResponse, ResponseError,
     body::{self, BoxBody},
     dev::{ServiceRequest, ServiceResponse},
     http::{
@@ -16,7 +16,13 @@ use actix_web::{
 use tracing::Instrument;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{access, metrics::Requests, problem::Problem, site::Site};
+use super::{
+    access::{self, Visitor},
+    metrics::Requests,
+    pages,
+    problem::Problem,
+    site::Site,
+};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_URL_BYTES: usize = 8192;
@@ -62,9 +68,6 @@ pub(super) async fn guard(
 
 async fn answer(site: &Site, request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, Error> {
     let path = site.without_prefix(request.path());
-    if let Some(refusal) = access::refusal(&site.config, request.request(), path) {
-        return Ok(request.into_response(refusal));
-    }
     if request.path().len() + request.query_string().len() > MAX_URL_BYTES {
         let problem = Problem::new(StatusCode::URI_TOO_LONG, format!("A URL may have {MAX_URL_BYTES} bytes."));
         return Ok(request.into_response(problem.error_response()));
@@ -74,6 +77,9 @@ async fn answer(site: &Site, request: ServiceRequest, next: Next<BoxBody>) -> Re
     if turn.is_err() && !matches!(path, "/healthz" | "/readyz") {
         return Ok(request.into_response(Problem::from(service::Error::Busy).error_response()));
     }
+    if let Some(refusal) = admit(site, request.request(), path).await {
+        return Ok(request.into_response(refusal));
+    }
     let response = next.call(request).await?;
     let is_read = matches!(*response.request().method(), Method::GET | Method::HEAD);
     match response.status() {
@@ -81,6 +87,40 @@ async fn answer(site: &Site, request: ServiceRequest, next: Next<BoxBody>) -> Re
         status if status.is_client_error() && !is_worded(response.response()) => Ok(as_problem(response)),
         _ => Ok(response),
     }
+}
+
+/// Finds out who is asking, and turns away whoever may read nothing. `path` is without the prefix.
+async fn admit(site: &Site, request: &HttpRequest, path: &str) -> Option<HttpResponse> {
+    // Probes and assets tell nothing about any project, and a webhook proves itself by its signature.
+    if matches!(path, "/healthz" | "/readyz")
+        || ["/assets/", "/api/v1/webhooks/"].iter().any(|own| path.starts_with(own))
+    {
+        return None;
+    }
+    let visitor = match Visitor::identify(site, request).await {
+        Ok(visitor) => visitor,
+        Err(error) => return Some(Problem::from(error).error_response()),
+    };
+    let (is_read, is_api) = (request.method().is_safe(), path.starts_with("/api/"));
+    let is_door = matches!(path, "/sign-in" | "/sign-out") || path.starts_with("/sign-in/");
+    // What writes through the API checks its own role, and an uploader may read nothing.
+    let refusal = visitor.refusal(&site.config).filter(|_| !is_door && (is_read || !is_api));
+    request.extensions_mut().insert(visitor);
+    if !is_read && !is_api && !access::is_from_here(&site.config, request) {
+        return Some(
+            Problem::new(StatusCode::FORBIDDEN, "A form may be sent only from this site's own pages.").error_response(),
+        );
+    }
+    let (refusal, accepted) = (refusal?, request.headers().get(header::ACCEPT));
+    if accepted.is_some_and(|kinds| kinds.as_bytes().starts_with(b"text/html")) {
+        return Some(pages::turn_away(site, request, &refusal));
+    }
+    let mut response = refusal.error_response();
+    if response.status() == StatusCode::UNAUTHORIZED {
+        let prompt = HeaderValue::from_static("Basic realm=\"flakescope\", charset=\"UTF-8\"");
+        response.headers_mut().append(header::WWW_AUTHENTICATE, prompt);
+    }
+    Some(response)
 }
 
 /// One that a proxy has given is kept, so that both logs can be joined.

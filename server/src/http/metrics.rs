@@ -20,9 +20,11 @@ use prometheus_client::{
 };
 use service::{Result, queries::Views, sources::SourceStatus};
 
-use super::{problem::Problem, site::Site};
+use super::{access::Reader, problem::Problem, site::Site};
 
 const BUCKETS_S: [f64; 8] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
+
+const MAX_BRANCHES: usize = 20;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -61,7 +63,7 @@ fn gauge(out: &mut Registry, name: &str, help: &str, samples: impl IntoIterator<
 pub(super) async fn metrics(
     site: Data<Site>,
     requests: Data<Requests>,
-    views: Data<Views>,
+    Reader(views): Reader,
 ) -> Result<HttpResponse, Problem> {
     let (mut out, mut body) = (Registry::with_prefix("flakescope"), String::new());
     gauge(
@@ -87,8 +89,17 @@ pub(super) async fn metrics(
 }
 
 async fn figures(views: &Views, out: &mut Registry) -> Result<()> {
-    let (filter, sources) =
-        (Filter::of(views.project.as_deref()), views.queries.sources.statuses(views.project.as_deref()).await?);
+    let (mut sources, mut branches, mut open_advice) = (Vec::new(), Vec::new(), 0);
+    let mut tests = [Status::Broken, Status::Flaky, Status::Unknown, Status::Healthy].map(|status| (status, 0));
+    for project in views.projects_for(None).await? {
+        let filter = Filter::of(project.as_deref());
+        sources.extend(views.queries.sources.statuses(project.as_deref()).await?);
+        branches.extend(views.branches(&filter, MAX_BRANCHES).await?);
+        open_advice += views.advice(&filter).await?.open().len();
+        tests = views
+            .look(&filter, move |own| Ok(tests.map(|(status, sum)| (status, sum + own.catalog().count(status)))))
+            .await?;
+    }
     let mut of_sources = |name, help, value: fn(&SourceStatus) -> Option<i64>| {
         let sample = |own: &SourceStatus| (labels([("project", &own.project), ("source", &own.name)]), value(own));
         gauge(out, name, help, sources.iter().map(sample));
@@ -98,12 +109,12 @@ async fn figures(views: &Views, out: &mut Registry) -> Result<()> {
     });
     of_sources("source_lag_seconds", "The age of a source's newest run", |source| Some(source.lag_s? as i64));
 
-    let branches = views.branches(&filter, Views::MAX_BRANCHES).await?;
     let named = |project: &str, health: &Health| labels([("project", project), ("branch", &health.branch)]);
     let mut of_branches = |name, help, value: fn(&Health) -> Option<i64>| {
         gauge(out, name, help, branches.iter().map(|(project, health)| (named(project, health), value(health))));
     };
     of_branches("branch_passes", "Whether the policy lets a release through", |health| Some(health.passes.into()));
+    of_branches("branch_waived", "Whether it passes only because of a waiver", |health| Some(health.waived.into()));
     of_branches("branch_broken_tests", "Tests that fail every time, over its jobs", |health| {
         Some(health.jobs.iter().map(|job| job.broken_tests.len() as i64).sum())
     });
@@ -124,16 +135,8 @@ async fn figures(views: &Views, out: &mut Registry) -> Result<()> {
     });
     gauge(out, "branch_verdict", "1 for the branch's verdict, and 0 for the others", verdicts);
 
-    out.register(
-        "open_advice",
-        "Pieces of advice that are open",
-        ConstGauge::new(views.advice(&filter).await?.open().len() as i64),
-    );
-    let tests = views.look(&filter, |snapshot| {
-        let count =
-            |status: Status| (labels([("status", &status.to_string())]), Some(snapshot.catalog().count(status) as i64));
-        Ok([Status::Broken, Status::Flaky, Status::Unknown, Status::Healthy].map(count))
-    });
-    gauge(out, "tests", "Tests of the last 30 days, by status", tests.await?);
+    out.register("open_advice", "Pieces of advice that are open", ConstGauge::new(open_advice as i64));
+    let tests = tests.map(|(status, count)| (labels([("status", &status.to_string())]), Some(count as i64)));
+    gauge(out, "tests", "Tests of the last 30 days, by status", tests);
     Ok(())
 }

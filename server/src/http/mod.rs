@@ -2,12 +2,12 @@
 
 mod access;
 mod api;
-mod auth;
 mod guard;
 mod metrics;
 mod pages;
 mod problem;
 mod serve;
+mod sign_in;
 mod site;
 
 pub(crate) use serve::serve;

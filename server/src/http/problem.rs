@@ -32,6 +32,8 @@ impl From<Error> for Problem {
         match error {
             Error::NotFound(why) => Self::new(StatusCode::NOT_FOUND, why),
             Error::Invalid(why) => Self::bad_request(why),
+            Error::Forbidden(why) => Self::new(StatusCode::FORBIDDEN, why),
+            Error::Conflict(why) => Self::new(StatusCode::CONFLICT, why),
             Error::Busy => Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
             other => anyhow::Error::from(other).into(),
         }

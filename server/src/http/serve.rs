@@ -1,4 +1,5 @@
 use std::{
+    path::Path,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -25,6 +26,7 @@ use super::{
     metrics::{Requests, metrics},
     pages,
     problem::Problem,
+    sign_in::SignIn,
     site::{Site, reads},
 };
 use crate::services::Services;
@@ -36,13 +38,25 @@ const MAX_JSON_BYTES: usize = 64 << 10;
 
 /// Serves, and does the background work, until Ctrl-C or SIGTERM.
 pub(crate) async fn serve(services: &Services, listen: &str, is_simulated: bool) -> Result<()> {
-    let Services { views, ingestion, executions, serve: config, .. } = services;
+    let Services { views, ingestion, executions, triage, credentials, bots, serve: config, .. } = services;
     access::check(config)?;
+    ingestion.sources.of(None)?;
+    let (sign_in, terminal) = (SignIn::new(config, credentials.clone(), is_simulated)?, terminal(services));
     views.queries.database.create().await?;
     let turns = Semaphore::new(config.max_requests);
-    let site = Data::new(Site { config: config.clone(), is_simulated, turns, is_ready: false.into() });
+    let site = Data::new(Site {
+        config: config.clone(),
+        is_simulated,
+        sign_in,
+        executions: executions.clone(),
+        terminal,
+        turns,
+        is_ready: false.into(),
+    });
     let shared = (site.clone(), Data::new(Requests::new()), views.clone(), ingestion.clone(), executions.clone());
+    let more = (triage.clone(), credentials.clone(), bots.clone());
     let app = move || {
+        let (triage, credentials, bots) = more.clone();
         let (site, requests, views, ingestion, executions) = shared.clone();
         let mut app = actix_web::App::new();
         if !site.config.prefix().is_empty() {
@@ -53,6 +67,10 @@ pub(crate) async fn serve(services: &Services, listen: &str, is_simulated: bool)
             .app_data(Data::from(views))
             .app_data(Data::from(ingestion))
             .app_data(Data::from(executions))
+            .app_data(Data::from(triage))
+            .app_data(Data::from(credentials))
+            .app_data(Data::from(bots))
+            .app_data(web::PayloadConfig::new(MAX_JSON_BYTES))
             .app_data(web::JsonConfig::default().limit(MAX_JSON_BYTES))
             .configure(routes)
             .default_service(web::to(pages::not_found))
@@ -70,7 +88,12 @@ pub(crate) async fn serve(services: &Services, listen: &str, is_simulated: bool)
     };
     let server = HttpServer::new(app).shutdown_signal(signalled).shutdown_timeout(GRACE.as_secs()).bind(listen);
     let server = server.with_context(|| format!("cannot listen on {listen}: choose another address with --listen"))?;
-    server.addrs().iter().for_each(|address| eprintln!("Serving on http://{address}"));
+    let addresses = server.addrs();
+    let key = addresses.iter().all(|address| address.ip().is_loopback()).then(|| site.sign_in.offer_link()).flatten();
+    addresses.iter().for_each(|address| eprintln!("Serving on http://{address}"));
+    if let Some((key, address)) = key.zip(addresses.first()) {
+        eprintln!("To sign in, open this once: http://{address}/sign-in/link?key={}", key.expose());
+    }
 
     let background = background(services, site, &stop);
     let served = server.run().await;
@@ -80,13 +103,22 @@ pub(crate) async fn serve(services: &Services, listen: &str, is_simulated: bool)
     served.context("the server failed")
 }
 
+fn terminal(Services { queries, executions, config_file, .. }: &Services) -> Option<::web::Terminal> {
+    let absolute = |path: &Path| Some(std::path::absolute(path).ok()?.to_str()?.to_owned());
+    let store::Address::Sqlite(database) = &queries.database.address else { return None };
+    let config = config_file.as_deref().and_then(absolute);
+    Some(::web::Terminal::Beside { database: absolute(database)?, config, checkout: absolute(&executions.folder)? })
+}
+
 fn background(services: &Services, site: Data<Site>, stop: &CancellationToken) -> JoinSet<Option<()>> {
     let (ingestion, maintenance) = (services.ingestion.clone(), services.maintenance.clone());
     let (bots, executions) = (services.bots.clone(), services.executions.clone());
+    let triage = services.triage.clone();
     let tasks = [
         become_ready(site, services.views.clone(), ingestion.clone()).boxed(),
         async move { tokio::join!(ingestion.sync_on_schedule(), ingestion.read_queued_runs()).0 }.boxed(),
         async move { maintenance.prune_on_schedule().await }.boxed(),
+        async move { triage.watch_fixes().await }.boxed(),
         async move { bots::watch(&bots).await }.boxed(),
         async move { bots::commands::watch(&executions).await }.boxed(),
     ];

@@ -1,8 +1,9 @@
-use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use actix_web::{HttpRequest, Route, guard, web};
 use tokio::sync::Semaphore;
 
+use super::sign_in::SignIn;
 use crate::{config::serve::Config, questions::Params};
 
 /// What the requests of one process share.
@@ -10,6 +11,10 @@ pub(super) struct Site {
     pub(super) config: Config,
     /// The data is made up, and every page must say so.
     pub(super) is_simulated: bool,
+    pub(super) sign_in: SignIn,
+    pub(super) executions: Arc<service::Executions>,
+    /// For a reader on this machine. None where the database cannot be named without its password.
+    pub(super) terminal: Option<::web::Terminal>,
     /// One for each request that is being answered.
     pub(super) turns: Semaphore,
     /// History is loaded, and no signal has come.
@@ -34,6 +39,8 @@ pub(super) fn reads() -> Route {
 
 /// What the path holds comes first, so the query cannot replace it.
 pub(super) fn params_of(request: &HttpRequest) -> Params {
-    let in_path = request.match_info().iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
+    // The router leaves `/`, `%` and `+` escaped.
+    let decoded = |value| percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned();
+    let in_path = request.match_info().iter().map(|(name, value)| (name.to_owned(), decoded(value)));
     Params(in_path.chain(url::form_urlencoded::parse(request.query_string().as_bytes()).into_owned()).collect())
 }

@@ -11,7 +11,7 @@ use utoipa::{
 use crate::csv::csv;
 
 const DEFAULT_LIMIT: usize = 100;
-const MAX_LIMIT: usize = 1000;
+pub(crate) const MAX_LIMIT: usize = 1000;
 
 pub(crate) struct Answer {
     pub(crate) body: String,
@@ -88,9 +88,8 @@ pub(super) struct Paging {
 impl Paging {
     /// One page of the rows. CSV is an export, so it has all of them unless a limit is given.
     pub(super) fn of<T, R: Serialize + std::borrow::Borrow<T>>(self, rows: &[R]) -> Result<List<T>> {
-        let (shown, page) = self.select(rows, if self.format == Form::Csv { rows.len() } else { DEFAULT_LIMIT })?;
-        let body = if self.format == Form::Csv { csv(shown) } else { serde_json::to_string(shown) };
-        Ok(One::new(body?, self.format, Some(page)))
+        let (shown, answer) = self.part_of(rows)?;
+        answer(shown).map(|One(answer, _)| One(answer, PhantomData))
     }
 
     /// What is made of one page of the rows: as it is in JSON, and laid `flat` in CSV.
@@ -104,6 +103,17 @@ impl Paging {
         let body =
             if self.format == Form::Csv { csv(&flat(&make(shown))) } else { serde_json::to_string(&make(shown)) };
         Ok(One::new(body?, self.format, Some(page)))
+    }
+
+    /// The page's part of a list whose rows are costly to make, and what makes the answer of them.
+    #[expect(clippy::type_complexity, reason = "a closure's type has no name")]
+    pub(super) fn part_of<R, T: Serialize>(self, all: &[R]) -> Result<(&[R], impl FnOnce(&[T]) -> Result<List<T>>)> {
+        let (shown, page) = self.select(all, if self.format == Form::Csv { all.len() } else { DEFAULT_LIMIT })?;
+        let answer = move |rows: &[T]| {
+            let body = if self.format == Form::Csv { csv(rows) } else { serde_json::to_string(rows) };
+            Ok(One::new(body?, self.format, Some(page)))
+        };
+        Ok((shown, answer))
     }
 
     fn select<R>(self, rows: &[R], default_limit: usize) -> Result<(&[R], Page)> {

@@ -5,10 +5,11 @@ pub(crate) mod parameters;
 mod params;
 mod question;
 mod table;
+mod triage;
 
 pub(crate) use self::{
-    answer::{Answer, Form, Page, Schemas, reference_to},
+    answer::{Answer, Form, MAX_LIMIT, Page, Schemas, reference_to},
     params::{Params, describe},
     question::Question,
-    table::QUESTIONS,
+    table::{QUESTIONS, find},
 };

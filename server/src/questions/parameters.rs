@@ -3,10 +3,12 @@
 use analysis::{
     Status,
     quarantine::Runner,
-    views::{RunQuery, TestOrder, TestQuery},
+    triage::Stage,
+    views::{Among, RunQuery, TestOrder, TestQuery, TestResultKind},
 };
-use model::{Category, Id, RunOutcome, Time};
+use model::{Category, Filter, Id, RunOutcome, Time};
 use serde::{Deserialize, Deserializer};
+use service::queries::{CauseQuery, Views};
 use utoipa::IntoParams;
 
 use crate::filter::{DateOrTime, end};
@@ -70,12 +72,92 @@ pub(crate) struct Runs {
     cluster: Option<Id>,
     /// Only runs of this pull request
     pr: Option<u32>,
+    /// Only this leg of a matrix, such as `os=linux`
+    leg: Option<String>,
+    /// Only runs of this kind
+    #[param(inline)]
+    among: Option<Among>,
+    /// With `test`: only runs in which it had such a result
+    #[param(inline)]
+    result: Option<TestResultKind>,
+    /// With `test`: only its results with this value, such as `region=eastus`, judged among all the others
+    having: Option<String>,
+    /// Only the runs that this piece of advice counts
+    #[param(value_type = Option<String>, pattern = "^[0-9a-fA-F]{16}$")]
+    advice: Option<Id>,
 }
 
-impl From<Runs> for RunQuery {
-    fn from(Runs { outcome, test, suite, cluster, pr }: Runs) -> Self {
-        Self { outcome, test, suite, cluster, pr: pr.map(u64::from) }
+impl Runs {
+    pub(crate) async fn into_query(self, views: &Views, filter: &Filter) -> service::Result<RunQuery> {
+        let Self { outcome, test, suite, cluster, pr, leg, among, result, having, advice } = self;
+        let ids = match advice {
+            Some(id) => Some(views.find_advice(filter, id).await?.failed_runs),
+            None => None,
+        };
+        let having = having.as_deref().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+        let having = having.map(|(name, value)| (name.into(), value.into()));
+        Ok(RunQuery { outcome, test, suite, cluster, pr: pr.map(u64::from), leg, among, result, having, ids })
     }
+}
+
+#[derive(Deserialize, IntoParams)]
+pub(crate) struct Pieces {
+    /// The ids of some advice, with commas between; by default all that is open
+    #[serde(default, deserialize_with = "ids")]
+    #[param(value_type = Option<String>)]
+    pub(crate) ids: Option<Vec<Id>>,
+}
+
+fn ids<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Vec<Id>>, D::Error> {
+    let text = String::deserialize(text)?;
+    let ids = text.split(',').filter(|id| !id.is_empty()).map(|id| id.parse().map_err(serde::de::Error::custom));
+    ids.collect::<Result<_, _>>().map(Some)
+}
+
+#[derive(Clone, Default, Deserialize, IntoParams)]
+#[serde(default)]
+pub(crate) struct Causes {
+    /// Only those in this stage; by default all that are open
+    #[param(inline)]
+    stage: Option<Stage>,
+    /// Also those that are no longer open
+    all: bool,
+    /// Only those of this owner
+    owner: Option<String>,
+    /// Only those that you took, or own and nobody else took
+    mine: bool,
+    /// Only yours, and those that one of your groups or teams owns
+    team: bool,
+}
+
+impl From<Causes> for CauseQuery {
+    fn from(Causes { stage, all, owner, mine, team }: Causes) -> Self {
+        Self { stage, all, owner, mine, team }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+pub(crate) struct Matching {
+    /// A cluster of failures
+    #[param(value_type = Option<String>, pattern = "^[0-9a-fA-F]{16}$")]
+    pub(crate) cluster: Option<Id>,
+    /// Or words of an error, with `*` for what varies
+    pub(crate) pattern: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+pub(crate) struct Entries {
+    /// Only this action, such as `waive`, `incident` or `known_issue`
+    pub(crate) action: Option<String>,
+    /// Only what was not undone and has not expired
+    #[serde(default)]
+    pub(crate) standing: bool,
+}
+
+#[derive(Deserialize, IntoParams)]
+pub(crate) struct OfOwner {
+    /// List only this owner's losses and fixes
+    pub(crate) owner: Option<String>,
 }
 
 fn even_if_empty<'de, D: Deserializer<'de>>(text: D) -> Result<Option<String>, D::Error> {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use model::text;
+use model::{Filter, text};
 use serde::de::DeserializeOwned;
 use service::{Error, Result};
 use url::form_urlencoded;
@@ -28,7 +28,7 @@ fn invalid(name: &str, why: impl Display) -> Error {
 
 /// A search can be a whole traceback.
 pub(super) fn max_length(name: &str) -> usize {
-    if name == "q" { 4000 } else { 1000 }
+    if matches!(name, "q" | "ids") { 4000 } else { 1000 }
 }
 
 /// JUnit files often name no suite, so there the empty name is one.
@@ -43,9 +43,36 @@ impl Params {
         self
     }
 
+    /// The same selection as the filter, in the words of a query.
+    pub(crate) fn of(
+        Filter { project, repository, job, branch, region, dimensions, days, since, until }: Filter,
+    ) -> Self {
+        let [since, until] = [since, until].map(|time| time.map(|time| time.to_rfc3339()));
+        let named = ["project", "repository", "job", "branch", "region", "days", "since", "until"].into_iter().zip([
+            project,
+            repository,
+            job,
+            branch,
+            region,
+            days.map(|days| days.to_string()),
+            since,
+            until,
+        ]);
+        let dimensions = dimensions.into_iter().map(|(name, value)| (REPEATABLE, Some(format!("{name}={value}"))));
+        named.chain(dimensions).fold(Self::default(), |params, (name, value)| params.or(name, value))
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(own, _)| own == name).map(|(_, value)| &**value)
+    }
+
+    pub(crate) fn with(self, name: &str, value: impl Display) -> Self {
+        self.or(name, Some(value))
+    }
+
     /// Adds a value that counts only where none was given.
-    pub(crate) fn or(mut self, name: &str, value: Option<&str>) -> Self {
-        self.0.extend(value.map(|value| (name.into(), value.into())));
+    pub(crate) fn or(mut self, name: &str, value: Option<impl Display>) -> Self {
+        self.0.extend(value.map(|value| (name.into(), value.to_string())));
         self
     }
 

@@ -69,7 +69,9 @@ impl Question {
     pub(crate) async fn ask(&self, views: Arc<Views>, params: Params) -> Result<Answer> {
         params.check_names(&self.parameters)?;
         params.check_text()?;
-        (self.ask)(views.clone(), params.or("project", views.project.as_deref())).await
+        let ask = |project: Option<String>| (self.ask)(views.clone(), params.clone().or("project", project.as_deref()));
+        // What can be filtered by lists the projects, so it must not need one.
+        views.in_project(params.get("project"), self.takes("id") || self.name == "filters", ask).await
     }
 
     pub(crate) fn takes(&self, name: &str) -> bool {

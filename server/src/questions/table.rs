@@ -7,7 +7,7 @@ use analysis::{
     RegionRow, RunRow, SuiteRow, TestRow,
     patch::Patch,
     quarantine::Row,
-    views::{ClusterDetail, Day, Facets, Grid, RunDetail, SkuRow, TestDetail},
+    views::{ClusterDetail, Day, Facets, Grid, RunDetail, Scope, SkuRow, TestDetail},
 };
 use model::Verification;
 use serde::Serialize;
@@ -18,8 +18,11 @@ use service::{
 
 use super::{
     answer::{Form, Format, List, One, Paging, one},
-    parameters::{All, By, ById, Clusters, ForRunner, OfBranch, OfProject, OfPull, Pasted, Runs, Tests, TwoBranches},
+    parameters::{
+        All, By, ById, Clusters, ForRunner, OfBranch, OfProject, OfPull, Pasted, Pieces, Runs, Tests, TwoBranches,
+    },
     question::{Handler, Question},
+    triage::{activity, cause, causes, preview_known_issue, renames, summary},
 };
 use crate::{csv::csv, filter::FilterArgs};
 
@@ -54,12 +57,24 @@ questions! {
     "/recommendations/{id}/patch" => patch: "One piece of advice as a unified diff",
     "/coverage" => coverage: "How many red runs the open advice accounts for, and what the rest are put down to",
     "/open-questions" => open_questions: "What looks wrong on too little evidence for advice",
+    "/patch" => patches: "Several pieces of advice as one unified diff",
+    "/causes" => causes: "The inbox: each cause with its stage, its owner and who has taken it",
+    "/causes/{id}" => cause: "One cause, with all that was done about it",
+    "/activity" => activity: "What people did and why, the newest first",
+    "/known-issues/preview" => preview_known_issue: "What a known issue would match, and whether it could be saved",
+    "/renames" => renames: "Tests that seem to have been renamed",
+    "/summary" => summary: "A week's red runs and CI hours by owner, and what its fixes saved",
+    "/scope" => scope: "How many runs the filters select, and their dates",
     "/verifications" => verifications: "Experiments that test a fix, with their progress",
     "/health" => health: "Whether a branch is fit to release, and why",
-    "/branches" => branches: "The health of the default branch and the newest others, 20 at most",
+    "/branches" => branches: "The health of each branch: the default one first, and then those with a red job",
     "/compare" => compare: "What differs between two branches, and how much of it is the region mix",
     "/runs/{id}/explanation" => explain_run: "For each failure of a run, whether the change may have caused it",
     "/pulls/{number}/explanation" => explain_pull_request: "For each failure of a pull request's newest runs, whether the change may have caused it",
+}
+
+pub(crate) fn find(name: &str) -> Option<&'static Question> {
+    QUESTIONS.iter().find(|question| question.name == name)
 }
 
 async fn tests(views: Arc<Views>, query: Tests, filter: FilterArgs, paging: Paging) -> Result<List<TestRow>> {
@@ -138,8 +153,9 @@ async fn search(views: Arc<Views>, Pasted { q }: Pasted, filter: FilterArgs) -> 
 }
 
 async fn runs(views: Arc<Views>, query: Runs, filter: FilterArgs, paging: Paging) -> Result<List<RunRow>> {
-    let answer = move |own: &Snapshot| paging.of(&own.analysis.select_runs(own.index(), own.runs(), &query.into()));
-    views.look(&filter.into(), answer).await
+    let filter = filter.into();
+    let query = query.into_query(&views, &filter).await?;
+    views.look(&filter, move |own| paging.of(&own.analysis.select_runs(own.index(), own.runs(), &query))).await
 }
 
 async fn run(views: Arc<Views>, ById { id }: ById) -> Result<One<RunDetail>> {
@@ -156,12 +172,31 @@ async fn recommendation(views: Arc<Views>, ById { id }: ById, filter: FilterArgs
 }
 
 async fn patch(views: Arc<Views>, ById { id }: ById, filter: FilterArgs) -> Result<One<Patch>> {
-    one(&views.advice_with_patch(&filter.into(), id).await?.1)
+    one(&views.patch(&filter.into(), vec![id], false).await?)
 }
 
-async fn coverage(views: Arc<Views>, filter: FilterArgs) -> Result<One<Coverage>> {
+async fn patches(views: Arc<Views>, Pieces { ids }: Pieces, filter: FilterArgs) -> Result<One<Patch>> {
+    let filter = filter.into();
+    let open = views.advice(&filter).await?.open().iter().map(|advice| advice.id).collect();
+    one(&views.patch(&filter, ids.unwrap_or(open), false).await?)
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+struct ScopeOfRuns {
+    /// Null where no run is selected.
+    scope: Option<Scope>,
+}
+
+async fn scope(views: Arc<Views>, filter: FilterArgs) -> Result<One<ScopeOfRuns>> {
+    views.look(&filter.into(), |snapshot| one(&ScopeOfRuns { scope: snapshot.analysis.scope_of_runs() })).await
+}
+
+async fn coverage(views: Arc<Views>, Pieces { ids }: Pieces, filter: FilterArgs) -> Result<One<Coverage>> {
     let found = views.advice(&filter.into()).await?;
-    one(&found.coverage(found.open()))
+    one(&match ids {
+        Some(ids) => found.coverage(found.advice.iter().filter(|advice| ids.contains(&advice.id))),
+        None => found.coverage(found.open()),
+    })
 }
 
 async fn open_questions(views: Arc<Views>, filter: FilterArgs, paging: Paging) -> Result<List<OpenQuestion>> {
@@ -185,7 +220,10 @@ struct BranchRow {
 
 async fn branches(views: Arc<Views>, filter: FilterArgs, paging: Paging) -> Result<List<BranchRow>> {
     let row = |(project, health)| BranchRow { project, health: Arc::unwrap_or_clone(health) };
-    paging.of(&Vec::from_iter(views.branches(&filter.into(), Views::MAX_BRANCHES).await?.into_iter().map(row)))
+    let filter = filter.into();
+    let names = views.branch_names(&filter).await?;
+    let (shown, answer) = paging.part_of(&names)?;
+    answer(&Vec::from_iter(views.verdicts(&filter, shown).await?.into_iter().map(row)))
 }
 
 async fn compare(views: Arc<Views>, both: TwoBranches, filter: FilterArgs, asked: Format) -> Result<One<Comparison>> {
@@ -198,13 +236,13 @@ async fn compare(views: Arc<Views>, both: TwoBranches, filter: FilterArgs, asked
 }
 
 async fn explain_run(views: Arc<Views>, ById { id }: ById) -> Result<One<Explanation>> {
-    one(&views.explain(&[views.queries.find_run(id).await?]).await?)
+    one(&views.explain(&[views.find_run(id).await?]).await?)
 }
 
 async fn explain_pull_request(views: Arc<Views>, pull: OfPull, of: OfProject) -> Result<One<Explanation>> {
     let (project, repository) = (of.project.as_deref(), pull.repository.as_deref());
     match &views.queries.newest_runs_of_pull(project, repository, pull.number.into()).await?[..] {
-        [] => Err(Error::NotFound(format!("No run of pull request {} is stored.", pull.number))),
+        [] => Err(Error::NotFound(format!("no run of pull request {} is stored: ingest its jobs first", pull.number))),
         runs => one(&views.explain(runs).await?),
     }
 }

@@ -83,7 +83,8 @@ fn the_pages() {
         let name = Vec::from_iter(name).join("-");
         let page = server.get(&format!("/{path}until={THEN}"));
         assert_eq!(page.status, 200, "{path}");
-        assert_snapshot!(format!("page-{}", if name.is_empty() { "overview" } else { &name }), text_of(&page.body));
+        let text = text_of(&page.body).replace(&*flakescope.path("").to_string_lossy(), "");
+        assert_snapshot!(format!("page-{}", if name.is_empty() { "overview" } else { &name }), text);
     }
 }
 

@@ -102,9 +102,10 @@ fn a_broken_setup_gets_one_issue_for_its_job_and_none_for_the_tests() {
 fn no_more_than_max_open_are_open_and_one_that_people_close_makes_room() {
     let scene = Scene::new(&format!("{CONFIG}max_open = 2")).env("FLAKESCOPE_LOG", "flakescope=debug");
     let healthy = ["login", "logout", "search", "browse", "rate", "share"].map(|name| (name, None));
-    scene.main_reports(30..50, |hours| {
-        let failures = [("checkout", BUG), ("refund", FLAKE), ("ship", "no parcel was made")];
-        Some(junit(&[&failures.map(|(name, message)| (name, (hours < 36).then_some(message)))[..], &healthy].concat()))
+    scene.main_reports(20..50, |hours| {
+        let failures = [("checkout", BUG, 0), ("refund", FLAKE, 1), ("ship", "no parcel was made", 2)];
+        let failures = failures.map(|(name, message, turn)| (name, (hours % 4 == turn).then_some(message)));
+        Some(junit(&[&failures[..], &healthy].concat()))
     });
     let server = scene.flakescope.serve();
     after_a_round(&server);
@@ -115,4 +116,24 @@ fn no_more_than_max_open_are_open_and_one_that_people_close_makes_room() {
     after_a_round(&server);
     let is_open: Vec<_> = scene.github.state().issues.iter().map(|issue| issue.closed.is_none()).collect();
     assert_eq!(is_open, [false, true, true]);
+}
+
+#[test]
+fn tests_with_one_cause_share_an_issue_that_follows_its_owner() {
+    let scene = Scene::new(CONFIG);
+    let healthy = ["login", "logout", "browse", "rate"].map(|name| (name, None));
+    scene.main_reports(30..50, |hours| {
+        Some(junit(&[&["checkout", "refund"].map(|name| (name, (hours < 36).then_some(BUG)))[..], &healthy].concat()))
+    });
+    let _server = scene.flakescope.serve();
+    issue_where(&scene, |issue| {
+        issue.body.contains("The same cause fails refund") && issue.body.contains("@acme/payments")
+    });
+    let cause = eventually("the cause links its issue", || {
+        Some(scene.flakescope.ask(&["causes"])[0].clone()).filter(|cause| cause["ticket"].is_string())
+    });
+    scene.flakescope.ask(&["cause", "assign", cause["id"].as_str().unwrap(), "@acme/till"]);
+    let issue = issue_where(&scene, |issue| issue.body.contains("Owners: @acme/till"));
+    assert!(cause["ticket"].as_str().unwrap().ends_with(&format!("/issues/{}", issue.number)));
+    assert_eq!(scene.github.state().issues.len(), 1);
 }

@@ -1,63 +1,12 @@
-// The main journeys in a real browser. `cargo test --test web browser` starts the two servers and runs this.
+// The main journeys through the pages.
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
-import axe from "axe-core";
-import { chromium } from "playwright-core";
+import { test } from "node:test";
+import { everyPage, faults, follow, signedIn, visit } from "./support.js";
 
-/** @typedef {import("playwright-core").Page} Page */
+const [demo, hostile] = [await signedIn(process.env.DEMO_LINK ?? ""), await signedIn(process.env.HOSTILE_LINK ?? "")];
+const [DEMO_URL, HOSTILE_URL] = [demo.url, hostile.url];
 
-const { CHROMIUM, DEMO_URL = "", HOSTILE_URL = "" } = process.env;
-const browser = await chromium.launch({ executablePath: CHROMIUM });
-after(() => browser.close());
-
-/**
- * Takes a journey, which must leave nothing in the console.
- * @param {string} baseURL
- * @param {import("playwright-core").BrowserContextOptions} options
- * @param {(page: Page) => Promise<void>} journey
- */
-async function visit(baseURL, options, journey) {
-  const context = await browser.newContext({ baseURL, viewport: { width: 1400, height: 900 }, ...options });
-  const page = await context.newPage();
-  /** @type {string[]} */
-  const errors = [];
-  page.on("console", (message) => message.type() === "error" && errors.push(`${page.url()}: ${message.text()}`));
-  page.on("pageerror", (error) => errors.push(`${page.url()}: ${error}`));
-  await journey(page);
-  await context.close();
-  assert.deepEqual(errors, []);
-}
-
-/**
- * One URL of every kind of page.
- * @param {string} server
- */
-async function everyPage(server) {
-  const get = async (/** @type {string} */ path) => (await fetch(`${server}/api/v1/${path}`)).json();
-  const [[branch, against], advice] = [(await get("filters")).branches.map(encodeURIComponent), await get("recommendations")];
-  const patched = advice.find((/** @type {{proposed_s: number | null}} */ each) => each.proposed_s) ?? advice[0];
-  return [
-    ..."/ /advice /branches /tests /changes /quarantine /suites /suites?by=suite /grid /regions".split(" "),
-    ..."/failures /runs /verifications /sources".split(" "),
-    `/advice/${patched.id}`,
-    `/health?branch=${branch}`,
-    `/compare?branch=${branch}&against=${against}`,
-    `/tests/${(await get("tests?q=gpu"))[0].id}`,
-    `/failures/${(await get("clusters"))[0].cluster}`,
-    `/runs/${(await get("clusters?category=sku_unavailable"))[0].example_run.id}`,
-  ];
-}
-
-/**
- * @param {Page} page
- * @param {string | RegExp} name
- */
-async function follow(page, name) {
-  await page.getByRole("link", { name }).first().click();
-  await page.waitForLoadState();
-}
-
-test("from the overview to a patch and a bug report", () =>
+test("from the inbox to a patch and a bug report", () =>
   visit(DEMO_URL, { permissions: ["clipboard-read", "clipboard-write"] }, async (page) => {
     await page.goto("/");
     assert.match(await page.locator(".verdict").first().innerText(), /main\s+broken/);
@@ -104,16 +53,11 @@ test("without script, from the grid to a failure's root cause", () =>
 
 for (const [colorScheme, width] of /** @type {const} */ ([["light", 1400], ["dark", 375]])) {
   test(`every page is accessible and fits, ${colorScheme} and ${width} pixels wide`, () =>
-    visit(DEMO_URL, { colorScheme, viewport: { width, height: 800 } }, async (page) => {
-      await page.addInitScript(axe.source);
+    visit(DEMO_URL, { colorScheme, storageState: demo.storageState, viewport: { width, height: 800 } }, async (page) => {
       const findings = [];
-      for (const path of await everyPage(DEMO_URL)) {
+      for (const path of [...(await everyPage(DEMO_URL)), "/tests?since=2020-02-01&until=2020-01-01"]) {
         await page.goto(path);
-        /** @type {axe.AxeResults} */
-        const { violations } = await page.evaluate("axe.run({ resultTypes: ['violations'], preload: false })");
-        const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-        findings.push(...serious.map(({ id, nodes }) => `${path}: ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`));
-        if ((await page.evaluate(() => document.documentElement.scrollWidth)) > width) findings.push(`${path} is too wide`);
+        findings.push(...(await faults(page)));
       }
       assert.deepEqual(findings, []);
     }));
@@ -121,13 +65,26 @@ for (const [colorScheme, width] of /** @type {const} */ ([["light", 1400], ["dar
 
 // With the policy off, so that it is the escaping which is tested.
 test("hostile names and messages stay text on every page", () =>
-  visit(HOSTILE_URL, { bypassCSP: true, viewport: { width: 375, height: 800 } }, async (page) => {
+  visit(HOSTILE_URL, { bypassCSP: true, storageState: hostile.storageState, viewport: { width: 375, height: 800 } }, async (page) => {
     const search = `/failures?q=${encodeURIComponent("\"><img src=x class=planted>")}&job=${encodeURIComponent("</script><b class=planted>")}`;
     for (const path of [...(await everyPage(HOSTILE_URL)), search]) {
       await page.goto(path);
       assert.equal(await page.locator(".planted, body script, [onerror]").count(), 0, path);
       assert.equal(await page.evaluate("window.broken"), undefined, path);
       assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= 375, `${path} is too wide`);
-      assert.match((await page.locator("main").textContent()) ?? "", /<\/script>/, path);
+      if (!/sign-in|tokens/.test(path)) assert.match((await page.locator("main").textContent()) ?? "", /<\/script>/, path);
     }
+  }));
+
+test("the verifications go on updating after a click, and say when they cannot", () =>
+  visit(DEMO_URL, {}, async (page) => {
+    await page.clock.install();
+    await page.goto("/verifications");
+    await page.getByText("Nothing has been verified yet.").click();
+    await page.route("**/verifications", (route) => route.fulfill({ body: "the proxy has no server" }), { times: 1 });
+    const notice = page.getByText("This page has stopped updating.");
+    await page.clock.runFor(10_000);
+    await notice.waitFor();
+    await page.clock.runFor(10_000);
+    await notice.waitFor({ state: "hidden" });
   }));

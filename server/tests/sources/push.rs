@@ -33,7 +33,7 @@ fn upload_sends_a_run_once() {
     assert_eq!(run.started.timestamp(), 1_772_409_600);
 
     let output = refused.run(&upload);
-    assert!(output.status == 2 && output.stderr.contains("FLAKESCOPE_TOKEN must be the same"), "{output:?}");
+    assert!(output.status == 2 && output.stderr.contains("FLAKESCOPE_TOKEN must hold a token"), "{output:?}");
 }
 
 #[test]

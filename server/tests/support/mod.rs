@@ -4,7 +4,8 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Write},
-    path::PathBuf,
+    net::TcpListener,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::{Arc, Mutex},
     thread,
@@ -90,7 +91,15 @@ impl Flakescope {
 
     /// Starts `serve` or `demo` on a free port of the loopback interface.
     pub(crate) fn listen(&self, subcommand: &str) -> Server {
-        let mut child = self.command(&[subcommand, "--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
+        self.listen_at(subcommand, 0)
+    }
+
+    pub(crate) fn listen_at(&self, subcommand: &str, port: u16) -> Server {
+        let mut child = self
+            .command(&[subcommand, "--listen", &format!("127.0.0.1:{port}")])
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (lines, log) = (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<Mutex<String>>::default());
         let written = log.clone();
         thread::spawn(move || lines.map_while(Result::ok).for_each(|line| *written.lock().unwrap() += &(line + "\n")));
@@ -135,21 +144,13 @@ impl Server {
         self.send("GET", path, &[], Vec::new())
     }
 
-    /// On a thread of its own, so that it works inside an async test too.
     pub(crate) fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Reply {
-        let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
-        let request = client.request(method.parse().unwrap(), format!("{}{path}", self.url)).body(body.into());
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let exchange = async move {
-            let reply = request.send().await.unwrap();
-            Reply {
-                status: reply.status().as_u16(),
-                headers: reply.headers().clone(),
-                body: reply.text().await.unwrap(),
-            }
-        };
-        let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        thread::spawn(move || runtime().block_on(exchange)).join().unwrap()
+        request(method, &format!("{}{path}", self.url), headers, body)
+    }
+
+    /// The link that it printed for whoever started it.
+    pub(crate) fn link(&self) -> String {
+        eventually("the link is printed", || Some(self.log().split_once("open this once: ")?.1.lines().next()?.into()))
     }
 }
 
@@ -184,5 +185,66 @@ pub(crate) fn eventually<T>(what: &str, mut condition: impl FnMut() -> Option<T>
         }
         assert!(Instant::now() < deadline, "it never came true that {what}");
         thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// On a thread of its own, so that it works inside an async test too.
+pub(crate) fn request(method: &str, url: &str, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Reply {
+    let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+    let request = client.request(method.parse().unwrap(), url).body(body.into());
+    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    let exchange = async move {
+        let reply = request.send().await.unwrap();
+        Reply { status: reply.status().as_u16(), headers: reply.headers().clone(), body: reply.text().await.unwrap() }
+    };
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    thread::spawn(move || runtime().block_on(exchange)).join().unwrap()
+}
+
+/// For a server whose address must be known before it starts.
+pub(crate) fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub(crate) fn program(names: &[&str]) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    let places = names.iter().flat_map(|name| std::env::split_paths(&path).map(move |folder| folder.join(name)));
+    places.into_iter().find(|file| file.is_file())
+}
+
+/// Says that a test lacks something, which in CI is a failure.
+pub(crate) fn skip(needs: &str) {
+    let why = format!("{} needs {needs}", thread::current().name().unwrap_or("a test"));
+    assert!(std::env::var_os("CI").is_none(), "{why}");
+    // Not eprintln, which the test harness would hide.
+    let _ = writeln!(std::io::stderr(), "skipped: {why}");
+}
+
+/// Runs the scripts of `tests/browser`.
+pub(crate) struct Browser {
+    node: PathBuf,
+    chromium: PathBuf,
+}
+
+impl Browser {
+    const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser");
+
+    pub(crate) fn find() -> Option<Self> {
+        let named = std::env::var_os("CHROMIUM").map(Into::into);
+        let chromium = named.or_else(|| program(&["chromium", "chromium-browser", "google-chrome"]));
+        let found = chromium.zip(program(&["node"])).filter(|_| Path::new(Self::FOLDER).join("node_modules").is_dir());
+        if found.is_none() {
+            skip("Chromium, Node.js, and `npm ci` in server/tests/browser");
+        }
+        found.map(|(chromium, node)| Self { node, chromium })
+    }
+
+    #[track_caller]
+    pub(crate) fn run(&self, script: &str, variables: &[(&str, &str)]) {
+        let mut node = Command::new(&self.node);
+        node.args(["--test-reporter=spec", script]).current_dir(Self::FOLDER).env("CHROMIUM", &self.chromium);
+        let output =
+            node.env("BINARY", env!("CARGO_BIN_EXE_flakescope")).envs(variables.iter().copied()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
     }
 }

@@ -1,29 +1,27 @@
-//! Runs `../browser/pages.test.js` in Chromium.
+//! Runs the scripts in `../browser` in Chromium.
 
-use std::{
-    env,
-    io::{self, Write},
-    path::{Path, PathBuf},
-    process::Command,
+use crate::{
+    history,
+    support::{Browser, Flakescope},
 };
-
-use crate::{history, support::Flakescope};
 
 const HOSTILE: &str =
     "\"'><img src=x onerror=window.broken=1 class=planted></pre></title><script>window.broken=1</script>";
-
-fn program(names: &[&str]) -> Option<PathBuf> {
-    let path = env::var_os("PATH")?;
-    names
-        .iter()
-        .flat_map(|name| env::split_paths(&path).map(move |folder| folder.join(name)))
-        .find(|file| file.is_file())
-}
 
 /// Everything that a page can show has hostile text in it.
 fn hostile() -> Flakescope {
     let flakescope = history::stored(Flakescope::new(), HOSTILE);
     flakescope.ask(&["quarantine", "add", "gpu", "--reason", HOSTILE]);
+    let cause = flakescope.ask(&["causes"])[0]["id"].as_str().unwrap().to_owned();
+    let owner = &HOSTILE[..90];
+    flakescope.ask(&["cause", "assign", &cause, owner, "--reason", HOSTILE]);
+    flakescope.ask(&[
+        "known-issue",
+        "--pattern",
+        &format!("sign-in form{HOSTILE}"),
+        "--ticket",
+        "https://tickets.example/1",
+    ]);
     let source = format!("[[sources]]\nname = {HOSTILE:?}\nprow = 'no-such-folder'");
     flakescope.write("flakescope.toml", format!("{source}\n[suites.smoke]\ncommand = 'true'"));
     let candidate = format!("--candidate=WAIT={HOSTILE}");
@@ -34,29 +32,23 @@ fn hostile() -> Flakescope {
 
 #[test]
 fn the_pages_work_in_chromium() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/browser");
-    let chromium =
-        env::var_os("CHROMIUM").map(Into::into).or_else(|| program(&["chromium", "chromium-browser", "google-chrome"]));
-    let (Some(chromium), Some(node), true) = (chromium, program(&["node"]), folder.join("node_modules").is_dir())
-    else {
-        let why = "the_pages_work_in_chromium needs Chromium, Node.js, and `npm ci` in server/tests/browser";
-        assert!(env::var_os("CI").is_none(), "{why}");
-        // Not eprintln, which the test harness would hide.
-        return writeln!(io::stderr(), "skipped: {why}").unwrap();
-    };
+    let Some(browser) = Browser::find() else { return };
     let (demo, hostile) = (Flakescope::new(), hostile());
     let (demo_server, hostile_server) = (demo.listen("demo"), hostile.serve());
-    let output = Command::new(node)
-        .args(["--test-reporter=spec", "pages.test.js"])
-        .current_dir(folder)
-        .env("CHROMIUM", chromium)
-        .envs([("DEMO_URL", &demo_server.url), ("HOSTILE_URL", &hostile_server.url)])
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success(),
-        "{}{}",
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr)
-    );
+    browser.run("pages.test.js", &[("DEMO_LINK", &demo_server.link()), ("HOSTILE_LINK", &hostile_server.link())]);
+}
+
+#[test]
+fn every_command_works_as_copied_and_every_count_leads_to_its_list() {
+    let Some(browser) = Browser::find() else { return };
+    let (demo, empty, team) = (Flakescope::new(), Flakescope::new(), history::plain().env("FLAKESCOPE_TOKEN", "write"));
+    let port = crate::support::free_port();
+    let settings = "[[settings]]\nfile = 'regions.sh'\ntype = 'shell-array'\nkey = 'REGIONS'";
+    let suite = "[suites.e2e]\ncommand = 'true'\nmatrix = { region = ['eastus', 'westus3'] }";
+    team.write("flakescope.toml", format!("[serve]\npublic_url = 'http://127.0.0.1:{port}'\n{suite}\n{settings}"));
+    team.write("regions.sh", "# where it runs\r\nREGIONS=(\"eastus\" \"westus3\")\r\n");
+    let servers = [demo.listen("demo"), empty.serve(), team.listen_at("serve", port)];
+    let checkout = team.path("").display().to_string();
+    let urls = ["DEMO_URL", "EMPTY_URL", "TEAM_URL"].into_iter().zip(servers.iter().map(|server| server.url.as_str()));
+    browser.run("promises.test.js", &Vec::from_iter(urls.chain([("CHECKOUT", checkout.as_str())])));
 }

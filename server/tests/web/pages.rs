@@ -63,7 +63,7 @@ fn an_empty_database_shows_how_to_begin_and_nothing_green() {
         let flakescope = Flakescope::new().env("FLAKESCOPE_DB", &database.address);
         let server = flakescope.serve();
         assert!(server.get("/").body.contains("flakescope init"));
-        assert!(server.get("/tests").body.contains("No runs match."));
+        assert!(server.get("/tests").body.contains("No runs are stored yet."));
         assert!(server.get("/badge/release/1.2.svg").body.contains("release/1.2: unknown"));
         assert!(crawl(&server, "/").len() > 10);
     }

@@ -196,7 +196,11 @@ impl Progress {
         let busy = "this verification is running already, in another process";
         let _only_one =
             session.runner.home.try_lock(&self.stored.key.to_string())?.ok_or_else(|| Error::Blocked(busy.into()))?;
-        let ended = self.run_rounds(session, parallel).await;
+        let id = self.verification().id;
+        let ended = tokio::select! {
+            ended = self.run_rounds(session, parallel) => ended,
+            never = Stored::stay_alive(&session.executions.queries.database, id) => match never {},
+        };
         self.conclude();
         self.stored.save(&session.executions.queries.database).await?;
         let verification = self.verification().clone();

@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::Utc;
-use model::{Filter, Id, text};
+use model::{Filter, Id, VerificationState, text};
 use runner::{Commit, Settings, Suite};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Executions, Experiment, Progress};
-use crate::{Error, Result};
+use crate::{Error, Result, verifications::Stored};
 
 /// A run of a suite, or the verification of a piece of advice.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -54,7 +54,10 @@ pub(super) enum Work {
 pub struct Queued {
     /// What was queued, and what it is likely to cost.
     pub summary: String,
-    verification: Option<Id>,
+    pub(crate) verification: Option<Id>,
+    /// Its name in the queue.
+    #[serde(skip)]
+    pub(crate) order: String,
 }
 
 impl Executions {
@@ -124,6 +127,17 @@ impl Executions {
             .await?
             .enqueue(&name, &Order { request, thread, verification }, Utc::now())
             .await?;
-        Ok(Queued { summary: if is_new { summary } else { "That was queued already.".into() }, verification })
+        Ok(Queued {
+            summary: if is_new { summary } else { "That was queued already.".into() },
+            verification,
+            order: name,
+        })
+    }
+
+    /// A worker that has begun it stops at its next sign of life, and cleans up.
+    pub(crate) async fn cancel(&self, order: &str, verification: Id) -> Result<()> {
+        let database = &self.queries.database;
+        database.store().await?.cancel::<Order>(order).await?;
+        Stored::set_aside(database, verification, VerificationState::Interrupted, "It was cancelled.").await
     }
 }

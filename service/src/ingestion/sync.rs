@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{TimeDelta, Utc};
 use futures_util::future::join_all;
 use ingest::sources::Pass;
-use model::{Id, Problem, text};
+use model::{Problem, text};
 use store::{Access, sources::Health};
 use tokio::sync::Semaphore;
 
@@ -54,7 +54,7 @@ impl Ingestion {
         let (store, began) = (self.database.open(Access::Create).await?, Utc::now());
         let removals = if full { Default::default() } else { store.removals(project).await? };
         let since = days_ago(*days).max(removals.before.unwrap_or_default());
-        let settings = Id::of([source.locations(), source.choices(), vec![days.to_string()]].concat());
+        let settings = entry.settings();
         let key = CursorKey { project: project.clone(), name: name.clone(), settings };
         let cursor = self.saved_cursor((!full).then_some(&key)).await?;
         let writer = Writer { cursor: Some(key), removals, ..self.writer(progress) };
@@ -84,6 +84,8 @@ impl Ingestion {
             partial_runs: summary.partial_runs,
             unread_runs: summary.unread_runs,
             rate_limit_remaining: pass.requests_left,
+            branches: &before.branches | &summary.branches,
+            settings: Some(settings),
         };
         store.put(project, name, &health).await?;
         summary.problems.extend(failures);
@@ -119,7 +121,9 @@ impl Ingestion {
         let (database, project, source) = (&self.database, &entry.labels.project, &entry.name);
         let (lease, every) = (format!("sync/{project}/{source}"), TimeDelta::from_std(every).unwrap_or(TimeDelta::MAX));
         let is_due = || async {
-            let last = database.get::<Health>(project, source).await?.and_then(|health| health.last_attempt);
+            // A source that was corrected is read at once.
+            let is_same = |health: &Health| health.settings.is_none_or(|settings| settings == entry.settings());
+            let last = database.get(project, source).await?.filter(is_same).and_then(|health| health.last_attempt);
             Ok::<_, Error>(last.is_none_or(|last| Utc::now() - last >= every))
         };
         if !is_due().await? || !database.lease(&lease, LEASE).await? {

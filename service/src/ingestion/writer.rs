@@ -1,6 +1,9 @@
 //! The one writer behind every source: it answers which runs are known, and stores the new ones in batches.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use ingest::sources::Message;
 use model::{Failure, Id, Origin, Problem, Reports, RunRecord, Time};
@@ -37,6 +40,8 @@ pub struct Summary {
     /// The newest runs of their jobs, that were listed and could not be read.
     #[serde(skip)]
     pub(crate) unread_runs: usize,
+    #[serde(skip)]
+    pub(crate) branches: BTreeSet<String>,
     /// By job, the most that any of its runs showed.
     #[serde(skip)]
     pub(crate) tests: BTreeMap<String, Tests>,
@@ -129,6 +134,7 @@ impl Writer<'_> {
                 (self.progress)(0, 1);
                 self.summary.problems.extend(record.run.problems.iter().cloned());
                 self.summary.newest = self.summary.newest.max(Some(record.run.started));
+                self.summary.branches.extend(record.run.branch.clone());
                 self.summary.partial_runs += usize::from(record.run.reports == Reports::Partial);
                 if let Some(tests) = Tests::of(&record) {
                     let most = self.summary.tests.entry(record.run.key.job.clone()).or_insert(tests);
@@ -178,7 +184,8 @@ impl Writer<'_> {
         };
         for id in [*first, *last] {
             let run = self.database.store().await?.run(id).await?;
-            self.summary.newest = self.summary.newest.max(run.map(|run| run.started));
+            self.summary.newest = self.summary.newest.max(run.as_ref().map(|run| run.started));
+            self.summary.branches.extend(run.and_then(|run| run.branch));
         }
         Ok(())
     }

@@ -47,7 +47,7 @@ impl Maintenance {
 
     async fn write(&self, filter: &Filter, selection: &Selection, slices: &[Window], path: &Path) -> Result<usize> {
         let mut export = Export::new(File::create(path).map_err(unwritable(path))?)?;
-        let (store, mut loader, mut rows) = (self.database.store().await?, self.snapshots.loader(), 0);
+        let (store, mut loader, mut rows) = (self.database.store().await?, self.snapshots.loader().await?, 0);
         for &window in slices {
             let history = filter.apply(&loader.load(store, &Selection { window, ..selection.clone() }).await?);
             let written;

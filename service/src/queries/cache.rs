@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use analysis::{Analysis, JobNames, Recommendations};
+use analysis::{Analysis, Exclusions, JobNames, Recommendations};
 use chrono::Utc;
 use model::{Filter, History, Run, Time, Window};
 use moka::sync::Cache;
@@ -38,6 +38,8 @@ pub struct Snapshots {
     is_resident: bool,
     resident: AsyncMutex<(HistoryLoader, Option<Loaded>)>,
     slots: Cache<Filter, Arc<Slot>>,
+    /// In place of those two, for a command that asks several questions. By the days behind each, and the revision.
+    loaded: Cache<(Filter, u32, i64), Arc<Snapshot>>,
     /// Bounds the memory and the cores that questions can take at once.
     builders: Semaphore,
 }
@@ -97,6 +99,7 @@ impl Snapshots {
             is_resident,
             resident,
             slots: lru(KEPT_FILTERS),
+            loaded: lru(2),
             builders: Semaphore::new(2),
         }
     }
@@ -114,11 +117,17 @@ impl Snapshots {
         freshness: Freshness,
     ) -> Result<Arc<Snapshot>> {
         if !self.is_resident {
+            let key = (filter.clone(), days, self.database.revision().await?);
+            if let Some(snapshot) = self.loaded.get(&key) {
+                return Ok(snapshot);
+            }
             let (store, shown) = (self.database.store().await?, self.selection(filter).await?);
-            let history = self.loader().load(store, &of_whole_project(&shown, days)).await?;
-            let (whole, filter) = (ProjectHistory::new(history, self.non_blocking.clone()), filter.clone());
+            let history = self.loader().await?.load(store, &of_whole_project(&shown, days)).await?;
+            let (whole, filter) = (ProjectHistory::new(history, self.exclusions(filter).await?), filter.clone());
             let projects = store.projects().await?;
-            return compute(move || Arc::new(Snapshot::new(whole, &filter, shown.window, projects))).await;
+            let snapshot = compute(move || Arc::new(Snapshot::new(whole, &filter, shown.window, projects))).await?;
+            self.loaded.insert(key, snapshot.clone());
+            return Ok(snapshot);
         }
         let (slot, revision) = (self.slots.get_with_by_ref(filter, Arc::default), self.database.revision().await?);
         // Or what is evicted would keep its memory for a while.
@@ -150,19 +159,21 @@ impl Snapshots {
     }
 
     /// For a single question that needs no advice: it loads no more than the filter selects and its judgement needs.
-    pub async fn analyse(&self, filter: &Filter, with_durations: bool) -> Result<(Analysis, Window)> {
-        let (selection, non_blocking) = (self.selection(filter).await?, self.non_blocking.clone());
-        let mut loader = if with_durations { self.loader() } else { self.loader().without_durations() };
+    pub async fn analyse(&self, filter: &Filter, with_durations: bool) -> Result<Analysis> {
+        let (selection, exclusions) = (self.selection(filter).await?, self.exclusions(filter).await?);
+        let loader = self.loader().await?;
+        let mut loader = if with_durations { loader } else { loader.without_durations() };
         let window = selection.window;
         let judged = Selection { window: window.at_least(Window::DEFAULT_DAYS), ..selection };
         let (history, filter) = (loader.load(self.database.store().await?, &judged).await?, filter.clone());
-        compute(move || (Analysis::showing(filter.apply(&history), window.since, &non_blocking), window)).await
+        compute(move || Analysis::showing(filter.apply(&history), window.since, &exclusions)).await
     }
 
     /// The runs of every project that began in the last `days`. None where no run has changed since `seen` was last
     /// passed.
     pub async fn recent_runs(&self, seen: &mut Option<RecentRuns>, days: u32) -> Result<Option<History>> {
-        let seen = seen.get_or_insert_with(|| RecentRuns { loader: self.loader().without_durations(), revision: None });
+        let loader = HistoryLoader::default().without_durations();
+        let seen = seen.get_or_insert(RecentRuns { loader, revision: None });
         let revision = Some(self.database.revision().await?);
         if revision == seen.revision {
             return Ok(None);
@@ -173,8 +184,15 @@ impl Snapshots {
         Ok(Some(history))
     }
 
-    pub(crate) fn loader(&self) -> HistoryLoader {
-        HistoryLoader::new(self.renames.clone())
+    pub(crate) async fn loader(&self) -> Result<HistoryLoader> {
+        let mut loader = HistoryLoader::new(self.renames.clone());
+        loader.join(self.database.journal().await?.renames());
+        Ok(loader)
+    }
+
+    async fn exclusions(&self, filter: &Filter) -> Result<Exclusions> {
+        let incidents = self.database.journal().await?.incidents(filter.project.as_deref());
+        Ok(Exclusions { non_blocking: self.non_blocking.clone(), incidents })
     }
 
     pub(crate) async fn selection(&self, filter: &Filter) -> Result<Selection> {
@@ -202,11 +220,15 @@ impl Snapshots {
         };
         let history = match selection.window.since >= since {
             true => history.retaining(is_selected),
-            false => self.loader().load(self.database.store().await?, &selection).await?,
+            false => self.loader().await?.load(self.database.store().await?, &selection).await?,
         };
-        let same_runs = |built: Built| Some(built.snapshot.whole.clone()).filter(|whole| whole.holds_just(&history));
+        let exclusions = self.exclusions(filter).await?;
+        let is_same = |whole: &Arc<ProjectHistory>| {
+            whole.holds_just(&history) && whole.exclusions.incidents == exclusions.incidents
+        };
+        let same_runs = |built: Built| Some(built.snapshot.whole.clone()).filter(is_same);
         let shared = self.slots.iter().find_map(|(_, slot)| same_runs(slot.last()?));
-        let whole = shared.unwrap_or_else(|| ProjectHistory::new(history, self.non_blocking.clone()));
+        let whole = shared.unwrap_or_else(|| ProjectHistory::new(history, exclusions));
         // Runs of another project, or outside the window, change no answer.
         let is_untouched = |last: &Arc<Snapshot>| {
             Arc::ptr_eq(&last.whole, &whole) && last.window == shown.window && last.projects == projects
@@ -236,6 +258,7 @@ impl Snapshots {
         }
         let (newest, projects) = tokio::try_join!(store.newest_start(None), store.projects())?;
         let window = Window { until: Time::MAX_UTC, ..Window::ending(believable(newest), RESIDENT_DAYS) };
+        loader.join(self.database.journal().await?.renames());
         let history = loader.load(store, &window.into()).await?;
         Ok(loaded.insert(Loaded { revision, since: window.since, history, projects }).clone())
     }

@@ -1,7 +1,9 @@
 //! Questions about the stored runs. None of them writes.
 
 mod cache;
+mod causes;
 mod limit;
+mod owners;
 mod patches;
 mod search;
 mod snapshot;
@@ -14,8 +16,11 @@ use analysis::{Advice, Policy, Recommendations, quarantine};
 use chrono::Utc;
 use model::{Filter, Id, Verification};
 
+pub(crate) use self::causes::Placed;
 pub use self::{
     cache::{Freshness, RecentRuns, Snapshots},
+    causes::{CauseDetail, CauseQuery},
+    owners::OwnerFiles,
     patches::Patches,
     search::Found,
     snapshot::Snapshot,
@@ -31,6 +36,7 @@ pub struct Queries {
     /// A verdict is only as current as they are.
     pub sources: Arc<Sources>,
     pub policy: Policy,
+    pub owners: Arc<OwnerFiles>,
 }
 
 impl Queries {
@@ -70,8 +76,10 @@ impl Queries {
 
     /// Newest first.
     pub async fn verifications(&self, project: Option<&str>) -> Result<Vec<Verification>> {
-        let mut all: Vec<_> =
-            self.database.all(project).await?.into_iter().map(|own: Stored| own.verification).collect();
+        let mut all = Vec::new();
+        for stored in self.database.all::<Stored>(project).await? {
+            all.push(stored.into_current(&self.database).await?);
+        }
         all.sort_by_key(|verification| Reverse(verification.created));
         Ok(all)
     }

@@ -2,14 +2,14 @@
 
 use analysis::{FailureRow, TestRow, views::TestQuery};
 use model::Filter;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Views;
 use crate::Result;
 
 const MOST: usize = 20;
 
-#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[schema(as = SearchResult)]
 pub struct Found {
     /// At most 20, as `report clusters` has them.

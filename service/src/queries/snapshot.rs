@@ -1,13 +1,14 @@
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     hash::Hash,
     sync::{Arc, OnceLock},
 };
 
 use analysis::{
-    Analysis, Change, Comparison, FailureRow, GroupRow, JobNames, Recommendations, RegionCoverage, RegionRow, RunRow,
+    Analysis, Change, Comparison, Exclusions, FailureRow, GroupRow, Recommendations, RegionCoverage, RegionRow, RunRow,
     SuiteRow, TestRow,
-    views::{Clusters, Day, Facets, Index, SkuRow, TestCatalog},
+    triage::{RenameSuggestion, Watch},
+    views::{self, Clusters, Day, Facets, Index, SkuRow, TestCatalog},
 };
 use model::{Filter, History, Id, Time, Window};
 use moka::{policy::EvictionPolicy, sync::Cache};
@@ -23,13 +24,13 @@ pub(super) fn lru<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync +
 /// regression would be told to raise its timeout. The snapshots of every filter that narrows them down share one.
 pub(super) struct ProjectHistory {
     history: History,
-    non_blocking: JobNames,
+    pub(super) exclusions: Exclusions,
     recommendations: OnceLock<Arc<Recommendations>>,
 }
 
 impl ProjectHistory {
-    pub(super) fn new(history: History, non_blocking: JobNames) -> Arc<Self> {
-        Arc::new(Self { history, non_blocking, recommendations: OnceLock::new() })
+    pub(super) fn new(history: History, exclusions: Exclusions) -> Arc<Self> {
+        Arc::new(Self { history, exclusions, recommendations: OnceLock::new() })
     }
 
     /// A loader hands out the same value for a run until that run changes.
@@ -50,6 +51,8 @@ pub struct Snapshot {
     answers: Answers,
     rates: Cache<String, Arc<Vec<GroupRow>>>,
     comparisons: Cache<(String, String), Arc<Comparison>>,
+    /// By a hash of all that went into each.
+    pub(super) watches: Cache<Id, Watch>,
 }
 
 /// Gives [`Snapshot`] a method for each row, and a place to keep its answer.
@@ -88,7 +91,9 @@ answers! {
     pub failures: Vec<FailureRow> = |own| own.analysis.failure_rows();
     pub clusters: Clusters = |own| own.analysis.searchable_clusters();
     pub(super) facets: Arc<Facets> = |own| Arc::new(Facets { projects: own.projects.clone(), ..own.analysis.facets() });
-    pub(super) branches: Vec<(String, String)> = |own| own.analysis.branches_by_project();
+    pub(super) branches: Vec<(String, String)> = |own| views::branches_of(&own.whole.history);
+    pub first_failures: HashMap<Id, Time> = |own| views::first_failures(&own.whole.history);
+    pub renames: Vec<RenameSuggestion> = |own| own.analysis.rename_suggestions();
     pub(super) recommendations: Arc<Recommendations> = Snapshot::recommend;
     run_ids: HashSet<Id> = |own| own.analysis.history().runs.iter().map(|stored| stored.run.id()).collect();
 }
@@ -97,7 +102,7 @@ impl Snapshot {
     pub(super) fn new(whole: Arc<ProjectHistory>, filter: &Filter, window: Window, projects: Vec<String>) -> Self {
         let judged = window.at_least(Window::DEFAULT_DAYS);
         let selected = filter.apply(&whole.history.retaining(|run| judged.contains(run.started)));
-        let analysis = Analysis::showing(selected, window.since, &whole.non_blocking);
+        let analysis = Analysis::showing(selected, window.since, &whole.exclusions);
         let is_narrowed = !whole.holds_just(analysis.history());
         Self {
             analysis,
@@ -108,6 +113,7 @@ impl Snapshot {
             answers: Answers::default(),
             rates: lru(KEPT),
             comparisons: lru(KEPT),
+            watches: lru(16 * KEPT),
         }
     }
 
@@ -127,9 +133,9 @@ impl Snapshot {
 
     /// For the whole project, as the runs have it, with nothing that people have decided.
     fn recommend(&self) -> Arc<Recommendations> {
-        let ProjectHistory { history, non_blocking, recommendations } = &*self.whole;
+        let ProjectHistory { history, exclusions, recommendations } = &*self.whole;
         let recommend = || match self.is_narrowed {
-            true => Analysis::showing(history.clone(), Time::MIN_UTC, non_blocking).recommend(),
+            true => Analysis::showing(history.clone(), Time::MIN_UTC, exclusions).recommend(),
             false => self.analysis.recommend(),
         };
         recommendations.get_or_init(|| Arc::new(recommend())).clone()

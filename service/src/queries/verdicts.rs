@@ -7,6 +7,10 @@ use model::{Filter, Id, Run, Time, Window, text};
 use super::{Freshness, Queries};
 use crate::{Error, Result, compute, sources::SourceStatus};
 
+pub(super) fn no_such_run(id: Id) -> Error {
+    Error::NotFound(format!("there is no run {id}: `flakescope report runs` lists the ids"))
+}
+
 impl Queries {
     /// As it was at `at`, or else at the end of the filter's window, or now. Of the other filters, the project and the
     /// repository say whose branch it is, the job chooses the rows that are listed, and none changes the verdict.
@@ -31,13 +35,20 @@ impl Queries {
         let filter = Filter { project, repository, days, until: Some(until), ..Filter::default() };
         let snapshot = self.snapshots.reaching_back(Window::DEFAULT_DAYS, &filter, freshness).await?;
         let only_project = if let [only] = &snapshot.projects[..] { Some(only) } else { None };
+        let project = filter.project.as_ref().or(only_project).cloned();
         // A source's state is that of the present, and says nothing about an earlier time.
         let doubts = match past {
             Some(_) => Vec::new(),
-            None => self.lagging_sources(filter.project.as_ref().or(only_project).map(String::as_str)).await?,
+            None => self.lagging_sources(project.as_deref(), branch).await?,
         };
-        let (policy, branch) = (self.policy.clone(), branch.to_owned());
-        let judge = move || snapshot.analysis.health(&branch, past.unwrap_or(now), &policy);
+        let (policy, branch, journal) = (self.policy.clone(), branch.to_owned(), self.database.journal().await?);
+        let judge = move || {
+            let (analysis, project) = (&snapshot.analysis, project.unwrap_or_default());
+            let mut health = analysis.health(&branch, past.unwrap_or(now), &policy);
+            let waivers = journal.waivers(&project, &branch, health.at);
+            analysis.waive(&mut health, waivers, &policy, &snapshot.whole.exclusions);
+            health
+        };
         let mut health = compute(judge).await?;
         doubts.into_iter().for_each(|doubt| health.mark_stale(doubt));
         health.jobs.retain(|job| listed.as_ref().is_none_or(|name| *name == job.job));
@@ -45,12 +56,12 @@ impl Queries {
     }
 
     /// A sentence for each source whose stored runs cannot be taken for the present.
-    async fn lagging_sources(&self, project: Option<&str>) -> Result<Vec<String>> {
+    async fn lagging_sources(&self, project: Option<&str>, branch: &str) -> Result<Vec<String>> {
         let statuses = self.sources.statuses(project).await?;
         let doubt = |source: &SourceStatus| {
             format!("Runs may be missing: the state of the source {} is \"{}\".", source.name, source.state)
         };
-        Ok(statuses.iter().filter(|source| !source.state.is_current()).map(doubt).collect())
+        Ok(statuses.iter().filter(|source| source.casts_doubt_on(Some(branch))).map(doubt).collect())
     }
 
     /// Branches of different projects share names, and must not be judged as one.
@@ -75,8 +86,7 @@ impl Queries {
     }
 
     pub async fn find_run(&self, id: Id) -> Result<Run> {
-        let missing = || Error::NotFound(format!("there is no run {id}: `flakescope report runs` lists the ids"));
-        self.database.store().await?.run(id).await?.ok_or_else(missing)
+        self.database.store().await?.run(id).await?.ok_or_else(|| no_such_run(id))
     }
 
     /// Oldest first.
@@ -113,6 +123,12 @@ impl Queries {
         let filter = Filter { since: Some(since), until: Some(until), ..Filter::of(Some(&runs[0].key.project)) };
         let (snapshot, runs) =
             (self.snapshots.reaching_back(Window::DEFAULT_DAYS, &filter, Freshness::Exact).await?, runs.to_vec());
-        compute(move || snapshot.analysis.explain(&runs)).await
+        let journal = self.database.journal().await?;
+        compute(move || {
+            let mut explanation = snapshot.analysis.explain(&runs);
+            journal.link_tickets(&runs[0].key.project, &mut explanation, Utc::now());
+            explanation
+        })
+        .await
     }
 }

@@ -23,6 +23,7 @@ pub struct Deleted {
     pub documents: u64,
     pub tasks: u64,
     pub leases: u64,
+    pub journal: u64,
 }
 
 /// The runs that were taken out of a project on purpose, so that a sync does not bring them back.
@@ -80,6 +81,7 @@ impl Store {
         let (mut tx, _) = self.begin_revision().await?;
         sqlx::query("DELETE FROM projects WHERE name = $1").bind(&project).execute(&mut *tx).await?;
         for (count, sql) in [
+            (&mut deleted.journal, "DELETE FROM journal WHERE project = $1"),
             (&mut deleted.runs, "DELETE FROM runs WHERE project = $1"),
             (&mut deleted.tests, "DELETE FROM tests WHERE project = $1"),
             (&mut deleted.documents, "DELETE FROM documents WHERE project = $1"),

@@ -85,7 +85,10 @@ impl Bars {
         let counts: Vec<_> = days.iter().map(|day| (day.passed, day.failed)).collect();
         let describe = |at: usize| {
             let Day { date, passed, failed } = days[at];
-            (format!("{date}: {passed} green, {failed} red"), Some(on_day(ui.to("/runs"), date)))
+            (
+                format!("{date}: {passed} green, {failed} red"),
+                Some(on_day(ui.to("/runs").with("among", "branches"), date)),
+            )
         };
         let dates: Vec<_> = days.iter().map(|day| day.date).collect();
         Self::new("Green and red runs on each day".into(), "run", &counts, describe).dated(&dates)
@@ -94,7 +97,7 @@ impl Bars {
     pub(crate) fn of_cluster(ui: &Ui, cluster: &ClusterDetail) -> Self {
         let dates: Vec<_> = cluster.daily_from.iter_days().take(cluster.daily.len()).collect();
         let describe = |at: usize| {
-            let runs = ui.to("/runs").with("cluster", cluster.row.cluster);
+            let runs = ui.within("/runs", &cluster.row.project).with("cluster", cluster.row.cluster);
             (format!("{}: {}", dates[at], cluster.daily[at].of("failure")), Some(on_day(runs, dates[at])))
         };
         let counts: Vec<_> = cluster.daily.iter().map(|count| (0, *count)).collect();

@@ -26,7 +26,8 @@ pub(crate) struct HeatMap<'a> {
 
 impl<'a> HeatMap<'a> {
     pub(crate) fn of(ui: &'a Ui, rows: &'a [RegionRow]) -> Self {
-        let known = || rows.iter().filter_map(|row| Some((row.region.as_deref()?, row)));
+        let chosen = || rows.iter().filter(|row| !ui.has("suite") || row.suite == ui.get("suite"));
+        let known = || chosen().filter_map(|row| Some((row.region.as_deref()?, row)));
         let mut suites = worst_first(known().map(|(_, row)| ((&*row.project, &*row.suite), row)));
         let mut regions = worst_first(known());
         let is_cut = suites.len() > MAX_SUITES || regions.len() > MAX_REGIONS;

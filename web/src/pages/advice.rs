@@ -2,11 +2,13 @@ use analysis::{
     Advice, AdviceKind, AdviceState, Coverage, OpenQuestion,
     patch::Patch,
     quarantine::Row,
-    views::{DimensionRate, Durations, GroupHistory, TestDetail},
+    triage::{Activity, Cause, Stage},
+    views::{Durations, GroupHistory, TestDetail},
 };
 use model::{Verification, VerificationState};
 
 use super::prelude::*;
+use crate::{link::Link, reader::quoted};
 
 #[derive(Template)]
 #[template(path = "pages/advice_list.html")]
@@ -24,51 +26,66 @@ pub struct AdviceList<'a> {
 #[template(path = "pages/advice.html")]
 pub struct AdvicePage<'a> {
     pub ui: &'a Ui,
-    pub advice: &'a Advice,
+    pub cause: &'a Cause,
+    pub activity: &'a [Activity],
+    /// Of the journal, as this page shows it.
+    pub version: u64,
+    /// The project's other causes that are open, or were merged into it.
+    pub others: &'a [&'a Cause],
+    /// Absent once the runs no longer call for it.
+    pub advice: Option<&'a Advice>,
     pub patch: &'a Patch,
+    /// Whether a suite of the config can put the advice to the test.
+    pub can_be_verified: bool,
     /// Of its first test, from which the evidence is drawn.
     pub test: Option<&'a TestDetail>,
 }
 
 impl AdvicePage<'_> {
     fn durations(&self) -> Option<&Durations> {
-        let all = &self.test.filter(|_| self.advice.current_s.is_some())?.durations;
-        let timed = all.iter().find(|own| own.step == self.advice.step && own.passes > 0);
+        let (advice, all) = (self.advice.filter(|advice| advice.current_s.is_some())?, &self.test?.durations);
+        let timed = all.iter().find(|own| own.step == advice.step && own.passes > 0);
         timed.or_else(|| all.iter().find(|own| own.step.is_none()))
     }
 
-    /// By the dimension that the advice turns on.
-    fn rates(&self) -> Vec<&DimensionRate> {
-        let dimension = match self.advice.kind {
-            AdviceKind::AvoidRegion | AdviceKind::AlignRegions => "region",
-            _ if self.advice.reason == analysis::Reason::MaskedCause => "region",
-            _ => "branch",
-        };
-        self.test.into_iter().flat_map(|test| &test.rates).filter(|rate| rate.dimension == dimension).collect()
+    /// Exactly those that the advice counts, which may be older than the window.
+    fn runs(&self) -> Link<'_> {
+        let until = Some(self.ui.get("until")).filter(|until| !until.is_empty());
+        let runs = self.ui.plain("/runs").with("advice", self.cause.id).with("project", &self.cause.project);
+        runs.with("days", analysis::Recommendations::DAYS).with_some("until", &until)
+    }
+
+    fn has_absorbed(&self, other: &Cause) -> bool {
+        self.cause.merged.contains(&other.id)
     }
 
     fn groups(&self) -> Vec<&GroupHistory> {
         self.test.into_iter().flat_map(|test| &test.history).take(3).collect()
     }
 
-    /// Each line with its class.
-    fn diff(&self) -> Vec<(&'static str, &str)> {
+    /// Each line's class, its text, and whether it ends with CR, which a browser keeps only as an entity.
+    fn diff(&self) -> Vec<(&'static str, &str, bool)> {
         let class = |line: &str| match line.as_bytes() {
             [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] | [b'@', ..] => "meta",
             [b'+', ..] => "added",
             [b'-', ..] => "removed",
             _ => "same",
         };
-        self.patch.diff.split_inclusive('\n').map(|line| (class(line), line)).collect()
+        let lines = self.patch.diff.split_terminator('\n');
+        lines.map(|line| (class(line), line.strip_suffix('\r').unwrap_or(line), line.ends_with('\r'))).collect()
     }
 
-    /// The filters as flags, since another window may not have the advice.
-    fn flags(&self) -> String {
-        let quoted = |value: &str| match value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/=".contains(c)) {
-            true => value.to_owned(),
-            false => format!("'{}'", model::text::one_line(value).replace('\'', "'\\''")),
-        };
-        self.ui.to("").params.iter().map(|(name, value)| format!(" --{name}={}", quoted(value))).collect()
+    fn quarantine_command(&self, test: &model::Id) -> String {
+        let project = self.ui.project(&self.cause.project).map(|project| format!(" --project {}", quoted(project)));
+        self.ui.terminal.command(&format!("quarantine add {test} --reason flaky{}", project.unwrap_or_default()))
+    }
+
+    /// With what it takes to find the advice. Only the window's end changes which there is.
+    fn command(&self, before: &str, after: &str) -> String {
+        let until = self.ui.has("until").then(|| format!(" --until {}", quoted(self.ui.get("until"))));
+        let project = self.ui.project(&self.cause.project).map(|project| format!(" --project {}", quoted(project)));
+        let flags: String = until.into_iter().chain(project).collect();
+        self.ui.terminal.command(&format!("{before} {}{after}{flags}", self.cause.id))
     }
 }
 
@@ -101,4 +118,11 @@ impl Verifications<'_> {
 pub struct Quarantine<'a> {
     pub ui: &'a Ui,
     pub page: Paged<'a, Row>,
+}
+
+impl Quarantine<'_> {
+    fn list_command(&self) -> String {
+        let project = self.ui.has("project").then(|| format!(" --project {}", quoted(self.ui.get("project"))));
+        self.ui.terminal.command(&format!("quarantine list --for ginkgo{}", project.unwrap_or_default()))
+    }
 }

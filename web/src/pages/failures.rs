@@ -1,8 +1,10 @@
+use std::collections::{BTreeSet, HashMap};
+
 use analysis::{
-    ExplainedFailure, Explanation, FailureVerdict, GroupRow, RegionCoverage, RegionRow, RunRow,
+    ExplainedFailure, Explanation, FailureRow, FailureVerdict, GroupRow, RegionCoverage, RegionRow, RunRow,
     views::{ClusterDetail, RunDetail, RunFailure, SkuRow},
 };
-use model::{Category, Outcome, Reports, RunOutcome};
+use model::{Category, Id, Outcome, Reports, RunOutcome, Time};
 
 use super::prelude::*;
 
@@ -15,6 +17,8 @@ pub struct Failures<'a> {
     pub are_nearest: bool,
     /// Those that occur.
     pub categories: &'a [Category],
+    /// See [`analysis::views::first_failures`].
+    pub first: &'a HashMap<Id, Time>,
 }
 
 #[derive(Template)]
@@ -22,6 +26,12 @@ pub struct Failures<'a> {
 pub struct Cluster<'a> {
     pub ui: &'a Ui,
     pub detail: &'a ClusterDetail,
+    pub first: &'a HashMap<Id, Time>,
+}
+
+/// Also before the window.
+fn first_seen(first: &HashMap<Id, Time>, row: &FailureRow) -> Time {
+    first.get(&row.cluster.within(Some(&row.project))).copied().unwrap_or(row.first_seen)
 }
 
 #[derive(Template)]
@@ -37,6 +47,10 @@ pub struct Regions<'a> {
 impl Regions<'_> {
     fn has_regions(&self) -> bool {
         self.rows.iter().any(|row| row.region.is_some())
+    }
+
+    fn suites(&self) -> BTreeSet<&str> {
+        self.rows.iter().map(|row| &*row.suite).collect()
     }
 
     /// The tone and the words for what a size's newest run in a region says.
@@ -55,8 +69,8 @@ impl Regions<'_> {
 pub struct Runs<'a> {
     pub ui: &'a Ui,
     pub page: Paged<'a, &'a RunRow>,
-    /// The name of the test that the list is narrowed to.
-    pub test: Option<&'a str>,
+    /// The test that the list is narrowed to.
+    pub test: Option<(Id, &'a str)>,
 }
 
 #[derive(Template)]

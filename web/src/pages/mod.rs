@@ -3,12 +3,16 @@
 mod advice;
 mod failures;
 mod overview;
+mod people;
 mod tests;
+mod triage;
 
 pub use advice::{AdviceList, AdvicePage, Quarantine, Verifications};
 pub use failures::{Cluster, Failures, Regions, Run, Runs};
-pub use overview::{Branches, Compare, HealthPage, Overview, Source, Sources, Trouble, Welcome};
+pub use overview::{Branches, Compare, HealthPage, Inbox, Overview, Source, Sources, Trouble, Welcome};
+pub use people::{SignIn, TokenRow, Tokens};
 pub use tests::{Changes, GridPage, Suites, Test, Tests};
+pub use triage::{Decisions, KnownIssues, Summary};
 
 /// What the templates call.
 mod prelude {
@@ -18,6 +22,6 @@ mod prelude {
         Paged, Ui,
         charts::{Bars, HeatMap, Interval, Meter, Spark, Strip, Timeline},
         report,
-        words::{Count, Headline, Label, Look, Measure, Moment, Text},
+        words::{Count, Label, Look, Measure, Moment, Text, stage_name},
     };
 }

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use analysis::{
-    Advice, Change, Comparison, Coverage, GroupRow, Health, Rate, Status, TestRow,
+    Change, Comparison, Coverage, GroupRow, Health, Rate, Status, TestRow,
+    triage::{Cause, Stage},
     views::{Day, Mark, TestCatalog},
 };
 use model::{Origin, Problem, Time};
@@ -12,14 +13,14 @@ use super::prelude::*;
 #[template(path = "pages/overview.html")]
 pub struct Overview<'a> {
     pub ui: &'a Ui,
-    /// Each with its project.
-    pub branches: &'a [(String, Arc<Health>)],
+    /// The first few, each with its project.
+    pub branches: Paged<'a, (String, Arc<Health>)>,
     pub jobs: &'a [GroupRow],
     pub days: &'a [Day],
     pub catalog: &'a TestCatalog,
-    /// All that is open.
-    pub advice: &'a [Advice],
-    /// Of the first [`Self::PIECES`].
+    pub inbox: Inbox<'a>,
+    pub open_advice: usize,
+    /// Of the inbox's page.
     pub coverage: Coverage,
     pub flakes: &'a [(&'a TestRow, Vec<Mark>)],
     /// All that began in the window's last week.
@@ -27,15 +28,26 @@ pub struct Overview<'a> {
     pub sources: &'a [Source],
 }
 
-impl Overview<'_> {
-    pub const PIECES: usize = 5;
+pub struct Inbox<'a> {
+    /// Whoever's they are asked for, in every stage.
+    pub all: &'a [&'a Cause],
+    pub page: Paged<'a, &'a Cause>,
+}
 
-    fn green(&self) -> Rate {
-        self.days.iter().map(|day| Rate::new(day.passed, day.passed + day.failed)).sum()
+impl Inbox<'_> {
+    fn stages(&self) -> [(Stage, usize); 5] {
+        [Stage::New, Stage::Taken, Stage::Fixed, Stage::FailedAgain, Stage::Confirmed]
+            .map(|stage| (stage, self.all.iter().filter(|cause| cause.stage == stage).count()))
     }
 
-    fn lagging_sources(&self) -> usize {
-        self.sources.iter().filter(|source| !source.is_current).count()
+    fn open(&self) -> usize {
+        self.all.iter().filter(|cause| cause.stage.is_open()).count()
+    }
+}
+
+impl Overview<'_> {
+    fn green(&self) -> Rate {
+        self.days.iter().map(|day| Rate::new(day.passed, day.passed + day.failed)).sum()
     }
 }
 
@@ -43,7 +55,7 @@ impl Overview<'_> {
 #[template(path = "pages/branches.html")]
 pub struct Branches<'a> {
     pub ui: &'a Ui,
-    pub branches: &'a [(String, Arc<Health>)],
+    pub page: Paged<'a, (String, Arc<Health>)>,
 }
 
 #[derive(Template)]
@@ -51,6 +63,10 @@ pub struct Branches<'a> {
 pub struct HealthPage<'a> {
     pub ui: &'a Ui,
     pub health: &'a Health,
+    /// None where no project has the branch.
+    pub project: Option<&'a str>,
+    /// Those that fail on the branch.
+    pub causes: &'a [&'a Cause],
     pub days: &'a [Day],
 }
 
@@ -120,4 +136,6 @@ pub struct Trouble<'a> {
     pub ui: &'a Ui,
     pub title: &'a str,
     pub detail: &'a str,
+    /// A filter is wrong, so the filters are shown.
+    pub is_of_filters: bool,
 }

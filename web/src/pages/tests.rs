@@ -1,6 +1,6 @@
 use analysis::{
     Change, GroupRow, Status, SuiteRow, TestRow, Trend,
-    views::{DimensionRate, Grid, GroupHistory, Mark, TestCatalog, TestDetail},
+    views::{DimensionRate, Grid, GroupHistory, Mark, TestDetail},
 };
 
 use super::prelude::*;
@@ -9,7 +9,8 @@ use super::prelude::*;
 #[template(path = "pages/tests.html")]
 pub struct Tests<'a> {
     pub ui: &'a Ui,
-    pub catalog: &'a TestCatalog,
+    /// Those that the search finds, whatever their status.
+    pub found: &'a [&'a TestRow],
     pub page: Paged<'a, &'a TestRow>,
     /// In the order of the page's rows.
     pub recent: &'a [Vec<Mark>],
@@ -21,7 +22,7 @@ impl Tests<'_> {
 
     fn statuses(&self) -> [(Status, usize); 4] {
         [Status::Broken, Status::Flaky, Status::Unknown, Status::Healthy]
-            .map(|status| (status, self.catalog.count(status)))
+            .map(|status| (status, self.found.iter().filter(|test| test.status == status).count()))
     }
 }
 
@@ -30,6 +31,9 @@ impl Tests<'_> {
 pub struct Test<'a> {
     pub ui: &'a Ui,
     pub detail: &'a TestDetail,
+    /// As far back as advice looks.
+    pub first_failure: Option<model::Time>,
+    pub activity: &'a [analysis::triage::Activity],
 }
 
 impl Test<'_> {
@@ -83,19 +87,13 @@ impl GridPage<'_> {
         }
     }
 
-    fn run_links(&self) -> Vec<String> {
-        self.grid.runs.iter().map(|run| self.ui.item("/runs", run.id).to_string()).collect()
+    fn run_links(&self) -> Vec<crate::link::Link<'_>> {
+        self.grid.runs.iter().map(|run| self.ui.item("/runs", run.id)).collect()
     }
 
     /// The day of every fifth run, with the number of columns that it stands over.
     fn days(&self) -> Vec<(String, usize)> {
         self.grid.runs.chunks(5).map(|runs| (runs[0].started.format("%-d %b").to_string(), runs.len())).collect()
-    }
-
-    /// Then only their suites tell the rows apart.
-    fn has_namesakes(&self) -> bool {
-        self.grid.tests.iter().map(|test| &test.name).collect::<std::collections::HashSet<_>>().len()
-            < self.grid.tests.len()
     }
 
     fn look(&self, cell: &analysis::views::GridCell) -> Look {

@@ -113,8 +113,19 @@ fn candidates<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Cul
         failures.sort_by_key(|observation| observation.run);
         let named: Vec<&str> = group.iter().map(|culprit| culprit.region).collect();
         let regions: Vec<&str> = named.iter().copied().filter(|region| Some(*region) != last_one).collect();
-        let there: Rate = group.iter().filter_map(|culprit| culprit.rate).sum();
+        let there: Rate = group.iter().filter(|own| regions.contains(&own.region)).filter_map(|own| own.rate).sum();
         let mut evidence: Vec<String> = group.iter().map(describe).collect();
+        // What other advice takes off the list, or nothing can, goes on failing after this change.
+        let stays = |region: &&&str| !named.contains(region) || Some(**region) == last_one;
+        let staying = guilty.iter().filter(stays).filter_map(|region| Some((*region, spread.by_region.get(region)?)));
+        let (staying, in_staying): (Vec<&str>, Vec<Rate>) = staying
+            .filter(|(_, there)| !spread.has_lost(there))
+            .map(|(region, there)| (region, rate_of(there)))
+            .unzip();
+        let in_staying: Rate = in_staying.into_iter().sum();
+        if in_staying.total > 0 {
+            evidence.push(format!("In {}, which this change keeps, it failed in {in_staying}.", text::list(&staying)));
+        }
         if elsewhere.total > 0 {
             evidence.push(format!("In the other regions it failed in {elsewhere}."));
         }
@@ -131,7 +142,8 @@ fn candidates<'a>(analysis: &'a Analysis, spread: &Spread<'a>, culprits: Vec<Cul
             sku,
             passing_regions: passing.clone(),
             evidence,
-            effect: Effect::like(there + elsewhere, elsewhere).filter(|_| there.total > 0 && !regions.is_empty()),
+            effect: Effect::like(there + in_staying + elsewhere, in_staying + elsewhere)
+                .filter(|_| there.total > 0 && !regions.is_empty()),
             tradeoff: (left > 0 && !regions.is_empty() && !is_applied).then(|| {
                 format!(
                     "It no longer covers {}, and keeps {}.",

@@ -1,10 +1,11 @@
 use actix_web::{HttpResponse, http::StatusCode, web};
 use service::{
     Executions,
+    access::Role,
     executions::{ExecutionRequest, Queued},
 };
 
-use crate::http::{auth::Writer, problem::Problem};
+use crate::http::{access::Writer, problem::Problem};
 
 const BODY_BYTES: usize = 64 << 10;
 
@@ -26,15 +27,19 @@ const BODY_BYTES: usize = 64 << 10;
     ),
 )]
 pub(super) async fn request_execution(
-    _: Writer,
+    Writer(caller): Writer,
     executions: web::Data<Executions>,
     body: web::Payload,
 ) -> Result<HttpResponse, Problem> {
     let body = body.to_bytes_limited(BODY_BYTES).await;
     let body = body.map_err(|_| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "The body may be at most 64 KiB."))?;
     let body = body.map_err(|_| Problem::bad_request("The body was cut off."))?;
-    let request = serde_json::from_slice(&body)
+    let mut request: ExecutionRequest = serde_json::from_slice(&body)
         .map_err(|error| Problem::bad_request(format!("The body is no request: {error}.")))?;
+    // Advice is looked for in every project unless one is named, so a token for one project names its own.
+    let role = if request.recommendation.is_some() { Role::Triager } else { Role::Admin };
+    request.project = request.project.or_else(|| caller.projects(role)?.pop_first());
+    caller.need(role, request.project.as_deref())?;
     let name = format!("api/{:016x}", rand::random::<u64>());
     Ok(HttpResponse::Accepted().json(executions.enqueue(name, request, None).await?))
 }

@@ -3,6 +3,8 @@
 mod decisions;
 mod executions;
 mod openapi;
+mod pulls;
+mod tokens;
 mod uploads;
 mod webhooks;
 
@@ -11,9 +13,9 @@ use actix_web::{
     http::header,
     web::{self, Data, ServiceConfig},
 };
-use service::queries::Views;
 
 use super::{
+    access::Reader,
     problem::Problem,
     site::{Site, params_of, reads},
 };
@@ -21,8 +23,8 @@ use crate::questions::{Answer, Form, Page, QUESTIONS};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     for question in QUESTIONS.iter() {
-        let handler = move |site: Data<Site>, views: Data<Views>, request: HttpRequest| async move {
-            let answer = question.ask(views.into_inner(), params_of(&request)).await?;
+        let handler = move |site: Data<Site>, Reader(views): Reader, request: HttpRequest| async move {
+            let answer = question.ask(views, params_of(&request)).await?;
             Ok::<_, Problem>(respond(answer, &site, &request, question.name))
         };
         config.service(web::resource(question.path).route(reads().to(handler)));
@@ -31,6 +33,11 @@ pub(super) fn routes(config: &mut ServiceConfig) {
     config
         .service(web::resource("/openapi.json").route(reads().to(document)))
         .service(web::resource("/sources").route(reads().to(uploads::list_sources)))
+        .service(web::resource("/pulls/{number}/comment").route(reads().to(pulls::comment)))
+        .service(web::resource("/actions").post(decisions::act))
+        .service(
+            web::resource("/tokens").get(tokens::list_tokens).post(tokens::create_token).delete(tokens::revoke_token),
+        )
         .service(web::resource("/uploads").post(uploads::upload_run))
         .service(web::resource("/webhooks/github").post(webhooks::github_webhook))
         .service(web::resource("/executions").post(executions::request_execution))

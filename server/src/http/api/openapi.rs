@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use super::{decisions, executions, uploads, webhooks};
+use super::{decisions, executions, pulls, tokens, uploads, webhooks};
 use crate::{
     config::serve::{Config, Readers},
     http::problem::Problem,
@@ -13,9 +13,14 @@ use crate::{
 /// Those that are no questions.
 #[derive(OpenApi)]
 #[openapi(paths(
+    decisions::act,
     decisions::dismiss,
     decisions::reopen,
     executions::request_execution,
+    pulls::comment,
+    tokens::create_token,
+    tokens::list_tokens,
+    tokens::revoke_token,
     uploads::list_sources,
     uploads::upload_run,
     webhooks::github_webhook
@@ -32,7 +37,7 @@ pub(super) fn document(config: &Config) -> Value {
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in item.as_object_mut().into_iter().flatten() {
             let is_signed = path.starts_with("/api/v1/webhooks/");
-            if !is_signed && (method != "get" || config.read != Readers::Open) {
+            if !is_signed && (method != "get" || path == "/api/v1/tokens" || config.read != Readers::Open) {
                 operation["security"] = json!([{"token": []}]);
             }
             let responses = &mut operation["responses"];

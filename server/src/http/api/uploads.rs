@@ -6,12 +6,16 @@ use actix_web::{HttpMessage, HttpRequest, http::StatusCode, web};
 use anyhow::Context;
 use futures_util::StreamExt;
 use ingest::sources::files::Source;
-use service::{Error, Ingestion, ingestion::Summary, sources::SourceStatus};
+use service::{Error, Ingestion, access::Role, ingestion::Summary, sources::SourceStatus};
 use tempfile::NamedTempFile;
 use tokio::sync::Semaphore;
 
 use crate::{
-    http::{auth::Writer, problem::Problem, site::params_of},
+    http::{
+        access::{Reader, Writer},
+        problem::Problem,
+        site::params_of,
+    },
     questions::{describe, parameters::OfProject},
     run_args::{DimensionArgs, RunArgs, UPLOAD_BYTES},
 };
@@ -28,10 +32,14 @@ static PARSERS: Semaphore = Semaphore::const_new(4);
     responses((status = OK, description = "One entry for each source", body = [SourceStatus])),
 )]
 pub(super) async fn list_sources(
-    ingestion: web::Data<Ingestion>,
+    Reader(views): Reader,
     of: web::Query<OfProject>,
 ) -> Result<web::Json<Vec<SourceStatus>>, Problem> {
-    Ok(web::Json(ingestion.sources.statuses(of.project.as_deref()).await?))
+    let mut all = Vec::new();
+    for project in views.projects_for(of.project.as_deref()).await? {
+        all.extend(views.queries.sources.statuses(project.as_deref()).await?);
+    }
+    Ok(web::Json(all))
 }
 
 /// Store one run
@@ -53,7 +61,7 @@ pub(super) async fn list_sources(
     ),
 )]
 pub(super) async fn upload_run(
-    _: Writer,
+    Writer(caller): Writer,
     ingestion: web::Data<Ingestion>,
     request: HttpRequest,
     body: web::Payload,
@@ -67,7 +75,11 @@ pub(super) async fn upload_run(
     params.check_names(&[describe::<RunArgs>(), describe::<OfProject>(), describe::<DimensionArgs>()].concat())?;
     let (OfProject { project }, mut dimensions) = (params.parse()?, params.parse::<DimensionArgs>()?);
     let run = params.parse::<RunArgs>()?.with_shard_of(&mut dimensions).into_description();
-    let labels = dimensions.into_labels(project.as_deref().unwrap_or(&ingestion.project), model::Dimension::UPLOAD);
+    // A token for one project need not be told which.
+    let project =
+        project.or_else(|| caller.projects(Role::Uploader)?.pop_first()).unwrap_or_else(|| ingestion.project.clone());
+    caller.need(Role::Uploader, Some(&project))?;
+    let labels = dimensions.into_labels(&project, model::Dimension::UPLOAD);
     let file = receive(body).await?;
     let files = vec![Source { path: file.path().into(), name: "upload".into() }];
 

@@ -1,4 +1,6 @@
-use service::queries::Snapshot;
+use analysis::triage::Cause;
+use model::Filter;
+use service::queries::{CauseDetail, Snapshot};
 use web::{
     pages::{AdviceList, AdvicePage, Quarantine, Verifications},
     render,
@@ -14,16 +16,25 @@ pub(super) async fn list(visit: Visit) -> Html {
     Ok(render(&AdviceList { ui: &visit.ui, page, open, total, coverage, questions })?)
 }
 
-pub(super) async fn one(Visit { views, params, filter, ui, .. }: Visit) -> Html {
-    let (advice, patch) = views.advice_with_patch(&filter, params.parse::<ById>()?.id).await?;
+pub(super) async fn one(Visit { views, params, filter, ui, snapshot, executions, .. }: Visit) -> Html {
+    let CauseDetail { cause, activity, version } = views.cause(&filter, params.parse::<ById>()?.id).await?;
+    let standing = views.queries.standing_advice(&snapshot).await?.advice;
+    let advice = standing.iter().find(|advice| advice.id == cause.id);
+    let patch = views.patch(&filter, advice.iter().map(|advice| advice.id).collect(), false).await?;
     // Advice looks further back than the window, in which the test may not have run.
-    let (first, has_run) =
-        (advice.test_ids.first().copied(), |own: &Snapshot, id| !own.analysis.recent(own.index(), id, 1).is_empty());
+    let first = advice.and_then(|advice| advice.test_ids.first().copied());
+    let has_run = |own: &Snapshot, id| !own.analysis.recent(own.index(), id, 1).is_empty();
     let test = match views.look(&filter, move |own| Ok(first.filter(|id| has_run(own, *id)))).await? {
         Some(id) => Some(views.test(&filter, id).await?),
         None => None,
     };
-    Ok(render(&AdvicePage { ui: &ui, advice: &advice, patch: &patch, test: test.as_ref() })?)
+    let causes = views.causes(&filter).await?;
+    let is_other = |other: &&Cause| other.id != cause.id && other.project == cause.project && other.stage.is_open();
+    let others = &Vec::from_iter(causes.iter().filter(|other| is_other(other) || cause.merged.contains(&other.id)));
+    let can_be_verified = !executions.suites.is_empty()
+        && executions.experiment_for(&Filter::of(Some(&cause.project)), cause.id, None).await.is_ok();
+    let (ui, cause, activity, patch, test) = (&ui, &cause, &activity[..], &patch, test.as_ref());
+    Ok(render(&AdvicePage { ui, cause, activity, version, others, advice, patch, can_be_verified, test })?)
 }
 
 pub(super) async fn quarantine(visit: Visit) -> Html {

@@ -1,29 +1,38 @@
-use analysis::{Status, views::TestQuery};
+use analysis::{Status, triage::Cause, views::TestQuery};
 use chrono::TimeDelta;
+use model::Id;
 use service::{
-    queries::{Freshness, Snapshot, Views},
+    queries::{CauseQuery, Freshness, Snapshot},
     sources::SourceStatus,
 };
 use web::{
-    Ui,
-    pages::{Branches, Compare, HealthPage, Overview, Source, Sources, Tests, Welcome},
+    Paged, Ui,
+    pages::{Branches, Compare, HealthPage, Inbox, Overview, Source, Sources, Tests, Welcome},
     render,
 };
 
 use super::visit::{Html, ROWS, Visit};
-use crate::questions::parameters::{OfBranch, TwoBranches};
+use crate::questions::parameters::{Causes, OfBranch, TwoBranches};
 
 pub(in crate::http) const OVERVIEW_BRANCHES: usize = 6;
 const OVERVIEW_ROWS: usize = 5;
+const INBOX_ROWS: usize = 10;
+const BRANCH_CARDS: usize = 24;
 
 pub(super) async fn overview(visit: Visit) -> Html {
     let sources = source_states(&visit).await?;
     if visit.ui.facets.projects.is_empty() {
         return Ok(render(&Welcome { ui: &visit.ui, sources: &sources })?);
     }
-    let branches = visit.views.branches(&visit.filter, OVERVIEW_BRANCHES).await?;
+    let names = visit.views.branch_names(&visit.filter).await?;
+    let branches = visit.views.verdicts(&visit.filter, Paged::new(&names, 0, OVERVIEW_BRANCHES).rows).await?;
+    let (causes, query) = (visit.views.causes(&visit.filter).await?, CauseQuery::from(visit.params.parse::<Causes>()?));
     let found = visit.views.queries.advice(&visit.snapshot).await?;
-    let show = move |_: &Visit, ui: &Ui, snapshot: &Snapshot| {
+    let show = move |visit: &Visit, ui: &Ui, snapshot: &Snapshot| {
+        let select = |query: &CauseQuery| visit.views.queries.select_causes(&causes, query, &visit.views.caller);
+        let (all, selected) = (select(&CauseQuery { stage: None, all: true, ..query.clone() }), select(&query));
+        let page = Paged::new(&selected, visit.offset, INBOX_ROWS);
+        let is_shown = |id: &Id| page.rows.iter().any(|cause| cause.id == *id || cause.merged.contains(id));
         let (catalog, jobs) = (snapshot.catalog(), snapshot.rates("job"));
         let flaky = catalog.select(&TestQuery { status: Some(Status::Flaky), ..TestQuery::default() });
         let recent = |test| snapshot.analysis.recent(snapshot.index(), test, Tests::RECENT);
@@ -31,12 +40,13 @@ pub(super) async fn overview(visit: Visit) -> Html {
         let began = snapshot.changes().iter().take_while(|change| Some(change.began.started) >= week);
         Ok(render(&Overview {
             ui,
-            branches: &branches,
+            branches: Paged::new(&names, 0, OVERVIEW_BRANCHES).of(&branches),
             jobs: &jobs[..jobs.len().min(ROWS)],
             days: snapshot.days(),
             catalog,
-            advice: found.open(),
-            coverage: found.coverage(found.open().iter().take(Overview::PIECES)),
+            open_advice: found.open().len(),
+            coverage: found.coverage(found.advice.iter().filter(|advice| is_shown(&advice.id))),
+            inbox: Inbox { all: &all, page },
             flakes: &Vec::from_iter(flaky.into_iter().take(OVERVIEW_ROWS).map(|test| (test, recent(test.id)))),
             changes: &Vec::from_iter(began.filter(|change| change.began_in_window)),
             sources: &sources,
@@ -45,8 +55,10 @@ pub(super) async fn overview(visit: Visit) -> Html {
     visit.show(show).await
 }
 
-pub(super) async fn branches(Visit { views, filter, ui, .. }: Visit) -> Html {
-    Ok(render(&Branches { ui: &ui, branches: &views.branches(&filter, Views::MAX_BRANCHES).await? })?)
+pub(super) async fn branches(Visit { views, filter, ui, offset, .. }: Visit) -> Html {
+    let names = views.branch_names(&filter).await?;
+    let page = Paged::new(&names, offset, BRANCH_CARDS);
+    Ok(render(&Branches { ui: &ui, page: page.of(&views.verdicts(&filter, page.rows).await?) })?)
 }
 
 pub(super) async fn health(visit: Visit) -> Html {
@@ -55,7 +67,14 @@ pub(super) async fn health(visit: Visit) -> Html {
     }
     let OfBranch { branch, at } = visit.params.parse()?;
     let health = visit.views.health(&visit.filter, &branch, at, Freshness::Recent).await?;
-    visit.show(move |_, ui, snapshot| Ok(render(&HealthPage { ui, health: &health, days: snapshot.days() })?)).await
+    let project = visit.views.branch_names(&visit.filter).await?.pop().map(|(project, _)| project);
+    let causes = if health.passes { Vec::new() } else { visit.views.causes(&visit.filter).await? };
+    let show = move |_: &Visit, ui: &Ui, snapshot: &Snapshot| {
+        let fails_here = |cause: &&Cause| cause.has_advice && cause.footprint.is_in(None, Some(&branch));
+        let causes = &Vec::from_iter(causes.iter().filter(fails_here));
+        Ok(render(&HealthPage { ui, health: &health, project: project.as_deref(), causes, days: snapshot.days() })?)
+    };
+    visit.show(show).await
 }
 
 pub(super) async fn compare(visit: Visit) -> Html {

@@ -1,17 +1,21 @@
 use std::sync::Arc;
 
-use actix_web::HttpRequest;
+use actix_web::{HttpRequest, HttpResponse, http::header};
+use analysis::quarantine::State;
 use model::Filter;
 use serde::Deserialize;
 use service::{
+    Executions,
+    access::Role,
     compute,
     queries::{Snapshot, Views},
 };
-use web::{Paged, Scope, Ui};
+use web::{Paged, Reader, Terminal, Ui};
 
 use crate::{
     filter::FilterArgs,
     http::{
+        access::{Proof, Visitor},
         problem::Problem,
         site::{Site, params_of},
     },
@@ -26,6 +30,8 @@ pub(super) type Html = Result<String, Problem>;
 /// A request for a page, with the runs that its filters select.
 pub(super) struct Visit {
     pub(super) views: Arc<Views>,
+    /// Only to tell what could be verified.
+    pub(super) executions: Arc<Executions>,
     pub(super) params: Params,
     pub(super) filter: Filter,
     pub(super) ui: Ui,
@@ -39,17 +45,29 @@ struct Position {
 }
 
 impl Visit {
-    pub(super) async fn begin(site: &Site, views: Arc<Views>, request: &HttpRequest) -> Result<Self, Problem> {
-        let params = params_of(request).without_blanks().or("project", views.project.as_deref());
+    pub(super) async fn begin(site: &Site, views: Arc<Views>, params: Params, mut ui: Ui) -> Result<Self, Problem> {
         params.check_text()?;
-        let (filter, Position { offset }) = (params.parse::<FilterArgs>()?.into(), params.parse()?);
-        let (snapshot, facets) = (views.snapshot(&filter).await?, views.facets(&filter).await?);
-        let runs = &snapshot.analysis.history().runs;
-        let ends = runs.first().zip(runs.last());
-        let scope =
-            ends.map(|(first, last)| Scope { runs: runs.len(), first: first.run.started, last: last.run.started });
-        let ui = Ui { facets, scope, ..frame(site, request) };
-        Ok(Self { views, params, filter, ui, snapshot, offset: offset.unwrap_or(0) as usize })
+        let (filter, Position { offset }) = (Filter::from(params.parse::<FilterArgs>()?), params.parse()?);
+        let (snapshot, project) = (views.snapshot(&filter).await?, filter.project.as_deref());
+        (ui.facets, ui.namesakes) = (views.facets(&filter).await?, views.namesakes(&filter).await?);
+        ui.scope = snapshot.analysis.scope_of_runs();
+        if !ui.reader.sees_every_project {
+            ui.params.retain(|(name, _)| name != "project");
+            ui.params.extend(project.map(|project| ("project".into(), project.into())));
+        }
+        let sources = views.queries.sources.statuses(project).await?.into_iter();
+        ui.lagging = sources.filter(|own| own.casts_doubt_on(filter.branch.as_deref())).map(|own| own.name).collect();
+        let quarantined = views.quarantine(project).await?.into_iter().filter(|row| row.state == State::Active);
+        ui.quarantined = quarantined.map(|row| row.entry.id).collect();
+        Ok(Self {
+            views,
+            executions: site.executions.clone(),
+            params,
+            filter,
+            ui,
+            snapshot,
+            offset: offset.unwrap_or(0) as usize,
+        })
     }
 
     /// Off the async workers.
@@ -64,8 +82,19 @@ impl Visit {
 
 /// What a page knows without the database.
 pub(super) fn frame(site: &Site, request: &HttpRequest) -> Ui {
-    let config = &site.config;
+    let (config, Visitor { caller, proof }) = (&site.config, Visitor::of(request));
+    let asked_at = || format!("{}://{}", request.connection_info().scheme(), request.connection_info().host());
+    let elsewhere =
+        || Terminal::Elsewhere { url: config.public_url.as_ref().map_or_else(asked_at, ToString::to_string) };
     Ui {
+        terminal: site.terminal.clone().filter(|_| site.sign_in.has_link()).unwrap_or_else(elsewhere),
+        reader: Reader {
+            has_session: proof == Proof::Session,
+            sees_every_project: caller.has(Role::Viewer, None),
+            triages: caller.projects(Role::Triager),
+            administers: caller.projects(Role::Admin),
+            name: caller.name,
+        },
         prefix: config.prefix().into(),
         origin: config.public_url.as_ref().map_or(String::new(), |url| url.origin().ascii_serialization()),
         // With one slash, since a link that starts with two would lead to another host.
@@ -75,4 +104,9 @@ pub(super) fn frame(site: &Site, request: &HttpRequest) -> Ui {
         now: chrono::Utc::now(),
         ..Ui::default()
     }
+}
+
+pub(super) fn html(mut response: HttpResponse, page: String) -> HttpResponse {
+    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("text/html; charset=utf-8"));
+    response.set_body(page).map_into_boxed_body()
 }
