@@ -64,7 +64,7 @@ fn results(records: &[RunRecord]) -> impl Iterator<Item = &TestResult> {
 }
 
 /// With no names, every test is one.
-fn is_target(names: &[String], test: &str) -> bool {
+pub(crate) fn is_target(names: &[String], test: &str) -> bool {
     names.is_empty() || names.iter().any(|name| test.contains(name.as_str()))
 }
 

@@ -4,6 +4,8 @@
 //! thresholds are explained in `docs/method.md`.
 
 mod advice;
+pub mod bisect;
+pub mod brief;
 mod changes;
 mod compare;
 mod deprecated;
@@ -26,7 +28,7 @@ pub mod views;
 
 use std::collections::BTreeMap;
 
-pub use advice::{Advice, AdviceKind, AdviceState, Coverage, Effect, OpenQuestion, Reason, Recommendations};
+pub use advice::{Advice, AdviceKind, AdviceState, Coverage, Effect, OpenQuestion, Reason, Recommendations, Site};
 pub use changes::{Change, ChangeKind};
 pub use compare::{BranchSummary, Comparison, DueTo, RegionDifference, TestDifference};
 pub use exclusions::{Exclusions, Incident, JobNames};

@@ -1,4 +1,4 @@
-//! `/flakescope run SUITE KEY=VALUE…` and `/flakescope verify ID` in the comments of pull requests.
+//! `/flakescope run SUITE KEY=VALUE…`, `/flakescope verify ID` and `/flakescope bisect ID` in the comments of pull requests.
 //!
 //! A command runs a pull request's code with the worker's credentials. So it is taken only from someone who could
 //! merge that code, and only for the commit that they can be shown to have seen.
@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use chrono::{SecondsFormat, TimeDelta, Utc};
-use model::{Time, text};
+use model::{Filter, Time, text};
 use remote::{Method, github::GitHub};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -15,7 +15,9 @@ use service::{
     executions::{ExecutionRequest, Thread},
 };
 
-const USAGE: &str = "write `/flakescope run SUITE KEY=VALUE` or `/flakescope verify ID`";
+use crate::fixes::BRANCHES;
+
+const USAGE: &str = "write `/flakescope run SUITE KEY=VALUE`, `/flakescope verify ID` or `/flakescope bisect ID`";
 /// A command that is older than this when it is first seen is no longer wanted.
 const MAX_AGE: TimeDelta = TimeDelta::hours(1);
 /// GitHub's listing can show a comment a little late.
@@ -45,12 +47,31 @@ struct User {
 struct Pull {
     state: String,
     head: Head,
+    #[serde(default)]
+    base: Head,
     updated_at: Time,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Head {
     sha: String,
+    #[serde(rename = "ref")]
+    branch: String,
+    repo: Value,
+}
+
+#[derive(Deserialize)]
+struct WorkflowRun {
+    created_at: Time,
+    head_branch: Option<String>,
+    head_repository: Value,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    event: String,
+    created_at: Time,
 }
 
 #[derive(Deserialize)]
@@ -160,20 +181,22 @@ async fn obey(
         _ => return Ok(None),
     }
     let mut request = parse(words).ok_or_else(|| Error::Invalid(USAGE.into()))?;
+    let (order, project) = (format!("comment/{}/{}", thread.repository, comment.id), Some(project));
+    request.project = project.map(Into::into);
+    if request.bisect {
+        // It runs the branch's own commits, and none of the pull request's.
+        return Ok(Some(executions.enqueue(order, request, Some(thread.clone())).await?.summary));
+    }
     let pull: Pull = client.get(&format!("pulls/{}", thread.number), &[]).await?;
     if pull.state != "open" {
         return Err(Error::Invalid("the pull request is closed".into()));
     }
-    let head = pull.head.sha;
+    let head = pull.head.sha.clone();
     let was_seen = match request.set.remove("commit") {
         Some(named) => named.len() >= MIN_COMMIT_DIGITS && head.starts_with(&named),
-        // Nothing has happened since the comment, or CI was testing this very commit before it.
+        // Nothing has happened since the comment.
         None if pull.updated_at <= comment.created_at + TimeDelta::seconds(1) => true,
-        None => {
-            let runs = executions.queries.runs_of_pull(Some(project), thread.number).await?;
-            let before = runs.iter().rfind(|run| run.started <= comment.created_at);
-            before.and_then(|run| run.pull.as_ref()?.head.as_ref()) == Some(&head)
-        }
+        None => was_head_by(client, thread.number, &pull.head, comment.created_at).await?,
     };
     if !was_seen {
         let why = format!(
@@ -182,11 +205,35 @@ async fn obey(
         return Err(Error::Invalid(why));
     }
     let short = text::short_commit(&head).to_owned();
-    let request = ExecutionRequest { project: Some(project.into()), commit: Some(head.try_into()?), ..request };
-    let queued = executions
-        .enqueue(format!("comment/{}/{}", thread.repository, comment.id), request, Some(thread.clone()))
-        .await?;
-    Ok(Some(format!("On {short}: {}", queued.summary)))
+    if let Some(id) = request.recommendation {
+        // Where the advice has no change of its own, or the pull request holds that already, the pull request is the fix.
+        if pull.head.branch.starts_with(BRANCHES)
+            || executions.experiment_for(&Filter::of(project), id, None).await.is_err()
+        {
+            request.baseline = Some(pull.base.sha.try_into()?);
+        }
+    }
+    request.commit = Some(head.try_into()?);
+    Ok(Some(format!("On {short}: {}", executions.enqueue(order, request, Some(thread.clone())).await?.summary)))
+}
+
+/// Whether GitHub shows that the head has been this commit ever since some time before `then`: a workflow run began
+/// for it on this branch, and nothing was pushed by force after that. No stored run can show it, since the times of an
+/// upload are whatever the pull request's own code wrote.
+async fn was_head_by(client: &GitHub, number: u64, head: &Head, then: Time) -> Result<bool> {
+    let runs: Vec<WorkflowRun> =
+        client.paged("actions/runs", &[("head_sha", &head.sha)], Some("workflow_runs")).await?;
+    let is_here = |run: &&WorkflowRun| {
+        run.head_branch.as_ref() == Some(&head.branch)
+            && !head.repo["id"].is_null()
+            && run.head_repository["id"] == head.repo["id"]
+    };
+    let Some(pushed) = runs.iter().filter(is_here).map(|run| run.created_at).filter(|created| *created < then).max()
+    else {
+        return Ok(false);
+    };
+    let events: Vec<Event> = client.paged(&format!("issues/{number}/events"), &[], None).await?;
+    Ok(events.iter().all(|event| event.event != "head_ref_force_pushed" || event.created_at <= pushed))
 }
 
 fn parse(words: &[&str]) -> Option<ExecutionRequest> {
@@ -197,9 +244,12 @@ fn parse(words: &[&str]) -> Option<ExecutionRequest> {
         .collect::<Option<_>>()?;
     match *verb {
         "run" => Some(ExecutionRequest { suite: Some((*subject).into()), set, ..ExecutionRequest::default() }),
-        "verify" => {
-            Some(ExecutionRequest { recommendation: Some(subject.parse().ok()?), set, ..ExecutionRequest::default() })
-        }
+        "verify" | "bisect" => Some(ExecutionRequest {
+            recommendation: Some(subject.parse().ok()?),
+            set,
+            bisect: *verb == "bisect",
+            ..ExecutionRequest::default()
+        }),
         _ => None,
     }
 }

@@ -26,6 +26,7 @@ pub struct Config {
     app_id: Option<u64>,
     app_key_env: Option<String>,
     pub(super) issues: Vec<IssuesConfig>,
+    pub(super) fixes: Vec<FixesConfig>,
 }
 
 impl Default for Config {
@@ -42,6 +43,7 @@ impl Default for Config {
             app_id: None,
             app_key_env: None,
             issues: Vec::new(),
+            fixes: Vec::new(),
         }
     }
 }
@@ -83,6 +85,17 @@ pub(super) struct IssuesConfig {
     pub(super) labels: Vec<String>,
     #[serde(default)]
     pub(super) owners: Vec<Owners>,
+}
+
+/// One `[[bot.fixes]]` entry.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FixesConfig {
+    pub(super) repository: Repository,
+    pub(super) branch: String,
+    pub(super) project: Option<String>,
+    /// With 0, it only follows those that people have asked for.
+    pub(super) max_open: usize,
 }
 
 fn default_after() -> Duration {

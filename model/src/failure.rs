@@ -186,6 +186,9 @@ pub struct Evidence {
     /// For a failure of the job itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<LogEvidence>,
+    /// Where the report says: the `machine`, the `shard`, and the test that it lists `before` this one.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub circumstances: BTreeMap<String, String>,
 }
 
 /// The lines of a job's log that tell why it failed.

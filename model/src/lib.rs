@@ -2,6 +2,7 @@
 //!
 //! Ingestion produces a [`RunRecord`] for each run; the store hands analysis a [`History`] of them.
 
+mod bisection;
 mod dimension;
 mod failure;
 mod filter;
@@ -14,11 +15,13 @@ mod part;
 mod result;
 mod run;
 mod secret;
+pub mod selection;
 mod span;
 mod test;
 pub mod text;
 mod verification;
 
+pub use bisection::{Bisection, BisectionVerdict};
 pub use dimension::Dimension;
 pub use failure::{Category, Diagnosis, Evidence, Failure, Location, LogEvidence, Phase, Provider, RootCause};
 pub use filter::{Filter, Window};

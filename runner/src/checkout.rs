@@ -1,36 +1,11 @@
 //! The code that a suite runs on.
 
-use std::{
-    io::Write,
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-    sync::Arc,
+use std::{path::PathBuf, sync::Arc};
+
+use crate::{
+    Commit, Error, Home, Suite,
+    git::{Worktree, git},
 };
-
-use serde::{Deserialize, Serialize};
-
-use crate::{Error, Home, Suite};
-
-/// The full id of a commit, which Git can take for neither an option nor a branch.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Commit(String);
-
-impl Commit {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl TryFrom<String> for Commit {
-    type Error = Error;
-
-    fn try_from(id: String) -> Result<Self, Error> {
-        model::text::full_commit(&id)
-            .map(Self)
-            .ok_or_else(|| Error::Invalid(format!("{id:?} is not the full id of a commit")))
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Checkout {
@@ -60,53 +35,14 @@ impl Checkout {
         }
     }
 
-    /// Fetches the commit from `origin` if it is not here.
     fn in_worktree(home: &Home, commit: &Commit, diff: &str) -> Result<Self, Error> {
-        let (repository, id) = (home.config_folder(), commit.as_str());
-        if git(repository, &["cat-file", "-e", &format!("{id}^{{commit}}")], "").is_err() {
-            git(repository, &["fetch", "--no-tags", "origin", id], "")?;
-        }
-        let prefix = git(repository, &["rev-parse", "--show-prefix"], "")?;
-        let root = home.folder("worktrees")?.join(format!("{:08x}", rand::random::<u32>()));
-        git(repository, &["worktree", "add", "--detach", &root.to_string_lossy(), id], "")?;
-        let worktree = Arc::new(Worktree { root, home: home.clone() });
-        if !diff.is_empty() {
-            git(&worktree.root, &["apply", &format!("--directory={prefix}"), "-"], diff)?;
-        }
-        let folder = worktree.root.join(&prefix);
-        Ok(Self { folder, commit: Some(commit.clone()), branch: None, _worktree: Some(worktree) })
-    }
-}
-
-/// A scratch copy of one commit, which is removed when this is dropped. The user's own files are not touched.
-#[derive(Debug)]
-struct Worktree {
-    root: PathBuf,
-    home: Home,
-}
-
-impl Drop for Worktree {
-    fn drop(&mut self) {
-        // A cleanup that is still pending may need the files that the setup left here.
-        if !crate::local::is_pending_in(&self.home, &self.root) {
-            let _ =
-                git(self.home.config_folder(), &["worktree", "remove", "--force", &self.root.to_string_lossy()], "");
-        }
-    }
-}
-
-fn git(folder: &Path, arguments: &[&str], input: &str) -> Result<String, Error> {
-    let failed = |said: String| Error::Git { command: arguments.join(" "), said };
-    let mut command = Command::new("git");
-    command.current_dir(folder).args(arguments).env("GIT_TERMINAL_PROMPT", "0");
-    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let output = spawned.and_then(|mut child| {
-        // Where git has stopped reading, its own message says why.
-        let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
-        child.wait_with_output()
-    });
-    match output.map_err(|error| failed(error.to_string()))? {
-        output if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).trim().into()),
-        output => Err(failed(String::from_utf8_lossy(&output.stderr).trim().into())),
+        let worktree = Arc::new(Worktree::of(home, commit)?);
+        let prefix = worktree.apply(diff)?;
+        Ok(Self {
+            folder: worktree.root.join(prefix),
+            commit: Some(commit.clone()),
+            branch: None,
+            _worktree: Some(worktree),
+        })
     }
 }

@@ -4,9 +4,12 @@ mod checkout;
 mod ci;
 mod execution;
 mod finished;
+mod git;
 mod home;
 mod local;
+mod stamps;
 mod suite;
+mod wrap;
 
 use std::{io, path::PathBuf, sync::Arc};
 
@@ -14,12 +17,14 @@ use ingest::normalize::Normalizer;
 use model::{Origin, Run, RunKey, Trigger};
 use tokio_util::sync::CancellationToken;
 
-pub use checkout::{Checkout, Commit};
+pub use checkout::Checkout;
 pub use execution::{Execution, Settings, is_variable_name};
 pub use finished::{Conclusion, Ending, Finished};
+pub use git::{ChangedFile, Commit};
 pub use home::Home;
 pub use local::Cleanup;
 pub use suite::Suite;
+pub use wrap::{Attempt, Extent, Wrapped};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -66,6 +71,13 @@ impl Runner {
             (_, Some(gangway)) => ci::start_prow_job(self, execution, gangway, stop).await,
             (None, None) => local::execute(self, execution, stop).await,
         }
+    }
+
+    /// Stops what a crashed flakescope left running, runs the cleanups that are still pending, and removes its worktrees.
+    pub async fn recover(&self) -> Vec<Cleanup> {
+        let cleanups = self.finish_cleanups().await;
+        git::Worktree::remove_abandoned(&self.home);
+        cleanups
     }
 
     fn say(&self, execution: &Execution, what: &str) {

@@ -33,7 +33,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 async fn main() -> ExitCode {
     let cli = Cli::from_environment();
     let logs = cli.log_format.start();
-    ExitCode::from(run(cli).await.unwrap_or_else(|error| logs.tell_of(&error)) as u8)
+    run(cli).await.unwrap_or_else(|error| logs.tell_of(&error)).into()
 }
 
 async fn run(cli: Cli) -> Result<Exit> {

@@ -29,6 +29,8 @@ struct Decision {
     /// How it failed then.
     dismissed_errors: BTreeSet<Id>,
     verification: Option<String>,
+    culprit: Option<String>,
+    bisected: Option<Time>,
 }
 
 impl store::Document for Decision {
@@ -67,6 +69,9 @@ impl Decisions {
                 (None, _) => {}
             }
             advice.verification = decision.and_then(|decision| decision.verification.clone());
+            // A cause that began anew since has another culprit.
+            let is_current = |decision: &&Decision| advice.began <= decision.bisected;
+            advice.culprit = decision.filter(is_current).and_then(|decision| decision.culprit.clone());
             if (advice.kind, advice.state) == (AdviceKind::Quarantine, AdviceState::Open)
                 && advice.test_ids.iter().all(is_quarantined)
             {
@@ -78,8 +83,16 @@ impl Decisions {
     }
 
     pub(crate) async fn record_verification(&self, project: &str, id: Id, outcome: String) -> Result<()> {
+        self.amend(project, id, |before| Decision { verification: Some(outcome), ..before }).await
+    }
+
+    pub(crate) async fn record_culprit(&self, project: &str, id: Id, commit: String) -> Result<()> {
+        self.amend(project, id, |before| Decision { culprit: Some(commit), bisected: Some(Utc::now()), ..before }).await
+    }
+
+    async fn amend(&self, project: &str, id: Id, change: impl FnOnce(Decision) -> Decision) -> Result<()> {
         let before = self.0.get(project, &id.to_string()).await?.unwrap_or(Decision { id, ..Decision::default() });
-        self.0.put(project, &id.to_string(), &Decision { verification: Some(outcome), ..before }).await
+        self.0.put(project, &id.to_string(), &change(before)).await
     }
 
     /// With those that have expired.

@@ -4,6 +4,7 @@
 //! suites, and [`Maintenance`] looks after the database. Each holds only what it needs.
 
 pub mod access;
+mod bisections;
 mod database;
 mod decisions;
 mod error;

@@ -8,7 +8,7 @@ use std::{
 
 use analysis::sequential::Trial;
 use chrono::Utc;
-use model::{Id, Verification, VerificationState};
+use model::{Id, Time, Verification, VerificationState};
 use serde::{Deserialize, Serialize};
 
 use crate::{Database, Result};
@@ -43,25 +43,9 @@ impl Stored {
         database.put(&self.verification.project, &self.verification.id.to_string(), self).await
     }
 
-    fn lease(id: Id) -> String {
-        format!("verification/{id}")
-    }
-
-    /// Shows, for as long as it is polled, that the verification is running.
-    pub(crate) async fn stay_alive(database: &Database, id: Id) -> Infallible {
-        loop {
-            if let Err(error) = database.lease(&Self::lease(id), SILENCE).await {
-                tracing::debug!(error = error.in_full(), "cannot say that the verification is still running");
-            }
-            tokio::time::sleep(SILENCE / 5).await;
-        }
-    }
-
-    /// A process that was killed could not say that it had stopped.
     pub(crate) async fn into_current(self, database: &Database) -> Result<Verification> {
-        let (verification, now) = (self.verification, Utc::now());
-        let is_silent = verification.state == VerificationState::Running && verification.updated + SILENCE < now;
-        if !is_silent || database.store().await?.is_leased(&Self::lease(verification.id), now).await? {
+        let verification = self.verification;
+        if !has_lost_its_process(database, verification.id, verification.state, verification.updated).await? {
             return Ok(verification);
         }
         let counts = verification.summary.trim_start_matches("Running: ");
@@ -76,4 +60,29 @@ impl Stored {
         (stored.verification.state, stored.verification.summary) = (state, why.into());
         stored.save(database).await
     }
+}
+
+fn lease(id: Id) -> String {
+    format!("verification/{id}")
+}
+
+/// Shows, for as long as it is polled, that a verification or a bisection is running.
+pub(crate) async fn stay_alive(database: &Database, id: Id) -> Infallible {
+    loop {
+        if let Err(error) = database.lease(&lease(id), SILENCE).await {
+            tracing::debug!(error = error.in_full(), "cannot say that the experiment is still running");
+        }
+        tokio::time::sleep(SILENCE / 5).await;
+    }
+}
+
+/// A process that was killed could not say that it had stopped.
+pub(crate) async fn has_lost_its_process(
+    database: &Database,
+    id: Id,
+    state: VerificationState,
+    updated: Time,
+) -> Result<bool> {
+    let is_silent = state == VerificationState::Running && updated + SILENCE < Utc::now();
+    Ok(is_silent && !database.store().await?.is_leased(&lease(id), Utc::now()).await?)
 }

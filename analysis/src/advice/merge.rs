@@ -11,7 +11,7 @@ use super::{
     red_runs::Ledger,
 };
 use crate::{
-    Analysis, group_by,
+    Analysis, Site, group_by,
     judge::{Observation, TestHistory},
     most_common,
 };
@@ -111,7 +111,25 @@ fn finish(analysis: &Analysis, mut group: Vec<Candidate<'_>>, ledger: &Ledger) -
         files: files(analysis, &failures),
         dismissed_because: None,
         verification: None,
+        culprit: None,
+        sites: if lead.current_s.is_some() { sites(analysis, &failures).into() } else { Default::default() },
     })
+}
+
+/// `failures` are the newest first.
+fn sites(analysis: &Analysis, failures: &[&Observation]) -> Vec<Site> {
+    let site = |observation: &&Observation| {
+        let test = analysis.history.test(analysis.result(observation)?.test()).test.clone();
+        let failure = analysis.failure(observation)?;
+        let trace = failure.evidence.as_ref().and_then(|evidence| evidence.trace.clone()).unwrap_or_default();
+        Some(Site { test, location: failure.location.clone(), text: format!("{}\n{trace}", failure.message) })
+    };
+    let mut seen = BTreeSet::new();
+    failures
+        .iter()
+        .filter(|own| seen.insert(analysis.result(own).map(|result| result.test())))
+        .filter_map(site)
+        .collect()
 }
 
 /// The most frequent first.
@@ -125,7 +143,13 @@ fn files(analysis: &Analysis, failures: &[&Observation]) -> Vec<String> {
         let is_file =
             |name: &&str| !name.contains(' ') && name.rsplit_once('/').is_some_and(|(_, end)| end.contains('.'));
         let named = [test.classname(), test.suite()].into_iter().find(is_file);
-        named.and_then(|file| Location { file: file.into(), line: None }.within(repository)).or(located)
+        // pytest names the class after the module.
+        let module = test.classname().split('.').take_while(|part| !part.starts_with(char::is_uppercase));
+        let of_module = || (test.suite() == "pytest").then(|| Vec::from_iter(module).join("/") + ".py");
+        named
+            .and_then(|file| Location { file: file.into(), line: None }.within(repository))
+            .or(located)
+            .or_else(of_module)
     };
     let mut files = Vec::from_iter(group_by(failures.iter().filter_map(file_of), String::clone));
     files.sort_by_key(|(_, all)| Reverse(all.len()));

@@ -12,7 +12,7 @@ mod together;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use model::{Category, Id, Time, text};
+use model::{Category, Id, Location, Test, Time, text};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -230,6 +230,12 @@ pub struct Advice {
     pub dismissed_because: Option<String>,
     /// What the newest `verify --recommendation` found.
     pub verification: Option<String>,
+    /// The commit that the newest `bisect --recommendation` found.
+    #[serde(default)]
+    pub culprit: Option<String>,
+    /// Where its newest failures were, one for each test, by which a patch finds their limit.
+    #[serde(skip)]
+    pub sites: Arc<[Site]>,
 }
 
 impl Advice {
@@ -295,6 +301,15 @@ impl Advice {
             self.state = AdviceState::Dismissed;
         }
     }
+}
+
+/// Where one test ran out of time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Site {
+    pub(crate) test: Test,
+    pub(crate) location: Option<Location>,
+    /// Its message and its trace.
+    pub(crate) text: String,
 }
 
 /// Something that looks wrong, on too little evidence for advice.

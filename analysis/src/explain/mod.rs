@@ -14,6 +14,7 @@ use model::{
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub(crate) use self::figures::figures;
 use self::ruling::{Examined, Ruling};
 pub use self::{awaited::awaited_jobs, newest::newest_runs_of_pull, pull::PullVerdict};
 use crate::{

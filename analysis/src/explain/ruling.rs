@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use model::{Category, Failure, Outcome, Phase, Run, RunOutcome, text};
 
-use super::{FailureVerdict, NEARBY, figures::figures};
+use super::{FailureVerdict, NEARBY, figures};
 use crate::{
     Analysis, FailureKind, Rate,
     advice::{on_branch, quote},

@@ -7,7 +7,7 @@ use super::{Setting, Unit, locate};
 impl Unit {
     const SUFFIXES: [(&'static str, Self); 4] = [("ms", Self::Ms), ("s", Self::S), ("m", Self::M), ("h", Self::H)];
 
-    fn seconds(self) -> f64 {
+    pub(super) fn seconds(self) -> f64 {
         match self {
             Self::Ms => 0.001,
             Self::S => 1.0,

@@ -2,6 +2,7 @@
 
 mod edit;
 mod locate;
+mod source;
 mod suggest;
 mod yaml;
 
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use model::text;
 use serde::{Deserialize, Serialize};
 
+use self::source::{Edit, Finding};
 use crate::{Advice, AdviceKind, AdviceState};
 
 /// The text of files, by their path in the repository.
@@ -119,20 +121,105 @@ pub fn settings_for<'s>(advice: &Advice, settings: &'s [Setting]) -> Vec<&'s Set
     tied.into_iter().filter(|setting| !has_own || !setting.tests.is_empty()).collect()
 }
 
-/// One diff for all that is `chosen`. `standing` is all the advice, which says what must not be changed. Files that
-/// no setting names are searched for ties to suggest.
+/// Rounds a proposed limit up to what its setting can hold, so that the advice, the patch and the verification agree.
+pub fn fit(advice: &mut Advice, settings: &[Setting]) {
+    let unit =
+        settings_for(advice, settings).iter().filter_map(|setting| setting.unit()).map(Unit::seconds).reduce(f64::max);
+    let Some((unit, old)) = unit.zip(advice.proposed_s).filter(|(unit, _)| *unit >= 60.0) else { return };
+    let new = (old / unit).ceil() * unit;
+    advice.summary =
+        advice.summary.replace(&format!("to {}", text::duration(old)), &format!("to {}", text::duration(new)));
+    advice.proposed_s = Some(new);
+}
+
+/// Those of a checkout's `paths` in which the limits of this advice, and of advice to keep such a limit, may be written.
+pub fn files_to_read<'p>(chosen: &[&Advice], standing: &[Advice], paths: &'p [String]) -> Vec<&'p String> {
+    let paths = Vec::from_iter(paths);
+    let all = chosen.iter().flat_map(|advice| kept_beside(advice, standing).chain([*advice]));
+    let is_yaml_or_shell = |path: &&String| [".yaml", ".yml", ".sh"].iter().any(|end| path.ends_with(end));
+    all.flat_map(|advice| source::files_to_read(advice, &paths))
+        .chain(paths.iter().copied().filter(is_yaml_or_shell))
+        .collect()
+}
+
+fn says_to_keep(advice: &Advice) -> bool {
+    matches!(advice.kind, AdviceKind::KeepTimeout | AdviceKind::FixBreakage) && advice.state == AdviceState::Open
+}
+
+/// The advice that says to keep a limit of the same length.
+fn kept_beside<'a>(advice: &'a Advice, standing: &'a [Advice]) -> impl Iterator<Item = &'a Advice> {
+    standing
+        .iter()
+        .filter(|other| says_to_keep(other) && other.current_s.is_some_and(|own| edit::is_limit(own, advice.current_s)))
+}
+
+/// For a limit that no setting is tied to: changes to the source, and the intervals that the source or the step names.
+fn discover(advice: &Advice, standing: &[Advice], files: &Files) -> Result<(Vec<Edit>, Vec<Setting>), String> {
+    let Some((observed, proposed)) = advice.current_s.zip(advice.proposed_s) else { return Ok(Default::default()) };
+    let (mut kept, mut edits, mut intervals) = (Vec::new(), Vec::new(), Vec::<Setting>::new());
+    let mut kept_intervals = Vec::new();
+    for (keep, site) in kept_beside(advice, standing).flat_map(|keep| keep.sites.iter().map(move |site| (keep, site))) {
+        match site.limit(files, observed, proposed) {
+            Ok(Some(Finding::Limit(limit))) => kept.push((keep, Some(limit))),
+            Ok(Some(Finding::Interval(name))) => kept_intervals.push((keep, Some(name))),
+            _ => {
+                kept.push((keep, None));
+                kept_intervals.push((keep, None));
+            }
+        }
+    }
+    for site in advice.sites.iter() {
+        let name = match site.limit(files, observed, proposed)? {
+            Some(Finding::Limit(limit)) => {
+                edits.push(limit.edit(advice, &kept)?);
+                continue;
+            }
+            Some(Finding::Interval(name)) => Some(name),
+            None => None,
+        };
+        // Half a patch would be verified, and fail, for the tests that it leaves out.
+        let Some(interval) = suggest::interval(advice, site, name.as_deref(), files) else {
+            return Ok(Default::default());
+        };
+        let may_govern =
+            |(_, name): &&(&Advice, Option<String>)| name.as_ref().is_none_or(|name| interval.key.ends_with(name));
+        if let Some((keep, _)) = kept_intervals.iter().find(may_govern) {
+            return Err(format!(
+                "{} may also govern a wait whose timeout must stay ({}, advice {})",
+                interval.key, keep.reason, keep.id
+            ));
+        }
+        intervals.push(interval);
+    }
+    Ok((edits, intervals))
+}
+
+/// One diff for all that is `chosen`. `standing` is all the advice, which says what must not be changed. Where no setting
+/// is tied to a piece, the `files` are searched for its limit, and for a tie to suggest.
 pub fn make(chosen: &[&Advice], standing: &[Advice], settings: &[Setting], files: &Files) -> Patch {
-    let (mut edited, mut notes) = (Files::new(), Vec::new());
+    let (mut edited, mut notes, mut of_source) = (Files::new(), Vec::new(), Vec::<Edit>::new());
     // The largest raise first, so that a smaller one for the same setting finds it made.
     let mut chosen: Vec<_> = chosen.iter().filter(|advice| advice.changes_a_setting()).collect();
     chosen.sort_by(|a, b| b.proposed_s.unwrap_or(0.0).total_cmp(&a.proposed_s.unwrap_or(0.0)));
     for advice in chosen {
         let mut note = |words: String| notes.push(format!("{} ({}): {words}", advice.id, advice.kind));
-        let tied = settings_for(advice, settings);
-        if tied.is_empty() {
-            note(suggest::tie(advice, files));
+        let (tied, mut found) = (settings_for(advice, settings), Vec::new());
+        match tied.is_empty().then(|| discover(advice, standing, files)) {
+            None => {}
+            Some(Err(why)) => note(format!("not patched: {why}.")),
+            Some(Ok((edits, intervals))) if edits.is_empty() && intervals.is_empty() => {
+                note(suggest::tie(advice, files))
+            }
+            Some(Ok((edits, intervals))) => {
+                of_source.extend(edits);
+                found = intervals;
+                found.dedup_by(|a, b| (&a.file, &a.key) == (&b.file, &b.key));
+                found.iter().for_each(|own| {
+                    note(format!("{} was chosen by its name and its value: check that the wait uses it.", own.key))
+                });
+            }
         }
-        for setting in tied {
+        for setting in tied.into_iter().chain(&found) {
             let Some(original) = files.get(&setting.file) else {
                 note(format!("not patched: {} cannot be read.", setting.file));
                 continue;
@@ -161,6 +248,13 @@ pub fn make(chosen: &[&Advice], standing: &[Advice], settings: &[Setting], files
             }
         }
     }
+    // From the end of each file, so that no edit moves another. Of two at one place the first is the larger raise.
+    of_source.sort_by(|a, b| (&a.file, b.span.start).cmp(&(&b.file, a.span.start)));
+    of_source.dedup_by(|later, first| later.file == first.file && later.span.end >= first.span.start);
+    of_source.retain(|edit| !edited.contains_key(&edit.file));
+    for Edit { file, span, text } in of_source {
+        edited.entry(file).or_insert_with_key(|file| files[file].clone()).replace_range(span, &text);
+    }
     let diff = |(path, changed): (&String, &String)| {
         let (old, new) =
             (format!("a/{}", path.trim_start_matches("./")), format!("b/{}", path.trim_start_matches("./")));
@@ -177,9 +271,7 @@ fn must_stay(setting: &Setting, standing: &[Advice], settings: &[Setting], file:
     let place = locate::value(setting, file).ok()?;
     let is_same_place =
         |other: &&Setting| other.file == setting.file && locate::value(other, file).is_ok_and(|other| other == place);
-    let mut keeps = standing.iter().filter(|advice| {
-        matches!(advice.kind, AdviceKind::KeepTimeout | AdviceKind::FixBreakage) && advice.state == AdviceState::Open
-    });
+    let mut keeps = standing.iter().filter(|advice| says_to_keep(advice));
     let keep = keeps.find(|keep| settings_for(keep, settings).iter().any(is_same_place))?;
     let what = keep
         .step

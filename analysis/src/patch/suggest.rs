@@ -4,7 +4,7 @@ use model::text;
 use regex::Regex;
 
 use super::{Files, Form, Setting, edit, locate};
-use crate::Advice;
+use crate::{Advice, Site};
 
 const NAMED_CANDIDATES: usize = 5;
 
@@ -45,6 +45,26 @@ pub(super) fn tie(advice: &Advice, files: &Files) -> String {
             )
         }
     }
+}
+
+/// The one Cluster API interval with the advice's limit that has this `name`. A failure inside Cluster API's own
+/// framework names none, and then it is the one whose words its step and its message have the most of.
+pub(super) fn interval(advice: &Advice, site: &Site, name: Option<&str>, files: &Files) -> Option<Setting> {
+    let said =
+        format!("{} {}", advice.step.as_deref().unwrap_or_default(), site.text.lines().take(3).collect::<String>())
+            .to_lowercase();
+    let fit = |setting: &Setting| {
+        let own = setting.key.rsplit('/').next()?;
+        let words = Vec::from_iter(own.split('-').filter(|word| *word != "wait"));
+        let is_said = |word: &&str| said.contains(word.trim_end_matches(['s', 'e']));
+        name.map_or(words.iter().all(is_said), |name| name == own).then_some(words.len()).filter(|count| *count > 0)
+    };
+    let all =
+        candidates(advice, files).filter(|own| own.form == Form::Interval && holds(own, advice, &files[&own.file]));
+    let mut all = Vec::from_iter(all.filter_map(|setting| Some((fit(&setting)?, setting))));
+    all.sort_by_key(|(fit, _)| *fit);
+    let (fit, best) = all.pop()?;
+    all.last().is_none_or(|(second, _)| *second < fit).then_some(best)
 }
 
 fn tie_line(advice: &Advice, setting: &Setting) -> String {

@@ -1,5 +1,6 @@
 //! The list of quarantined tests: which may go on it, and when an entry ends.
 
+mod excuse;
 mod runners;
 
 use chrono::TimeDelta;
@@ -7,7 +8,11 @@ use model::{Id, Outcome, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::runners::{Runner, also_skipped};
+pub(crate) use self::runners::command_for;
+pub use self::{
+    excuse::{Examination, Examined, FailedTest},
+    runners::{Runner, also_skipped},
+};
 use crate::{
     Analysis, Rate, Status, TestRow,
     changes::unseen_runs,

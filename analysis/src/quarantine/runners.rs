@@ -1,11 +1,16 @@
 //! How each test runner is told to skip a list of tests.
 
-use model::text::{name_pattern, printable};
+use model::{
+    Test, selection,
+    text::{name_pattern, printable},
+};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::{Entry, Row, State};
 use crate::TestRow;
+
+const SCRIPTS: [&str; 8] = ["js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ToSchema, strum::EnumString, strum::VariantNames)]
 #[schema(as = TestRunner)]
@@ -25,56 +30,78 @@ pub enum Runner {
 impl Runner {
     /// The line that makes it skip the active entries.
     pub fn skip_list(self, rows: &[Row]) -> String {
-        let active: Vec<_> = rows.iter().filter(|row| row.state == State::Active).map(|row| &row.entry).collect();
-        printable(&self.skipping(&active)) + "\n"
+        let active = rows.iter().filter(|row| row.state == State::Active).map(|row| &row.entry);
+        printable(&self.skipping(&Vec::from_iter(active.filter(|entry| Self::of(&entry.test()) == Some(self))))) + "\n"
+    }
+
+    /// No report names its runner to the store, but each writes its tests' paths in a form of its own.
+    fn of(test: &Test) -> Option<Self> {
+        let (suite, classname, name) = (test.suite(), test.classname(), test.name());
+        let is_script = |path: &str| path.rsplit_once('.').is_some_and(|(_, end)| SCRIPTS.contains(&end));
+        let is_module = |part: &str| part.starts_with("test_") || part.ends_with("_test");
+        let has_no_class = classname.is_empty() || classname == suite;
+        let is_in_words = |text: &str| text.contains(char::is_whitespace);
+        match () {
+            () if has_no_class && selection::is_go_test(name) => Some(Self::Go),
+            () if suite == "pytest" || classname.split('.').any(is_module) && !has_no_class => Some(Self::Pytest),
+            // Jest repeats the name as the class.
+            () if is_script(suite) || is_script(classname) || classname == name => None,
+            () if has_no_class && (is_in_words(name) || is_in_words(suite)) => Some(Self::Ginkgo),
+            () if is_in_words(classname) => Some(Self::Ginkgo),
+            () => has_no_class.then_some(Self::Nextest),
+        }
     }
 
     /// What makes this runner skip these tests. With none it skips nothing, where an empty pattern would skip all.
     pub fn skipping(self, entries: &[&Entry]) -> String {
-        let joined = |each: fn(&Entry) -> String, separator: &str| {
-            entries.iter().map(|entry| each(entry)).collect::<Vec<_>>().join(separator)
-        };
+        let tests = Vec::from_iter(entries.iter().map(|entry| entry.test()));
+        let tests = Vec::from_iter(&tests);
         match self {
             Self::Ginkgo | Self::Go if entries.is_empty() => r"\b\B".into(),
             Self::Nextest if entries.is_empty() => "all()".into(),
-            Self::Ginkgo => format!("^({}){}$", joined(ginkgo_spec, "|"), ginkgo_labels()),
-            Self::Go => joined(go_test, "|"),
+            Self::Ginkgo => selection::ginkgo(&tests),
+            Self::Go => selection::go(&tests),
+            Self::Nextest => format!("not ({})", selection::nextest(&tests)),
             Self::Pytest => {
-                joined(|entry| format!("--deselect={}", pytest_node(entry).replace(['\n', '\r'], " ")), "\n")
+                let deselect =
+                    |entry: &&Entry| format!("--deselect={}", pytest_node(&entry.test()).replace(['\n', '\r'], " "));
+                Vec::from_iter(entries.iter().map(deselect)).join("\n")
             }
-            Self::Nextest => format!(
-                "not ({})",
-                joined(
-                    |entry| format!("(binary_id(={}) & test(={}))", filterset(&entry.suite), filterset(&entry.name)),
-                    " | "
-                )
-            ),
         }
     }
 }
 
-/// Ginkgo matches the suite's description, a space, and the spec's text, which version 1 starts with `[Top Level]`.
-fn ginkgo_spec(entry: &Entry) -> String {
-    let suite = if entry.classname.is_empty() { ".*".into() } else { name_pattern(&entry.classname) };
-    let gap = if entry.name.ends_with(']') { r"\s*" } else { r"(\s+|$)" };
-    format!(r"{suite} (\[Top Level\] )?{}{gap}", name_pattern(&entry.name))
+impl Entry {
+    fn test(&self) -> Test {
+        Test::new(&self.suite, &self.classname, &self.name)
+    }
 }
 
-/// The labels that a spec's text ends with, which ingestion leaves out of its name. Brackets that hold a parameter
-/// make it another test. Go has no look-around, so this spells out what a label may hold.
-fn ginkgo_labels() -> String {
-    const KEYED: &str = r"(sig-|(Suite|Skipped|Feature|NodeFeature|FeatureGate|Timeout):)[^\[\]]*";
-    // No `=`, `(`, `"` or `: `.
-    const PLAIN: &str = r#"(:*[^\[\]=(": ]| )*"#;
-    // What is not in a number such as `-1.5e3`, `NaN` or `Infinity`, and what else none starts with.
-    const NOT_IN_A_NUMBER: &str = r#"[^\[\]=(":0-9.+\-aefinty]"#;
-    const NOT_ITS_START: &str = "[aefty]";
-    format!(r"(\[({KEYED}|(?i:({NOT_ITS_START}|{PLAIN}{NOT_IN_A_NUMBER}){PLAIN}))\]\s*)*")
-}
-
-/// Go splits the pattern at slashes, and matches each part with one level of subtests.
-fn go_test(entry: &Entry) -> String {
-    entry.name.split('/').map(|level| format!("^{}$", name_pattern(level))).collect::<Vec<_>>().join("/")
+/// A shell command that runs this one test until it fails, or many times.
+pub(crate) fn command_for(test: &Test, seed: Option<&str>) -> Option<String> {
+    let quoted = |text: &str| shlex::try_quote(text).map(String::from).ok();
+    let again = |once: String| format!("for try in $(seq 50); do {once} || break; done");
+    let seed = seed.and_then(|seed| seed.parse::<i64>().ok());
+    Some(match Runner::of(test) {
+        Some(Runner::Go) => format!("go test ./... -count=50 -run {}", quoted(&selection::go(&[test]))?),
+        Some(Runner::Pytest) => again(format!("pytest -- {}", quoted(&pytest_node(test))?)),
+        Some(Runner::Nextest) => again(format!("cargo nextest run -E {}", quoted(&selection::nextest(&[test]))?)),
+        Some(Runner::Ginkgo) if test.suite().is_empty() && test.classname().is_empty() => return None,
+        Some(Runner::Ginkgo) => {
+            let order = seed.map_or("--repeat=50".into(), |seed| format!("--seed={seed}"));
+            format!("ginkgo {order} --focus={} ./...", quoted(&name_pattern(test.name()))?)
+        }
+        None if test.variant().is_some() && test.suite().contains('.') => {
+            format!("npx playwright test --repeat-each=50 --grep={}", quoted(&selection::playwright(&[test]))?)
+        }
+        None if test.classname() == test.name() => {
+            again(format!("npx jest --testNamePattern={}", quoted(&selection::jest(&[test]))?))
+        }
+        None if test.classname() == test.suite() => {
+            again(format!("npx vitest run --testNamePattern={}", quoted(&selection::jest(&[test]))?))
+        }
+        None => return None,
+    })
 }
 
 /// The tests beside this one that a runner may not tell from it. pytest deselects by prefix, and to Ginkgo's pattern a
@@ -89,16 +116,12 @@ pub fn also_skipped<'a>(test: &TestRow, all: &'a [TestRow]) -> Vec<&'a TestRow> 
 }
 
 /// pytest reports `tests/test_api.py::TestLogin::test_ok` with the class name `tests.test_api.TestLogin`.
-fn pytest_node(entry: &Entry) -> String {
-    let parts: Vec<&str> = entry.classname.split('.').collect();
+fn pytest_node(test: &Test) -> String {
+    let parts: Vec<&str> = test.classname().split('.').collect();
     let (module, classes) = parts.split_at(
         parts.iter().rposition(|part| !part.starts_with(char::is_uppercase)).map_or(parts.len(), |at| at + 1),
     );
-    [&[format!("{}.py", module.join("/")).as_str()], classes, &[&entry.name]].concat().join("::")
-}
-
-fn filterset(name: &str) -> String {
-    name.chars().flat_map(|c| matches!(c, '\\' | ')' | ',' | '/').then_some('\\').into_iter().chain([c])).collect()
+    [&[format!("{}.py", module.join("/")).as_str()], classes, &[test.name()]].concat().join("::")
 }
 
 #[cfg(test)]
@@ -166,6 +189,22 @@ mod tests {
             Runner::Nextest.skipping(&[&entry("app::it", "f(a,b)")]),
             r"not ((binary_id(=app::it) & test(=f(a\,b\))))"
         );
+    }
+
+    #[test]
+    fn a_list_holds_only_its_runners_tests() {
+        for (suite, classname, name, runner) in [
+            ("pytest", "tests.api", "test_ok", Some(Runner::Pytest)),
+            ("nightly", "tests.test_api.TestLogin", "test_ok[a b]", Some(Runner::Pytest)),
+            ("example.org/shop.js", "example.org/shop.js", "TestCart/empty", Some(Runner::Go)),
+            ("Shop Suite", "Shop Suite", "pays", Some(Runner::Ginkgo)),
+            ("shop::it", "shop::it", "cart::test_adds", Some(Runner::Nextest)),
+            ("src/cart.test.ts", "src/cart.test.ts", "Cart > adds", None),
+            ("Cart", "Cart adds", "Cart adds", None),
+            ("Tests", "shop.CartTest", "testAdds", None),
+        ] {
+            assert_eq!(Runner::of(&Test::new(suite, classname, name)), runner, "{name}");
+        }
     }
 
     #[test]

@@ -62,6 +62,14 @@ pub enum Act {
         verification: Id,
         order: String,
     },
+    Bisect {
+        bisection: Id,
+        order: String,
+    },
+    /// With the link of the pull request.
+    Propose {
+        pull: String,
+    },
     Quarantine(quarantine::Entry),
     Release,
     Rename(RenamedTest),
@@ -106,7 +114,7 @@ impl Act {
 
     /// Whether someone who has not seen it could overrule it by mistake.
     pub fn decides(&self) -> bool {
-        !matches!(self, Self::Comment | Self::Verify { .. })
+        !matches!(self, Self::Comment | Self::Verify { .. } | Self::Bisect { .. } | Self::Propose { .. })
     }
 
     /// What follows the name of whoever did it.
@@ -124,6 +132,8 @@ impl Act {
             Self::Confirm { passes, .. } => format!("confirmed the fix after {}", text::count(*passes, "clean run")),
             Self::FailAgain { .. } => "saw it fail again, in a run that contains the fix".into(),
             Self::Verify { .. } => "started a verification".into(),
+            Self::Bisect { .. } => "started a bisection".into(),
+            Self::Propose { .. } => "opened a pull request".into(),
             Self::Quarantine(entry) => format!("quarantined it until {}", entry.expires.date_naive()),
             Self::Release => "ended its quarantine".into(),
             Self::Rename(RenamedTest { from: [_, class, name, _], to, .. }) if *name == to[2] => {

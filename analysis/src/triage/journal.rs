@@ -161,7 +161,7 @@ impl Journal {
     pub fn activity(&self, entry: &Entry) -> Activity {
         let undone_by = self.undone_by.get(&entry.id()).map(|undo| self.entries[*undo].by.clone());
         let (ticket, expires) = match &entry.act {
-            Act::Link { ticket } => (Some(ticket), None),
+            Act::Link { ticket } | Act::Propose { pull: ticket } => (Some(ticket), None),
             Act::KnownIssue(issue) => (Some(&issue.ticket), Some(issue.expires)),
             Act::Waive(waiver) => (None, Some(waiver.until)),
             Act::Quarantine(quarantined) => (None, Some(quarantined.expires)),
@@ -174,7 +174,8 @@ impl Journal {
             }
             _ => entry.act.in_words(),
         };
-        let is_final = matches!(entry.act, Act::Undo { .. } | Act::Confirm { .. } | Act::FailAgain { .. });
+        let is_final =
+            matches!(entry.act, Act::Undo { .. } | Act::Propose { .. } | Act::Confirm { .. } | Act::FailAgain { .. });
         Activity {
             id: entry.id(),
             project: entry.project.clone(),

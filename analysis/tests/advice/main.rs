@@ -7,6 +7,7 @@ mod patches;
 mod rates;
 mod regions;
 mod simulation;
+mod source_patches;
 mod timeouts;
 mod untidy;
 mod windows;

@@ -1,5 +1,6 @@
 //! GitHub Enterprise Server with one repository, `acme/shop`, and the blob store that its downloads redirect to.
 
+mod git;
 mod model;
 mod posts;
 mod wire;
@@ -91,6 +92,9 @@ impl State {
                 error(401, "Bad credentials")
             }
             ("GET", ["user"]) => posts::user(request),
+            (_, ["repos", "acme", "shop", route @ ..]) if let Some(reply) = self.answer_for_git(route, request) => {
+                reply
+            }
             ("GET", ["repos", "acme", "shop", route @ ..]) => {
                 self.read(route, request, blobs).or_else(|| self.read_posts(route, request))?
             }

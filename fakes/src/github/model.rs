@@ -19,6 +19,10 @@ pub struct State {
     pub issues: Vec<Issue>,
     /// As they were sent, with an `id` and an `app`.
     pub check_runs: Vec<serde_json::Value>,
+    /// A bare repository, for the routes that make commits.
+    pub git: Option<std::path::PathBuf>,
+    /// The pull requests that were opened from it, with all that was sent about them.
+    pub opened: Vec<serde_json::Value>,
     /// By path.
     pub files: BTreeMap<String, String>,
     /// Small, so that every list has several pages.
@@ -39,6 +43,8 @@ impl Default for State {
             comments: Vec::new(),
             issues: Vec::new(),
             check_runs: Vec::new(),
+            git: None,
+            opened: Vec::new(),
             files: BTreeMap::new(),
             page_size: 2,
             requests_left: 5000,

@@ -28,7 +28,7 @@ pub use self::{
     identity::reread_test,
     job_log::{Baseline, Baselines, LogDiagnosis, LogExcerpt},
     regions::known as known_region,
-    run::{Artifact, RunBuilder, Want},
+    run::{Artifact, Rerun, RunBuilder, Want},
 };
 
 /// The most bytes that are stored of a failure's message.

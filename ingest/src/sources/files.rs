@@ -12,6 +12,7 @@ use model::{Id, Origin, Part, Problem, PullRequest, Reports, Run, RunKey, RunOut
 use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
+pub use super::tree::NAMED_REPORTS;
 use super::{
     Error, Message, RunSender, blocking,
     open_run::OpenRun,

@@ -298,6 +298,12 @@ impl OpenRun {
         let (mut receipts, gaps) = (std::mem::take(&mut self.receipts), self.gaps);
         receipts.iter_mut().zip(self.builder.results_by_report()).for_each(|(receipt, all)| receipt.results = all);
         let mut record = self.finish();
+        if let Some(name) = &shard.shard {
+            let of_tests = record.results.iter_mut().filter_map(|result| result.detail.as_mut()?.failure.as_mut());
+            for failure in of_tests {
+                failure.evidence.get_or_insert_default().circumstances.insert("shard".into(), name.clone());
+            }
+        }
         let Run { outcome, reports, started, ref mut duration_s, .. } = record.run;
         let of_tests = || Some(record.results.iter().filter_map(|result| result.duration_s).sum()).filter(|s| *s > 0.0);
         *duration_s = duration_s.or_else(of_tests);

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The folder of an upload's archive for the files that were named one by one, and so are meant as reports.
-pub(super) const NAMED_REPORTS: &str = ".reports/";
+pub const NAMED_REPORTS: &str = ".reports/";
 
 pub(super) trait Seekable: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Seekable for T {}

@@ -116,8 +116,7 @@ pub(crate) fn is_pending_in(home: &Home, folder: &Path) -> bool {
 }
 
 impl Runner {
-    /// Stops what a crashed flakescope left running, and runs the cleanups that are still pending.
-    pub async fn recover(&self) -> Vec<Cleanup> {
+    pub(crate) async fn finish_cleanups(&self) -> Vec<Cleanup> {
         let recover = async |path: PathBuf| {
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             let opened = Note::take_over(path.clone())

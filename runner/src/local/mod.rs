@@ -15,13 +15,13 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use self::cleanup::Cleanup;
-pub(crate) use self::cleanup::is_pending_in;
 use self::{
     cleanup::Note,
     pending::PendingCleanup,
     reports::Watch,
     shell::{Exit, Shell, Stage},
 };
+pub(crate) use self::{cleanup::is_pending_in, shell::as_a_shell_gives_it};
 use crate::{Ending, Error, Execution, Finished, Runner};
 
 pub(crate) async fn execute(

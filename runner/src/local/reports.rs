@@ -2,7 +2,6 @@
 
 use std::{
     fs::File,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -11,10 +10,11 @@ use ingest::sources::files::Source;
 use model::RunOutcome;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Execution, Runner, suite::IN_ARTIFACTS};
-
-/// A file, and what changes whenever it is written.
-type Stamp = (PathBuf, u64, i64, i64, u64);
+use crate::{
+    Error, Execution, Runner,
+    stamps::{Stamp, stamp},
+    suite::IN_ARTIFACTS,
+};
 
 pub(super) struct Watch {
     /// The execution's own folder, with its log and `$ARTIFACTS`.
@@ -74,10 +74,6 @@ impl Watch {
 }
 
 fn stamps(pattern: &str) -> Vec<Stamp> {
-    let stamp = |path: PathBuf| {
-        let about = path.metadata().ok().filter(|about| about.is_file())?;
-        Some((path, about.ino(), about.ctime(), about.ctime_nsec(), about.len()))
-    };
     // `**` reaches into flakescope's own folder too, where other executions keep their files.
     let own_depth = pattern.matches("/.flakescope/").count();
     let is_here = |path: &PathBuf| path.to_string_lossy().matches("/.flakescope/").count() == own_depth;

@@ -138,7 +138,7 @@ impl Shell {
     }
 }
 
-fn as_a_shell_gives_it(status: ExitStatus) -> i32 {
+pub(crate) fn as_a_shell_gives_it(status: ExitStatus) -> i32 {
     status.code().unwrap_or(128 + status.signal().unwrap_or(0))
 }
 

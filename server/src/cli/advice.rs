@@ -88,7 +88,7 @@ pub(super) async fn recommend(backend: &Backend, format: Format, args: Recommend
     let pieces = params().or("ids", (!ids.is_empty() || args.all || shown.len() < wanted.len()).then_some(listed));
     if args.patch {
         let patch = match backend {
-            Backend::Database { views, .. } => views.patch(&filter, shown_ids, true).await?,
+            Backend::Database { views, .. } => views.patch(&filter, shown_ids).await?,
             Backend::Server(_) => backend.ask("patches", pieces).await?,
         };
         return print_patch(&patch, format);
@@ -161,6 +161,7 @@ fn describe(prose: &mut Prose, number: usize, advice: &Advice) {
     prose.field("At stake", advice.cost.in_words());
     prose.field("Dismissed", advice.dismissed_because.as_ref());
     prose.field("Verified", advice.verification.as_ref());
+    prose.field("Culprit", advice.culprit.as_ref());
     prose.link("Commits", advice.commits.as_ref().and_then(|commits| commits.compare_url.as_deref()));
 }
 

@@ -109,6 +109,9 @@ pub(crate) enum Command {
     /// Queue a verification of its advice, for a worker
     #[command(after_help = "Examples:\n  flakescope cause verify 9f2c41d07be3a655")]
     Verify(Target),
+    /// Queue a search for the commit that caused it, for a worker
+    #[command(after_help = "Examples:\n  flakescope cause bisect 9f2c41d07be3a655")]
+    Bisect(Target),
 }
 
 #[derive(clap::Args)]
@@ -158,6 +161,7 @@ impl Command {
             Self::Link { target: Target { cause, reason }, ticket } => (Action::Link { cause, ticket }, reason),
             Self::Merge { target: Target { cause, reason }, into } => (Action::Merge { cause, into }, reason),
             Self::Fix { target: Target { cause, reason }, commit } => (Action::Fix { cause, commit }, reason),
+            Self::Bisect(Target { cause, reason }) => (Action::Bisect { cause }, reason),
             Self::Verify(Target { cause, reason }) => (Action::Verify { cause }, reason),
         };
         act(backend, Filter::of(project), format, action, reason).await

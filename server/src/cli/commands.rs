@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{
-    advice, annotate, causes, classify, db, decisions, diagnose, ingest, init,
+    advice, annotate, bisect, causes, classify, db, decisions, diagnose, exec, fix, ingest, init,
     output::{Exit, Format},
     parse, quarantine, report, run, search, sources, tokens, upload, verdicts, verify, worker,
 };
@@ -36,6 +36,9 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:
   flakescope upload reports/ --url https://SERVER --region eastus")]
     Upload(Box<upload::Args>),
+    /// Run a test command and store its results. Retry its failures, and let known flakes pass
+    #[command(after_help = exec::EXAMPLES)]
+    Exec(Box<exec::Args>),
     /// Print the cases of one report, and store nothing
     #[command(after_help = "Examples:
   flakescope parse junit.xml --all
@@ -81,7 +84,7 @@ pub(crate) enum Command {
     /// Say whether a branch is fit to release
     #[command(after_help = verdicts::HEALTH_EXAMPLES)]
     Health(verdicts::HealthArgs),
-    /// Keep the list of flaky tests that CI skips for a while
+    /// Keep the list of flaky tests that block nothing for a while
     #[command(subcommand, after_help = quarantine::EXAMPLES)]
     Quarantine(quarantine::Command),
     /// Say what kind of failure a message is
@@ -98,6 +101,12 @@ pub(crate) enum Command {
     /// Find out by experiment whether a change makes a suite fail less
     #[command(after_help = verify::EXAMPLES)]
     Verify(Box<verify::Args>),
+    /// Find the commit that made a test flaky, or broke it
+    #[command(after_help = bisect::EXAMPLES)]
+    Bisect(Box<bisect::Args>),
+    /// Open a pull request that follows a piece of advice, or print a brief for whoever will
+    #[command(after_help = fix::EXAMPLES)]
+    Fix(fix::Args),
     /// Stop what a crashed flakescope left running, and run the cleanups that are still pending
     #[command(
         after_help = "Examples:\n  flakescope cleanup --config e2e/flakescope.toml\n\nExits 2 where a cleanup fails again."
@@ -136,6 +145,7 @@ impl Command {
             Self::Status => sources::status(&backend()?, &queries.sources, project, format).await,
             Self::Ingest(command) => command.run(ingestion, format).await,
             Self::Upload(args) => upload::run(services.named_project.as_deref(), format, *args).await,
+            Self::Exec(args) => exec::command(services, backend(), *args).await,
             Self::Parse(args) => parse::run(&args, format),
             Self::Diagnose(args) => diagnose::run(ingestion.recorder.normalizer(), format, &args),
             Self::Search(args) => search::run(&backend()?, format, args).await,
@@ -155,6 +165,8 @@ impl Command {
             Self::Reclassify => classify::reclassify(ingestion, project, format).await,
             Self::Run(args) => run::command(executions, format, args).await,
             Self::Verify(args) => verify::command(executions, format, *args).await,
+            Self::Bisect(args) => bisect::command(executions, format, *args).await,
+            Self::Fix(args) => fix::command(&backend()?, bots, project, format, args).await,
             Self::Cleanup => run::cleanup(executions, format).await,
             Self::Worker(args) => worker::command(executions, &args).await,
             Self::Annotate(args) => {

@@ -2,6 +2,7 @@
 
 mod advice;
 mod annotate;
+mod bisect;
 mod board;
 mod causes;
 mod ci;
@@ -10,6 +11,8 @@ mod commands;
 mod db;
 mod decisions;
 mod diagnose;
+mod exec;
+mod fix;
 mod ingest;
 mod init;
 mod lines;

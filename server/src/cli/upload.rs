@@ -41,7 +41,18 @@ pub(super) async fn run(
 ) -> Result<Exit> {
     secret(TOKEN).with_context(|| format!("{TOKEN} is not set: give it a token of the server that may upload"))?;
     let run = run.or_from_environment(&dimensions);
-    let sources = run.reports_at(&paths);
+    let summary = send(&Server::at(url)?, project, &paths, dimensions, run).await?;
+    print_summary(&summary, format).map(|()| Exit::Yes)
+}
+
+pub(super) async fn send(
+    server: &Server,
+    project: Option<&str>,
+    paths: &[PathBuf],
+    dimensions: DimensionArgs,
+    run: RunArgs,
+) -> Result<Summary> {
+    let sources = run.reports_at(paths);
     let (archive, problems) =
         tokio::task::spawn_blocking(move || pack(&sources)).await?.context("cannot pack the reports")?;
     for problem in problems {
@@ -55,8 +66,5 @@ pub(super) async fn run(
     let params =
         dimensions.dimensions.iter().fold(params, |all, (key, value)| all.with("dim", format!("{key}={value}")));
     // The same upload twice is one run, so a lost reply can safely be asked for again.
-    let server = Server::at(url)?;
-    let request = server.request(Method::POST, "/uploads", &params).body("application/zip", archive).repeatable();
-    let summary: Summary = server.json(&request).await?;
-    print_summary(&summary, format).map(|()| Exit::Yes)
+    server.json(&server.request(Method::POST, "/uploads", &params).body("application/zip", archive).repeatable()).await
 }

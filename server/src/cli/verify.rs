@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, sync::Arc};
 
 use anyhow::{Result, bail};
 use model::{Id, VerificationVerdict};
-use runner::{Checkout, Settings};
+use runner::Checkout;
 use service::{
     Executions,
     executions::{DEFAULT_MAX_RUNS, Experiment, Progress, Side, pairs},
@@ -21,6 +21,7 @@ pub(super) const EXAMPLES: &str = "\
 Examples:
   flakescope verify --recommendation 9f2c41d07be3a655
   flakescope verify e2e --baseline region=westus3 --candidate region=eastus --test GPU
+  flakescope verify --recommendation 9f2c41d07be3a655 --baseline commit=main --candidate commit=HEAD
   flakescope verify e2e --candidate NODE_TIMEOUT=30m --against-history
 
 Exits 0 for improved, 1 for not improved and 3 for inconclusive. After an interruption, the same command resumes.";
@@ -30,14 +31,14 @@ pub(crate) struct Args {
     /// The name of a [suites.NAME] in the config
     #[arg(required_unless_present = "recommendation")]
     suite: Option<String>,
-    /// A value for a key of the matrix or an environment variable, as things are; repeatable
+    /// A value for a key of the matrix, an environment variable or `commit`, as things are; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
     baseline: Vec<(String, String)>,
     /// The same, with the change
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair, required_unless_present_any = ["recommendation", "against_history"])]
     candidate: Vec<(String, String)>,
     /// Build the experiment from this piece of advice, and record the outcome on it
-    #[arg(long, value_name = "ID", conflicts_with_all = ["baseline", "candidate", "test"])]
+    #[arg(long, value_name = "ID", conflicts_with = "test")]
     recommendation: Option<Id>,
     /// Judge only the tests that have this in their name; repeatable
     #[arg(long, value_name = "NAME")]
@@ -60,21 +61,32 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn command(executions: &Executions, format: Format, args: Args) -> Result<Exit> {
-    let mut experiment = match (args.recommendation, &args.suite) {
-        (Some(id), suite) => executions.experiment_for(&args.filter.into(), id, suite.as_deref()).await?,
-        (None, name) => {
-            let name = name.as_deref().unwrap_or_default();
-            let suite = executions.suite(name)?;
-            let [baseline, candidate] =
-                [&args.baseline, &args.candidate].map(|pairs| Settings::from_pairs(&suite, pairs));
-            let [baseline, candidate] = [baseline?, candidate?].map(|settings| Side { settings, ..Side::default() });
-            if baseline.settings == candidate.settings && !args.against_history {
-                bail!("the baseline and the candidate are the same");
-            }
-            let (project, suite) = (executions.project.clone(), name.into());
-            Experiment { project, suite, baseline, candidate, tests: args.test, ..Experiment::default() }
+    let (filter, named) = (args.filter.into(), args.suite.as_deref());
+    let has_own_arms = args.recommendation.is_none() || !args.candidate.is_empty() || !args.baseline.is_empty();
+    let mut experiment = match args.recommendation {
+        Some(id) if has_own_arms => executions.own_experiment_for(&filter, id, named).await?,
+        Some(id) => executions.experiment_for(&filter, id, named).await?,
+        None => {
+            let (project, suite) = (executions.project.clone(), named.unwrap_or_default().into());
+            Experiment { project, suite, tests: args.test, ..Experiment::default() }
         }
     };
+    if has_own_arms {
+        let (suite, home) = (executions.suite(&experiment.suite)?, executions.home()?);
+        let [baseline, candidate] =
+            [&args.baseline, &args.candidate].map(|pairs| Side::from_pairs(&suite, &home, pairs));
+        let (mut baseline, candidate) = (baseline?, candidate?);
+        if baseline.commit.is_some() || candidate.commit.is_some() {
+            executions.ensure_it_takes_commits(&experiment.suite)?;
+        }
+        if candidate.commit.is_some() {
+            baseline.commit = baseline.commit.or(Checkout::present(&home).commit);
+        }
+        if (&baseline.settings, &baseline.commit) == (&candidate.settings, &candidate.commit) && !args.against_history {
+            bail!("the baseline and the candidate are the same");
+        }
+        (experiment.baseline, experiment.candidate) = (baseline, candidate);
+    }
     experiment.against_history = args.against_history;
     let (suite, present) = (executions.suite(&experiment.suite)?, Checkout::present(&executions.home()?));
     experiment.pin_if_patched(&present)?;

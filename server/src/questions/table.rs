@@ -9,7 +9,7 @@ use analysis::{
     quarantine::Row,
     views::{ClusterDetail, Day, Facets, Grid, RunDetail, Scope, SkuRow, TestDetail},
 };
-use model::Verification;
+use model::{Bisection, Verification};
 use serde::Serialize;
 use service::{
     Error, Result,
@@ -22,7 +22,7 @@ use super::{
         All, By, ById, Clusters, ForRunner, OfBranch, OfProject, OfPull, Pasted, Pieces, Runs, Tests, TwoBranches,
     },
     question::{Handler, Question},
-    triage::{activity, cause, causes, preview_known_issue, renames, summary},
+    triage::{activity, brief, cause, causes, preview_known_issue, renames, summary},
 };
 use crate::{csv::csv, filter::FilterArgs};
 
@@ -38,7 +38,7 @@ questions! {
     "/tests/{id}" => test: "One test's history, causes of failure, rates by dimension, durations and advice",
     "/grid" => grid: "The results of a page of tests in the newest 50 runs of their jobs",
     "/changes" => changes: "When tests began to fail, to flake or to slow down, the newest first",
-    "/quarantine" => quarantine: "The flaky tests that CI skips for a while",
+    "/quarantine" => quarantine: "The flaky tests that block nothing for a while",
     "/suites" => suites: "The share of each suite's runs in which something flaked",
     "/regions" => regions: "Flake rates for each region and suite",
     "/regions/coverage" => region_coverage: "How many results have a known region",
@@ -60,12 +60,14 @@ questions! {
     "/patch" => patches: "Several pieces of advice as one unified diff",
     "/causes" => causes: "The inbox: each cause with its stage, its owner and who has taken it",
     "/causes/{id}" => cause: "One cause, with all that was done about it",
+    "/causes/{id}/brief" => brief: "All that it takes to fix a cause in the code: traces, places, output, and the commands to reproduce it",
     "/activity" => activity: "What people did and why, the newest first",
     "/known-issues/preview" => preview_known_issue: "What a known issue would match, and whether it could be saved",
     "/renames" => renames: "Tests that seem to have been renamed",
     "/summary" => summary: "A week's red runs and CI hours by owner, and what its fixes saved",
     "/scope" => scope: "How many runs the filters select, and their dates",
     "/verifications" => verifications: "Experiments that test a fix, with their progress",
+    "/bisections" => bisections: "Searches for the commit that made tests fail, with their progress",
     "/health" => health: "Whether a branch is fit to release, and why",
     "/branches" => branches: "The health of each branch: the default one first, and then those with a red job",
     "/compare" => compare: "What differs between two branches, and how much of it is the region mix",
@@ -172,13 +174,13 @@ async fn recommendation(views: Arc<Views>, ById { id }: ById, filter: FilterArgs
 }
 
 async fn patch(views: Arc<Views>, ById { id }: ById, filter: FilterArgs) -> Result<One<Patch>> {
-    one(&views.patch(&filter.into(), vec![id], false).await?)
+    one(&views.patch(&filter.into(), vec![id]).await?)
 }
 
 async fn patches(views: Arc<Views>, Pieces { ids }: Pieces, filter: FilterArgs) -> Result<One<Patch>> {
     let filter = filter.into();
     let open = views.advice(&filter).await?.open().iter().map(|advice| advice.id).collect();
-    one(&views.patch(&filter, ids.unwrap_or(open), false).await?)
+    one(&views.patch(&filter, ids.unwrap_or(open)).await?)
 }
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -205,6 +207,10 @@ async fn open_questions(views: Arc<Views>, filter: FilterArgs, paging: Paging) -
 
 async fn verifications(views: Arc<Views>, of: OfProject, paging: Paging) -> Result<List<Verification>> {
     paging.of(&views.queries.verifications(of.project.as_deref()).await?)
+}
+
+async fn bisections(views: Arc<Views>, of: OfProject, paging: Paging) -> Result<List<Bisection>> {
+    paging.of(&views.queries.bisections(of.project.as_deref()).await?)
 }
 
 async fn health(views: Arc<Views>, OfBranch { branch, at }: OfBranch, filter: FilterArgs) -> Result<One<Health>> {

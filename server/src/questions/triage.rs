@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use analysis::triage::{Activity, Cause, Preview, RenameSuggestion, Week};
+use analysis::{
+    brief::Brief,
+    triage::{Activity, Cause, Preview, RenameSuggestion, Week},
+};
 use chrono::Utc;
 use service::{
     Result, Triage,
@@ -27,6 +30,10 @@ pub(super) async fn causes(
 
 pub(super) async fn cause(views: Arc<Views>, ById { id }: ById, filter: FilterArgs) -> Result<One<CauseDetail>> {
     one(&views.cause(&filter.into(), id).await?)
+}
+
+pub(super) async fn brief(views: Arc<Views>, ById { id }: ById, filter: FilterArgs) -> Result<One<Brief>> {
+    one(&views.brief(&filter.into(), id).await?)
 }
 
 pub(super) async fn activity(

@@ -2,7 +2,7 @@ use std::{fs, path::Path, process::Command};
 
 use crate::{commit, read, support::Flakescope};
 
-fn example(name: &str) -> Flakescope {
+pub(crate) fn example(name: &str) -> Flakescope {
     // The example is compiled with the toolchain that runs this test.
     let inherited = ["HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"]
         .into_iter()

@@ -1,11 +1,15 @@
-//! `run`, `verify`, `cleanup` and `worker`, through the binary and with real processes.
+//! `exec`, `run`, `verify`, `bisect`, `fix`, `cleanup` and `worker`, through the binary and with real processes.
 #![allow(clippy::unwrap_used)]
 
+mod bisect;
 mod ci;
 mod cleanup;
 mod example;
+mod exec;
+mod fix;
 mod local;
 mod queue;
+mod runners;
 #[path = "../support/mod.rs"]
 mod support;
 mod verify;
@@ -25,9 +29,17 @@ fn read(flakescope: &Flakescope, name: &str) -> String {
 
 /// Commits all that is in the folder, and gives the commit's id.
 fn commit(flakescope: &Flakescope) -> String {
-    let script = "git init -q . && git add -A && git -c user.name=test -c user.email=test@example.org commit -qm test && git rev-parse HEAD";
-    let output =
-        std::process::Command::new("sh").args(["-c", script]).current_dir(flakescope.path("")).output().unwrap();
+    shell(flakescope, "git init -qb main . 2>/dev/null; git add -A && git commit -qm test && git rev-parse HEAD")
+}
+
+/// What it prints, in the folder.
+#[track_caller]
+fn shell(flakescope: &Flakescope, script: &str) -> String {
+    let mut shell = std::process::Command::new("sh");
+    for role in ["AUTHOR", "COMMITTER"] {
+        shell.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@example.test");
+    }
+    let output = shell.args(["-c", script]).current_dir(flakescope.path("")).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap().trim().into()
 }

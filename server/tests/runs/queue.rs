@@ -138,18 +138,37 @@ fn a_comment_is_obeyed_only_from_a_writer_and_only_for_the_commit_that_they_saw(
         comment(2, 7, "maintainer", "/flakescope run e2e mode=self-hosted", 5),
         comment(3, 8, "maintainer", "/flakescope run e2e mode=self-hosted", 0),
         comment(4, 7, "maintainer", "/flakescope run e2e mode=/close", 0),
+        comment(6, 9, "maintainer", "/flakescope run e2e mode=self-hosted", 0),
+        comment(7, 10, "maintainer", "/flakescope run e2e mode=self-hosted", 0),
         comment(5, 7, "maintainer", "Thanks!\n/flakescope run e2e mode=managed", 0),
     ]);
+    // The pull request's own report says that its head was tested long before the comment.
+    let early = (now - TimeDelta::hours(1)).to_rfc3339();
+    flakescope.write("r.xml", "<testsuite><testcase name='a'/></testsuite>");
+    flakescope.ask(&["ingest", "junit", "r.xml", "--pr=8", "--pr-head", &reviewed, "--started", &early]);
     let (head, posted) = (reviewed.clone(), replies.clone());
     let github = GitHub::start_with(move |_, request| {
-        let pull = |changed_after| json!({"state": "open", "head": {"sha": head}, "updated_at": now + TimeDelta::seconds(changed_after)});
+        let pull = |branch: &str, changed_after| {
+            let head = json!({"sha": head, "ref": branch, "repo": {"id": 1}});
+            json!({"state": "open", "head": head, "updated_at": now + TimeDelta::seconds(changed_after)})
+        };
+        let run = |branch: &str, fork: u64, seconds| json!({"head_branch": branch, "head_repository": {"id": fork}, "created_at": now + TimeDelta::seconds(seconds)});
         let body = match (request.method.as_str(), request.path.rsplit_once("/acme/shop/")?.1) {
             ("GET", "issues/comments") => comments.clone(),
             ("GET", "collaborators/maintainer/permission") => json!({"permission": "write"}),
             ("GET", "collaborators/visitor/permission") => json!({"permission": "read"}),
-            ("GET", "pulls/7") => pull(0),
-            ("GET", "pulls/8") => pull(20),
-            ("POST", "issues/7/comments" | "issues/8/comments") => {
+            ("GET", "pulls/7") => pull("quiet", 0),
+            ("GET", "pulls/8") => pull("late", 20),
+            ("GET", "pulls/9") => pull("swapped", 20),
+            ("GET", "pulls/10") => pull("labelled", 20),
+            ("GET", "actions/runs") => {
+                json!({"workflow_runs": [run("late", 1, 10), run("late", 2, -60), run("swapped", 1, -60), run("labelled", 1, -60)]})
+            }
+            ("GET", "issues/9/events") => {
+                json!([{"event": "head_ref_force_pushed", "created_at": now - TimeDelta::seconds(30)}])
+            }
+            ("GET", "issues/10/events") => json!([{"event": "labeled", "created_at": now + TimeDelta::seconds(20)}]),
+            ("POST", path) if path.ends_with("/comments") => {
                 posted
                     .lock()
                     .unwrap()
@@ -171,17 +190,20 @@ fn a_comment_is_obeyed_only_from_a_writer_and_only_for_the_commit_that_they_saw(
     drop(server);
     flakescope.run(&["worker", "--drain"]);
 
-    assert_eq!(read(&flakescope, "ran"), "managed reviewed\n");
+    assert_eq!(read(&flakescope, "ran"), "self-hosted reviewed\nmanaged reviewed\n");
     assert_eq!(flakescope.ask(&["report", "runs"])[0]["dimensions"]["pull_request"], "7");
     let (replies, short) = (replies.lock().unwrap(), &reviewed[..8]);
     let expected = [
         &format!("add commit={reviewed}"),
         "mode can be managed or self-hosted",
+        &format!("add commit={reviewed}"),
         &format!("On {short}: Queued 1 run"),
+        &format!("On {short}: Queued 1 run"),
+        "e2e passed in 1 of 1",
         "e2e passed in 1 of 1",
     ];
     assert!(
-        replies.len() == 4 && replies.iter().zip(expected).all(|(reply, words)| reply.contains(words)),
+        replies.len() == 7 && replies.iter().zip(expected).all(|(reply, words)| reply.contains(words)),
         "{replies:#?}"
     );
 }

@@ -8,7 +8,7 @@ use analysis::{
     patch::{self, Setting},
 };
 use model::{Filter, Id, text};
-use runner::{Checkout, Commit, Settings, Suite};
+use runner::{Checkout, Commit, Home, Settings, Suite};
 use serde::Serialize;
 
 use super::Executions;
@@ -19,6 +19,9 @@ pub struct Side {
     pub settings: Settings,
     /// Applied in a scratch worktree.
     pub diff: String,
+    /// In place of the experiment's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Commit>,
 }
 
 /// Two experiments that serialise alike are the same one, and the later resumes the earlier. A new field must
@@ -49,6 +52,19 @@ impl Experiment {
 }
 
 impl Side {
+    const COMMIT: &str = "commit";
+
+    /// As [`Settings::from_pairs`], and `commit` takes whatever Git can name one by.
+    pub fn from_pairs(suite: &Suite, home: &Home, pairs: &[(String, String)]) -> Result<Self> {
+        let (commits, others): (Vec<_>, Vec<_>) = pairs.iter().cloned().partition(|(key, _)| key == Self::COMMIT);
+        let named = |(_, name): &(String, String)| match Commit::try_from(name.clone()) {
+            Ok(commit) if !suite.is_local() => Ok(commit),
+            _ => Commit::named(home, name),
+        };
+        let commit = commits.last().map(named).transpose()?;
+        Ok(Self { settings: Settings::from_pairs(suite, &others)?, commit, diff: String::new() })
+    }
+
     pub(super) fn describe(&self) -> BTreeMap<String, String> {
         let matrix = self.settings.matrix.iter().map(|(key, values)| (key.clone(), values.join(",")));
         let patched = self
@@ -56,7 +72,8 @@ impl Side {
             .lines()
             .filter_map(|line| line.strip_prefix("+++ b/"))
             .map(|file| (file.to_owned(), "patched".into()));
-        matrix.chain(self.settings.variables.clone()).chain(patched).collect()
+        let commit = self.commit.iter().map(|commit| (Self::COMMIT.into(), text::short_commit(commit.as_str()).into()));
+        matrix.chain(self.settings.variables.clone()).chain(patched).chain(commit).collect()
     }
 }
 
@@ -77,15 +94,7 @@ impl Executions {
     }
 
     /// Without a `suite`, the one whose job the advice is about, or the only one.
-    pub async fn experiment_for(&self, filter: &Filter, id: Id, suite: Option<&str>) -> Result<Experiment> {
-        let snapshot = self.queries.snapshots.get(filter, Freshness::Exact).await?;
-        let advice = self.queries.find_advice(&snapshot, id).await?;
-        if !advice.changes_a_setting() || advice.kind == AdviceKind::LowerTimeout {
-            return refuse(format!(
-                "advice {id} ({}) changes no setting that should cure a failure. Test your own fix with --baseline and --candidate",
-                advice.kind
-            ));
-        }
+    pub(super) fn suite_for<'a>(&'a self, advice: &Advice, suite: Option<&'a str>) -> Result<&'a str> {
         let suites = &self.suites;
         let of_job = suites.iter().find(|(name, suite)| advice.jobs.iter().any(|job| job == suite.job(name)));
         let Some(name) =
@@ -96,6 +105,41 @@ impl Executions {
                 text::list(&advice.jobs)
             ));
         };
+        Ok(name)
+    }
+
+    /// A suite on a CI service checks out what it is told to.
+    pub fn ensure_it_takes_commits(&self, name: &str) -> Result<()> {
+        match self.suite(name)? {
+            suite if suite.is_local() || suite.passes_on("commit") => Ok(()),
+            _ => refuse(format!("{name} cannot be pinned to a commit: none of its inputs has {{commit}}")),
+        }
+    }
+
+    /// About the advice's tests, with arms that are yet to be given.
+    pub async fn own_experiment_for(&self, filter: &Filter, id: Id, suite: Option<&str>) -> Result<Experiment> {
+        let advice = self.queries.find_advice(&self.queries.snapshots.get(filter, Freshness::Exact).await?, id).await?;
+        let suite = self.suite_for(&advice, suite)?.into();
+        Ok(Experiment {
+            project: advice.project,
+            suite,
+            tests: advice.tests,
+            recommendation: Some(id),
+            ..Experiment::default()
+        })
+    }
+
+    /// The setting as it is, against what the advice makes of it.
+    pub async fn experiment_for(&self, filter: &Filter, id: Id, suite: Option<&str>) -> Result<Experiment> {
+        let snapshot = self.queries.snapshots.get(filter, Freshness::Exact).await?;
+        let advice = self.queries.find_advice(&snapshot, id).await?;
+        if !advice.changes_a_setting() || advice.kind == AdviceKind::LowerTimeout {
+            return refuse(format!(
+                "advice {id} ({}) changes no setting that should cure a failure. Prove your own fix with --candidate commit=COMMIT",
+                advice.kind
+            ));
+        }
+        let name = self.suite_for(&advice, suite)?;
         let (suite, tied) = (self.suite(name)?, patch::settings_for(&advice, &self.queries.patches.settings));
         let (baseline, candidate) = match by_matrix(&advice, &suite).or_else(|| by_variable(&advice, &tied)) {
             Some((baseline, candidate)) => {

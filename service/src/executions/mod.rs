@@ -1,5 +1,6 @@
 //! Executing suites, and proving that a change helps: by hand, or from a queue that workers drain.
 
+mod bisecting;
 mod experiment;
 mod outlook;
 mod progress;
@@ -13,6 +14,7 @@ use model::text;
 use runner::{Checkout, Execution, Home, Settings, Suite};
 
 pub use self::{
+    bisecting::{Bisecting, Search},
     experiment::{Experiment, Side},
     progress::Progress,
     queue::{ExecutionRequest, Queued, Thread},

@@ -12,7 +12,10 @@ use model::{Arm, Id, Outcome, Verification, VerificationState, VerificationVerdi
 use runner::{Checkout, Commit, Ending, Execution, Finished, Suite};
 
 use super::{Executions, Experiment, Session, Side, pairs};
-use crate::{Database, Error, Result, compute, verifications::Stored};
+use crate::{
+    Database, Error, Result, compute,
+    verifications::{Stored, stay_alive},
+};
 
 pub(super) const WAITING: &str = "Waiting for a worker.";
 const ARMS: [&str; 2] = ["baseline", "candidate"];
@@ -199,7 +202,7 @@ impl Progress {
         let id = self.verification().id;
         let ended = tokio::select! {
             ended = self.run_rounds(session, parallel) => ended,
-            never = Stored::stay_alive(&session.executions.queries.database, id) => match never {},
+            never = stay_alive(&session.executions.queries.database, id) => match never {},
         };
         self.conclude();
         self.stored.save(&session.executions.queries.database).await?;
@@ -218,7 +221,9 @@ impl Progress {
     async fn run_rounds(&mut self, session: &Session<'_>, parallel: NonZeroUsize) -> Result<()> {
         let (suite, home) = (session.executions.suite(&self.experiment.suite)?, session.runner.home.clone());
         let (planned, experiment) = (suite.clone(), self.experiment.clone());
-        let prepare = move |side: &Side| Checkout::prepare(&home, &planned, experiment.commit.as_ref(), &side.diff);
+        let prepare = move |side: &Side| {
+            Checkout::prepare(&home, &planned, side.commit.as_ref().or(experiment.commit.as_ref()), &side.diff)
+        };
         let checkouts =
             compute(move || Ok::<_, Error>([prepare(&experiment.baseline)?, prepare(&experiment.candidate)?]))
                 .await??;

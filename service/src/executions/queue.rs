@@ -8,10 +8,10 @@ use runner::{Commit, Settings, Suite};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Executions, Experiment, Progress};
-use crate::{Error, Result, verifications::Stored};
+use super::{Bisecting, Executions, Experiment, Progress, Search, Side};
+use crate::{Error, Result, bisections, verifications};
 
-/// A run of a suite, or the verification of a piece of advice.
+/// A run of a suite, or the verification or the bisection of a piece of advice.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ExecutionRequest {
@@ -24,6 +24,13 @@ pub struct ExecutionRequest {
     /// The full id of the commit to run on. Without one, the worker's checkout as it is.
     #[schema(value_type = Option<String>)]
     pub commit: Option<Commit>,
+    /// With a `recommendation`: verify `commit` against this one, and not the advice's own change.
+    #[schema(value_type = Option<String>)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Commit>,
+    /// With a `recommendation`: search for the commit that caused it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub bisect: bool,
 }
 
 /// The pull request to tell how it went.
@@ -37,7 +44,7 @@ pub struct Thread {
 pub(super) struct Order {
     pub(super) request: ExecutionRequest,
     pub(super) thread: Option<Thread>,
-    /// The one that was stored when this was queued.
+    /// The one, or the bisection, that was stored when this was queued.
     pub(super) verification: Option<Id>,
 }
 
@@ -48,6 +55,7 @@ impl store::Job for Order {
 pub(super) enum Work {
     Run { name: String, suite: Arc<Suite>, settings: Settings },
     Verify(Experiment),
+    Bisect(Search),
 }
 
 #[derive(Serialize, ToSchema)]
@@ -64,13 +72,29 @@ impl Executions {
     /// Checked against the config both when it is queued and by the worker, whose config has the last word.
     pub(super) async fn resolve(&self, request: &ExecutionRequest) -> Result<Work> {
         let refuse = |why: String| Err(Error::Invalid(why));
+        let filter = Filter::of(request.project.as_deref());
         let (work, name) = match (request.recommendation, &request.suite) {
             (Some(_), _) if !request.set.is_empty() => {
                 return refuse("a verification takes its values from the advice".into());
             }
+            (Some(id), suite) if request.bisect => {
+                return self.search_for(&filter, id, suite.as_deref()).await.map(Work::Bisect);
+            }
+            (None, _) if request.bisect || request.baseline.is_some() => {
+                return refuse("`bisect` and `baseline` need a recommendation".into());
+            }
+            (Some(_), _) if request.baseline.is_some() && request.commit.is_none() => {
+                return refuse("`baseline` needs a `commit`".into());
+            }
             (Some(id), suite) => {
-                let mut experiment =
-                    self.experiment_for(&Filter::of(request.project.as_deref()), id, suite.as_deref()).await?;
+                let mut experiment = match request.baseline.clone() {
+                    None => self.experiment_for(&filter, id, suite.as_deref()).await?,
+                    commit => Experiment {
+                        baseline: Side { commit, ..Side::default() },
+                        candidate: Side { commit: request.commit.clone(), ..Side::default() },
+                        ..self.own_experiment_for(&filter, id, suite.as_deref()).await?
+                    },
+                };
                 experiment.commit.clone_from(&request.commit);
                 let name = experiment.suite.clone();
                 (Work::Verify(experiment), name)
@@ -100,9 +124,8 @@ impl Executions {
             }
             (None, None) => return refuse("name a suite or a recommendation".into()),
         };
-        let suite = self.suite(&name)?;
-        if request.commit.is_some() && !suite.is_local() && !suite.passes_on("commit") {
-            return refuse(format!("{name} cannot be pinned to a commit: none of its inputs has {{commit}}"));
+        if request.commit.is_some() {
+            self.ensure_it_takes_commits(&name)?;
         }
         Ok(work)
     }
@@ -118,6 +141,11 @@ impl Executions {
                 // Before the task, so that the worker finds it.
                 let name = progress.await_worker(&self.queries.database).await?;
                 (name, format!("Queued a verification. {}", progress.outlook()), Some(progress.verification().id))
+            }
+            Work::Bisect(search) => {
+                let mut bisecting = Bisecting::resume_or_start(self, search, self.config.max_runs).await?;
+                let name = bisecting.await_worker(self).await?;
+                (name, format!("Queued a bisection. {}", bisecting.outlook()), Some(bisecting.bisection().id))
             }
         };
         let is_new = self
@@ -136,8 +164,13 @@ impl Executions {
 
     /// A worker that has begun it stops at its next sign of life, and cleans up.
     pub(crate) async fn cancel(&self, order: &str, verification: Id) -> Result<()> {
-        let database = &self.queries.database;
-        database.store().await?.cancel::<Order>(order).await?;
-        Stored::set_aside(database, verification, VerificationState::Interrupted, "It was cancelled.").await
+        self.queries.database.store().await?.cancel::<Order>(order).await?;
+        self.set_aside(verification, VerificationState::Interrupted, "It was cancelled.").await
+    }
+
+    /// Says why the verification or the bisection of this id is not running.
+    pub(super) async fn set_aside(&self, id: Id, state: VerificationState, why: &str) -> Result<()> {
+        verifications::Stored::set_aside(&self.queries.database, id, state, why).await?;
+        bisections::Stored::set_aside(&self.queries.database, id, state, why).await
     }
 }

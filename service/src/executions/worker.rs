@@ -9,11 +9,11 @@ use store::{Store, Task};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    ExecutionRow, Executions, Observer, Progress, Thread, pairs, plan,
+    Bisecting, ExecutionRow, Executions, Observer, Progress, Thread, pairs, plan,
     progress::WAITING,
     queue::{Order, Work},
 };
-use crate::{Error, Result, compute, verifications::Stored};
+use crate::{Error, Result, compute};
 
 /// An order that has outlived so many workers is not given to another.
 const MAX_ATTEMPTS: i64 = 5;
@@ -57,7 +57,7 @@ impl Worker<'_> {
             // Where the lease is still ours, it is handed back at once, so that another worker need not wait for its end.
             if store.postpone(&task, Utc::now() + self.lease).await? {
                 if let Some(id) = task.job.verification {
-                    Stored::set_aside(database, id, VerificationState::Queued, WAITING).await?;
+                    self.executions.set_aside(id, VerificationState::Queued, WAITING).await?;
                 }
                 store.postpone(&task, Utc::now()).await?;
             }
@@ -70,11 +70,11 @@ impl Worker<'_> {
         });
         tracing::info!(order = task.name, outcome = words, "finished an order");
         if let Some(id) = task.job.verification {
-            Stored::set_aside(database, id, VerificationState::Interrupted, &words).await?;
+            self.executions.set_aside(id, VerificationState::Interrupted, &words).await?;
         }
         let is_ours = store.finish(&task, Utc::now()).await?;
-        let commit = task.job.request.commit.as_ref().map_or("", |commit| text::short_commit(commit.as_str()));
-        Ok(Done::Order(task.job.thread.filter(|_| is_ours).map(|thread| (thread, format!("On {commit}: {words}")))))
+        let on = task.job.request.commit.map(|commit| format!("On {}: ", text::short_commit(commit.as_str())));
+        Ok(Done::Order(task.job.thread.filter(|_| is_ours).map(|thread| (thread, on.unwrap_or_default() + &words))))
     }
 
     /// Gives how it went, in words.
@@ -101,6 +101,13 @@ impl Worker<'_> {
                     Progress::resume_or_start(executions, experiment, None, executions.config.max_runs).await?;
                 progress.experiment.pin_if_patched(&Checkout::present(&home))?;
                 let summary = progress.drive(&session, self.parallel).await?.summary;
+                (session, summary)
+            }
+            Work::Bisect(search) => {
+                let suite = executions.suite(&search.suite)?;
+                let session = begin(&search.project, &suite)?.prepare().await?;
+                let mut bisecting = Bisecting::resume_or_start(executions, search, executions.config.max_runs).await?;
+                let summary = bisecting.drive(&session, self.parallel).await?.summary;
                 (session, summary)
             }
         };

@@ -38,7 +38,7 @@ pub struct Ingestion {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct SavedBaselines(Arc<Baselines>);
+pub(crate) struct SavedBaselines(pub(crate) Arc<Baselines>);
 
 impl Document for SavedBaselines {
     const KIND: &'static str = "baselines";
@@ -147,11 +147,11 @@ impl Ingestion {
             // They only sharpen what a log is found to say, and are learnt again where they cannot be read.
             baselines = store.get(&project, "logs").await.ok().flatten().unwrap_or_default();
         }
-        let learnt = baselines.0.logs_learnt();
+        let learnt = baselines.0.learnt();
         let (sender, messages) = RunSender::new(self.recorder.normalizer().clone(), labels, since, Utc::now());
         let (summary, output) = tokio::join!(writer.run(messages), read(sender.with_baselines(baselines.0.clone())));
         let summary = summary?;
-        if summary.runs_added > 0 && baselines.0.logs_learnt() != learnt {
+        if summary.runs_added > 0 && baselines.0.learnt() != learnt {
             self.database.put(&project, "logs", &baselines).await?;
         }
         Ok((summary, output))

@@ -12,9 +12,13 @@ mod views;
 
 use std::{cmp::Reverse, sync::Arc};
 
-use analysis::{Advice, Policy, Recommendations, quarantine};
+use analysis::{
+    Advice, Analysis, Policy, Recommendations, patch,
+    quarantine::{self, Examination, Examined},
+};
 use chrono::Utc;
-use model::{Filter, Id, Verification};
+use ingest::normalize::Normalizer;
+use model::{Bisection, Filter, History, Id, Verification, Window};
 
 pub(crate) use self::causes::Placed;
 pub use self::{
@@ -26,7 +30,7 @@ pub use self::{
     snapshot::Snapshot,
     views::{Views, not_in_window},
 };
-use crate::{Database, Decisions, Error, Result, Sources, compute, verifications::Stored};
+use crate::{Database, Decisions, Error, Result, Sources, bisections, compute, verifications::Stored};
 
 pub struct Queries {
     pub database: Arc<Database>,
@@ -51,6 +55,7 @@ impl Queries {
     pub async fn standing_advice(&self, snapshot: &Arc<Snapshot>) -> Result<Recommendations> {
         let snapshot = snapshot.clone();
         let mut found = compute(move || Recommendations::clone(snapshot.recommendations())).await?;
+        found.advice.iter_mut().for_each(|advice| patch::fit(advice, &self.patches.settings));
         self.decisions.apply(&mut found).await.map(|()| found)
     }
 
@@ -72,6 +77,40 @@ impl Queries {
         let snapshot = self.snapshots.get(&Filter { since, ..Filter::of(project) }, Freshness::Recent).await?;
         let row = move |entry| snapshot.analysis.quarantine_row(snapshot.index(), entry, now);
         compute(move || entries.into_iter().map(row).collect()).await
+    }
+
+    /// The failures are diagnosed again, since the rules of whoever sent them may be other than those of history.
+    pub async fn examine(&self, normalizer: &Normalizer, project: &str, mut run: Examination) -> Result<Examined> {
+        run.failures.iter_mut().for_each(|failed| normalizer.rediagnose(&mut failed.failure));
+        let (mut rows, mut snapshot) = (Vec::new(), None);
+        if self.database.store_if_any().await?.is_some() {
+            let (entries, now) = (self.decisions.quarantined(Some(project)).await?, Utc::now());
+            rows.extend(entries.into_iter().filter(|entry| entry.expires > now));
+            let oldest = rows.iter().map(|entry| entry.since).min();
+            let since = oldest.map(|oldest| Window::ending(oldest, Window::DEFAULT_DAYS).since);
+            let filter = Filter { since, ..Filter::of(Some(project)) };
+            snapshot = Some(self.snapshots.reaching_back(Window::DEFAULT_DAYS, &filter, Freshness::Recent).await?);
+        }
+        compute(move || {
+            let nothing = Analysis::new(History::default());
+            let (analysis, index) = match &snapshot {
+                Some(own) => (&own.analysis, own.index()),
+                None => (&nothing, &nothing.index()),
+            };
+            let rows = Vec::from_iter(rows.into_iter().map(|entry| analysis.quarantine_row(index, entry, Utc::now())));
+            analysis.examine(index, &rows, &run)
+        })
+        .await
+    }
+
+    /// Newest first.
+    pub async fn bisections(&self, project: Option<&str>) -> Result<Vec<Bisection>> {
+        let mut all = Vec::new();
+        for stored in self.database.all::<bisections::Stored>(project).await? {
+            all.push(stored.into_current(&self.database).await?);
+        }
+        all.sort_by_key(|bisection| Reverse(bisection.updated));
+        Ok(all)
     }
 
     /// Newest first.

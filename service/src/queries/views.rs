@@ -9,6 +9,7 @@ use std::{
 
 use analysis::{
     Advice, Comparison, Explanation, Health, Recommendations,
+    brief::Brief,
     patch::Patch,
     quarantine,
     triage::{Cause, Matcher, Preview, Week},
@@ -24,6 +25,7 @@ use crate::{
     Error, Result,
     access::{Caller, Role},
     compute,
+    ingestion::SavedBaselines,
 };
 
 /// How long a verdict is kept. With no new run, only the clock and the state of a source can change it.
@@ -185,15 +187,15 @@ impl Views {
         self.queries.find_advice(&self.snapshot(filter).await?, id).await
     }
 
-    /// Of some pieces of advice. It `suggests` settings for the config only to someone who is at the checkout.
-    pub async fn patch(&self, filter: &Filter, ids: Vec<Id>, suggests: bool) -> Result<Patch> {
+    /// Of some pieces of advice.
+    pub async fn patch(&self, filter: &Filter, ids: Vec<Id>) -> Result<Patch> {
         let (standing, patches) =
             (self.queries.standing_advice(&self.snapshot(filter).await?).await?.advice, self.queries.patches.clone());
         let make = move || {
             let find =
                 |id: &Id| standing.iter().find(|advice| advice.id == *id).ok_or_else(|| not_in_window("advice", *id));
             let chosen = ids.iter().map(find).collect::<Result<Vec<_>>>()?;
-            Ok(if suggests { patches.make_and_suggest(&chosen, &standing) } else { patches.make(&chosen, &standing) })
+            Ok(patches.make(&chosen, &standing))
         };
         compute(make).await?
     }
@@ -269,6 +271,25 @@ impl Views {
 
     pub async fn cause(&self, filter: &Filter, id: Id) -> Result<CauseDetail> {
         self.queries.cause(&self.snapshot(filter).await?, filter, id, Freshness::Recent).await
+    }
+
+    pub async fn brief(&self, filter: &Filter, id: Id) -> Result<Brief> {
+        let standing = self.queries.standing_advice(&self.snapshot(filter).await?).await?.advice;
+        let advice = standing.into_iter().find(|advice| advice.id == id).ok_or_else(|| not_in_window("advice", id))?;
+        let SavedBaselines(samples) =
+            self.queries.database.get(&advice.project, "logs").await.ok().flatten().unwrap_or_default();
+        let whole = self.queries.whole(&advice.project, Freshness::Recent).await?;
+        let (can_be_bisected, mut brief) = compute(move || {
+            let can_be_bisected = advice.culprit.is_none() && whole.analysis.range_to_bisect(&advice).is_some();
+            (can_be_bisected, whole.analysis.brief(&advice, |test| samples.passes.of(test)))
+        })
+        .await?;
+        brief.reproduce.extend(can_be_bisected.then(|| format!("flakescope bisect --recommendation {id}")));
+        brief.prove = vec![
+            format!("flakescope verify --recommendation {id} --baseline commit=HEAD~1 --candidate commit=HEAD"),
+            format!("flakescope cause fix {id} MERGED_COMMIT"),
+        ];
+        Ok(brief)
     }
 
     /// Under no other filter, which would hide what else it matches.

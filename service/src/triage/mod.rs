@@ -51,7 +51,9 @@ impl Triage {
             let (changes_history, warnings) = (act.changes_history(), draft.warnings.clone());
             let entry = draft.into_entry(&journal, caller.name.clone().unwrap_or_default(), reason.clone());
             if self.append(&entry, changes_history).await? {
-                if let Some(Act::Verify { verification, order }) = undone.map(|entry| &entry.act) {
+                if let Some(Act::Verify { verification, order } | Act::Bisect { bisection: verification, order }) =
+                    undone.map(|entry| &entry.act)
+                {
                     self.executions.cancel(order, *verification).await?;
                 }
                 return Ok(Done { activity: journal.activity(&entry), warnings });
@@ -98,7 +100,8 @@ impl Triage {
             | Action::Reopen { cause }
             | Action::Merge { cause, .. }
             | Action::Fix { cause, .. }
-            | Action::Verify { cause } => self.on_cause(caller, filter, *cause, request).await,
+            | Action::Verify { cause }
+            | Action::Bisect { cause } => self.on_cause(caller, filter, *cause, request).await,
             Action::Quarantine { test, days } => self.quarantine(filter, test, *days, reason.unwrap_or_default()).await,
             Action::Release { test } => self.release(filter, test).await,
             Action::Rename { from } => self.rename(filter, *from).await,

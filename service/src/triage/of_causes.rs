@@ -33,7 +33,8 @@ impl Triage {
                 errors: advice.map(|advice| advice.errors.clone()).unwrap_or_default(),
             },
             (Action::Reopen { .. }, _) => Act::Reopen,
-            (Action::Verify { .. }, _) => self.verify(cause).await?,
+            (Action::Verify { .. }, _) => self.enqueue(cause, false).await?,
+            (Action::Bisect { .. }, _) => self.enqueue(cause, true).await?,
             (_, Some(other)) => return refuse(format!("it was merged into {other}: work on that, or undo the merge")),
             (Action::Take { .. }, _) => take(cause, caller, request)?,
             (Action::Assign { owner, .. }, _) => Act::Assign { owner: owner_name(owner)? },
@@ -56,11 +57,26 @@ impl Triage {
         Ok(())
     }
 
-    async fn verify(&self, cause: &Cause) -> Result<Act> {
+    /// Records a pull request that was opened for a cause, in the name of whoever asked for it.
+    pub async fn note_pull_request(&self, cause: &Cause, link: &str, by: &str) -> Result<()> {
+        let act = Act::Propose { pull: ticket_link(link)? };
+        loop {
+            let journal = self.queries.database.journal().await?;
+            let is_noted = journal.about(&cause.project, cause.subjects.clone()).iter().any(|entry| entry.act == act);
+            if is_noted
+                || self.append(&Draft::about(cause, act.clone()).into_entry(&journal, by.into(), None), false).await?
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn enqueue(&self, cause: &Cause, bisect: bool) -> Result<Act> {
         let (project, recommendation) = (Some(cause.project.clone()), Some(cause.id));
-        let request = ExecutionRequest { project, recommendation, ..ExecutionRequest::default() };
+        let request = ExecutionRequest { project, recommendation, bisect, ..ExecutionRequest::default() };
         let queued = self.executions.enqueue(String::new(), request, None).await?;
-        Ok(Act::Verify { verification: queued.verification.unwrap_or_default(), order: queued.order })
+        let (id, order) = (queued.verification.unwrap_or_default(), queued.order);
+        Ok(if bisect { Act::Bisect { bisection: id, order } } else { Act::Verify { verification: id, order } })
     }
 }
 

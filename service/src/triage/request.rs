@@ -51,6 +51,9 @@ pub enum Action {
     Verify {
         cause: Id,
     },
+    Bisect {
+        cause: Id,
+    },
     /// `test` is an id, a name, or a part of a name that no other test has.
     Quarantine {
         test: String,

@@ -1,11 +1,12 @@
 use analysis::{
     Advice, AdviceKind, AdviceState, Coverage, OpenQuestion,
+    brief::Brief,
     patch::Patch,
     quarantine::Row,
     triage::{Activity, Cause, Stage},
     views::{Durations, GroupHistory, TestDetail},
 };
-use model::{Verification, VerificationState};
+use model::{Bisection, Verification, VerificationState};
 
 use super::prelude::*;
 use crate::{link::Link, reader::quoted};
@@ -37,6 +38,9 @@ pub struct AdvicePage<'a> {
     pub patch: &'a Patch,
     /// Whether a suite of the config can put the advice to the test.
     pub can_be_verified: bool,
+    pub can_be_bisected: bool,
+    /// Where it takes a change of code.
+    pub brief: Option<Brief>,
     /// Of its first test, from which the evidence is drawn.
     pub test: Option<&'a TestDetail>,
 }
@@ -80,6 +84,10 @@ impl AdvicePage<'_> {
         self.ui.terminal.command(&format!("quarantine add {test} --reason flaky{}", project.unwrap_or_default()))
     }
 
+    fn fix_command(&self) -> String {
+        self.ui.terminal.command(&format!("fix {}", self.cause.id))
+    }
+
     /// With what it takes to find the advice. Only the window's end changes which there is.
     fn command(&self, before: &str, after: &str) -> String {
         let until = self.ui.has("until").then(|| format!(" --until {}", quoted(self.ui.get("until"))));
@@ -94,6 +102,7 @@ impl AdvicePage<'_> {
 pub struct Verifications<'a> {
     pub ui: &'a Ui,
     pub page: Paged<'a, Verification>,
+    pub bisections: &'a [Bisection],
 }
 
 impl Verifications<'_> {

@@ -11,7 +11,7 @@ use model::Time;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{scan, signs};
+use super::{passes::Passes, scan, signs};
 
 const MOST_TEMPLATES: usize = 1000;
 const MOST_JOBS: usize = 300;
@@ -63,6 +63,8 @@ struct OfJob {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Baselines {
     jobs: Mutex<BTreeMap<String, OfJob>>,
+    #[serde(default)]
+    pub passes: Passes,
 }
 
 impl Baselines {
@@ -71,8 +73,8 @@ impl Baselines {
     }
 
     /// It changes when there is something new to store.
-    pub fn logs_learnt(&self) -> u64 {
-        self.jobs().values().map(|job| u64::from(job.logs)).sum()
+    pub fn learnt(&self) -> u64 {
+        self.jobs().values().map(|job| u64::from(job.logs)).sum::<u64>() + self.passes.changes()
     }
 
     pub(crate) fn of(&self, job: &str) -> Baseline {

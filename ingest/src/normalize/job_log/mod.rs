@@ -1,6 +1,7 @@
 //! Why a job failed, from its log: near the failing step's end, and not among what its passing runs print.
 
 mod baseline;
+mod passes;
 mod rank;
 mod scan;
 mod signs;

@@ -21,6 +21,31 @@ pub(super) struct Report {
     pub(super) start: usize,
     pub(super) format: Option<Format>,
     pub(super) is_earlier_attempt: bool,
+    pub(super) rerun: Option<Rerun>,
+}
+
+/// Why `exec` ran some tests again. Their reports are in a folder that says so, and nothing needs to be guessed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rerun {
+    /// They had failed, and one pass makes that good.
+    Retry,
+    /// They are new, and one failure spoils it.
+    Repeat,
+}
+
+impl Rerun {
+    fn mark(self) -> &'static str {
+        if self == Self::Retry { "-flakescope-retry" } else { "-flakescope-repeat" }
+    }
+
+    /// The names sort in the order of the attempts.
+    pub fn folder(self, attempt: usize) -> String {
+        format!("{attempt:04}{}", self.mark())
+    }
+
+    pub(super) fn of(place: &str) -> Option<Self> {
+        [Self::Retry, Self::Repeat].into_iter().find(|rerun| place.contains(rerun.mark()))
+    }
 }
 
 /// Results keep their positions while they are joined, since other things refer to them by those.
@@ -155,10 +180,26 @@ impl Joiner<'_> {
         self.dropped.extend(cases.iter().filter(|at| **at != kept));
     }
 
+    fn join_reruns(&mut self, rerun_of: impl Fn(usize) -> Option<Rerun>) {
+        // Some runners list as skipped all that was not asked for.
+        let unasked =
+            (0..self.results.len()).filter(|at| rerun_of(*at).is_some() && self.outcome(*at) == Outcome::Skipped);
+        self.dropped.extend(Vec::from_iter(unasked));
+        for mut cases in self.by_test(0..self.results.len(), false) {
+            cases.sort_by_key(|at| rerun_of(*at).is_some());
+            if let Some(rerun) = cases.last().and_then(|at| rerun_of(*at)) {
+                self.collapse(&cases, rerun == Rerun::Retry && self.count(&cases, Outcome::Failed) < cases.len());
+            }
+        }
+    }
+
     /// Two reports that name one test are usually of two platforms. But a report that has only what a larger one failed
     /// is a rerun, and one in another format is a copy.
     fn join_across(&mut self, reports: &[Report]) {
         let report_of = |at: usize| reports.partition_point(|report| report.start <= at).saturating_sub(1);
+        if reports.iter().any(|report| report.rerun.is_some()) {
+            self.join_reruns(|at| reports[report_of(at)].rerun);
+        }
         for mut cases in self.by_test(0..self.results.len(), true) {
             cases.retain(|at| self.outcome(*at) == Outcome::Skipped);
             if let [a, b] = cases[..]

@@ -1,6 +1,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
-use model::{Detail, Dimension, Failure, Id, Outcome, Phase, Problem, Run, RunOutcome, RunRecord, TestResult};
+use model::{
+    Detail, Dimension, Evidence, Failure, Id, Outcome, Phase, Problem, Run, RunOutcome, RunRecord, Test, TestResult,
+};
 
 use super::{
     artifacts::{Artifact, JOB_LOG, Kind, LOG_HEAD_BYTES, Needs, RESOURCE_BYTES, Want},
@@ -40,6 +42,8 @@ pub struct RunBuilder {
     results: Results,
     /// The random seeds of the report that is being read.
     seeds: Vec<(String, String)>,
+    /// The machine of the suite that is being read.
+    host: String,
     sightings: Sightings,
     causes: Causes,
     /// The results that announced namespaces or clusters.
@@ -62,6 +66,7 @@ impl RunBuilder {
             record: RunRecord { run, ..RunRecord::default() },
             results: Results::new(normalizer.caches.borrow()),
             seeds: Vec::new(),
+            host: String::new(),
             normalizer,
             sightings: Sightings::default(),
             causes: Causes::default(),
@@ -126,6 +131,7 @@ impl RunBuilder {
 
     /// The cases that follow are of this suite.
     pub fn suite(&mut self, suite: &Suite<'_>) {
+        suite.host.clone_into(&mut self.host);
         self.results.enter(suite);
     }
 
@@ -151,11 +157,16 @@ impl RunBuilder {
         match row {
             Row::Test(test) => {
                 let is_plain = outcome == Outcome::Skipped || outcome != Outcome::Failed && case.detail.is_none();
-                let (outcome, detail) = match &case.detail {
+                let (outcome, mut detail) = match &case.detail {
                     _ if is_plain => (outcome, None),
                     Some(detail) => self.detail(outcome, detail),
                     None => self.detail(outcome, &CaseDetail::default()),
                 };
+                match detail.as_mut().and_then(|detail| detail.failure.as_mut()) {
+                    Some(failure) => self.note_failure(&test, failure),
+                    None if outcome == Outcome::Passed => self.note_pass(&test, case.detail.as_deref()),
+                    None => {}
+                }
                 let is_repeatable = is_plain && case.detail.is_none_or(|detail| !detail.interrupted);
                 self.results.push(
                     TestResult { test, outcome, duration_s: case.duration_s, detail },
@@ -173,6 +184,30 @@ impl RunBuilder {
             }
             Row::Other(node) => self.failed_node(node.phase(), &case.name, *case.detail.unwrap_or_default()),
         }
+    }
+
+    fn circumstances(&self, test: &Test) -> BTreeMap<String, String> {
+        // A test that has a variant is named after its suite's host, which is then no machine.
+        let machine = Some(self.host.as_str()).filter(|host| !host.is_empty() && test.variant().is_none());
+        let known = [("machine", machine), ("before", self.results.previous().map(Test::name))];
+        let clean = |text| self.normalizer.redactor.clean(text, VALUE_BYTES);
+        known.into_iter().filter_map(|(name, value)| Some((name.into(), clean(value?)))).collect()
+    }
+
+    fn note_failure(&self, test: &Test, failure: &mut Failure) {
+        let circumstances = self.circumstances(test);
+        if !circumstances.is_empty() {
+            failure.evidence.get_or_insert_default().circumstances = circumstances;
+        }
+        self.baselines.iter().for_each(|all| all.passes.want(test.fingerprint()));
+    }
+
+    fn note_pass(&self, test: &Test, case: Option<&CaseDetail>) {
+        let Some((all, case)) = self.baselines.as_ref().zip(case) else { return };
+        all.passes.offer(test.fingerprint(), || {
+            let evidence = self.normalizer.evidence(case, "", &self.seeds).unwrap_or_default();
+            Evidence { circumstances: self.circumstances(test), ..*evidence }
+        });
     }
 
     /// See [`Sink::remember`](crate::formats::Sink::remember).

@@ -23,7 +23,7 @@ impl Normalizer {
             // A cut can part a secret from its label, so the final one comes after redaction.
             output: Some(last_lines(&case.output, 4 * OUTPUT_BYTES).into()),
             properties: seeds.iter().chain(&case.properties).take(MOST_PROPERTIES).cloned().collect(),
-            log: None,
+            ..Evidence::default()
         };
         self.redact_evidence(&mut evidence);
         (evidence != Evidence::default()).then(|| Box::new(evidence))
@@ -43,6 +43,7 @@ impl Normalizer {
             Some((key.to_owned(), value.strip_suffix('"').unwrap_or(value).to_owned()))
         };
         evidence.properties = evidence.properties.iter().filter_map(property).collect();
+        evidence.circumstances = evidence.circumstances.iter().filter_map(property).collect();
     }
 }
 

@@ -20,3 +20,4 @@ pub use self::{
     artifacts::{Artifact, Want},
     builder::RunBuilder,
 };
+pub use attempts::Rerun;

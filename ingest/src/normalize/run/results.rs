@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use model::{Id, Outcome, Test, TestResult};
 
 use super::{
-    attempts::{Block, Joiner, Report},
+    attempts::{Block, Joiner, Report, Rerun},
     subtests::fold_parents,
 };
 use crate::{
@@ -62,6 +62,7 @@ impl Results {
             start: self.all.len(),
             format: None,
             is_earlier_attempt: is_earlier_attempt(place),
+            rerun: Rerun::of(place),
         });
         self.scope = Scope::default();
         self.begin_block();
@@ -138,6 +139,12 @@ impl Results {
         if self.cache.may_have_repeats() {
             Joiner { results: &mut self.all, dropped: &mut self.dropped, is_green }.join(&self.blocks, &self.reports);
         }
+    }
+
+    /// The test that this report has before the case that is being read.
+    pub(super) fn previous(&self) -> Option<&Test> {
+        let start = self.reports.last().map_or(0, |report| report.start);
+        self.all[start..].iter().rev().take(100).find(|own| own.outcome != Outcome::Skipped).map(|own| &*own.test)
     }
 
     pub(super) fn has_failure(&self) -> bool {

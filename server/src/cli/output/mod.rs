@@ -17,11 +17,25 @@ use crate::csv::csv;
 /// The exit statuses, the same for every command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
-    Yes = 0,
-    No = 1,
+    Yes,
+    No,
     /// It could not be done: usage, config, input or I/O.
-    Failed = 2,
-    NotEnoughEvidence = 3,
+    Failed,
+    NotEnoughEvidence,
+    /// That of the command which `exec` ran.
+    Status(u8),
+}
+
+impl From<Exit> for std::process::ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Yes => 0,
+            Exit::No => 1,
+            Exit::Failed => 2,
+            Exit::NotEnoughEvidence => 3,
+            Exit::Status(status) => status,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

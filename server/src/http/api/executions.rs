@@ -1,13 +1,11 @@
-use actix_web::{HttpResponse, http::StatusCode, web};
+use actix_web::{HttpResponse, web};
 use service::{
     Executions,
     access::Role,
     executions::{ExecutionRequest, Queued},
 };
 
-use crate::http::{access::Writer, problem::Problem};
-
-const BODY_BYTES: usize = 64 << 10;
+use crate::http::{access::Writer, problem::Problem, site::json_of};
 
 /// Queue a run or a verification
 ///
@@ -31,11 +29,7 @@ pub(super) async fn request_execution(
     executions: web::Data<Executions>,
     body: web::Payload,
 ) -> Result<HttpResponse, Problem> {
-    let body = body.to_bytes_limited(BODY_BYTES).await;
-    let body = body.map_err(|_| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "The body may be at most 64 KiB."))?;
-    let body = body.map_err(|_| Problem::bad_request("The body was cut off."))?;
-    let mut request: ExecutionRequest = serde_json::from_slice(&body)
-        .map_err(|error| Problem::bad_request(format!("The body is no request: {error}.")))?;
+    let mut request: ExecutionRequest = json_of(body, 64 << 10).await?;
     // Advice is looked for in every project unless one is named, so a token for one project names its own.
     let role = if request.recommendation.is_some() { Role::Triager } else { Role::Admin };
     request.project = request.project.or_else(|| caller.projects(role)?.pop_first());

@@ -34,10 +34,12 @@ pub(super) fn routes(config: &mut ServiceConfig) {
         .service(web::resource("/openapi.json").route(reads().to(document)))
         .service(web::resource("/sources").route(reads().to(uploads::list_sources)))
         .service(web::resource("/pulls/{number}/comment").route(reads().to(pulls::comment)))
+        .service(web::resource("/causes/{id}/pull-request").post(pulls::propose_fix))
         .service(web::resource("/actions").post(decisions::act))
         .service(
             web::resource("/tokens").get(tokens::list_tokens).post(tokens::create_token).delete(tokens::revoke_token),
         )
+        .service(web::resource("/examinations").post(uploads::examine_run))
         .service(web::resource("/uploads").post(uploads::upload_run))
         .service(web::resource("/webhooks/github").post(webhooks::github_webhook))
         .service(web::resource("/executions").post(executions::request_execution))

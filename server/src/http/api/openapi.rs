@@ -18,9 +18,11 @@ use crate::{
     decisions::reopen,
     executions::request_execution,
     pulls::comment,
+    pulls::propose_fix,
     tokens::create_token,
     tokens::list_tokens,
     tokens::revoke_token,
+    uploads::examine_run,
     uploads::list_sources,
     uploads::upload_run,
     webhooks::github_webhook

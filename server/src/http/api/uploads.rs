@@ -3,10 +3,17 @@
 use std::io::Write;
 
 use actix_web::{HttpMessage, HttpRequest, http::StatusCode, web};
+use analysis::quarantine::{Examination, Examined};
 use anyhow::Context;
 use futures_util::StreamExt;
 use ingest::sources::files::Source;
-use service::{Error, Ingestion, access::Role, ingestion::Summary, sources::SourceStatus};
+use service::{
+    Error, Ingestion,
+    access::{Caller, Role},
+    ingestion::Summary,
+    queries::Views,
+    sources::SourceStatus,
+};
 use tempfile::NamedTempFile;
 use tokio::sync::Semaphore;
 
@@ -14,7 +21,7 @@ use crate::{
     http::{
         access::{Reader, Writer},
         problem::Problem,
-        site::params_of,
+        site::{json_of, params_of},
     },
     questions::{describe, parameters::OfProject},
     run_args::{DimensionArgs, RunArgs, UPLOAD_BYTES},
@@ -75,10 +82,7 @@ pub(super) async fn upload_run(
     params.check_names(&[describe::<RunArgs>(), describe::<OfProject>(), describe::<DimensionArgs>()].concat())?;
     let (OfProject { project }, mut dimensions) = (params.parse()?, params.parse::<DimensionArgs>()?);
     let run = params.parse::<RunArgs>()?.with_shard_of(&mut dimensions).into_description();
-    // A token for one project need not be told which.
-    let project =
-        project.or_else(|| caller.projects(Role::Uploader)?.pop_first()).unwrap_or_else(|| ingestion.project.clone());
-    caller.need(Role::Uploader, Some(&project))?;
+    let project = project_of(&caller, project, &ingestion)?;
     let labels = dimensions.into_labels(&project, model::Dimension::UPLOAD);
     let file = receive(body).await?;
     let files = vec![Source { path: file.path().into(), name: "upload".into() }];
@@ -92,6 +96,36 @@ pub(super) async fn upload_run(
         }
         None => Ok(web::Json(summary)),
     }
+}
+
+/// Ask which failures of a run are quarantined, and which of its tests are new
+///
+/// `flakescope exec` asks this before it uploads the run, with the same token. Nothing is stored.
+#[utoipa::path(
+    post,
+    path = "/api/v1/examinations",
+    tag = "sources",
+    params(OfProject),
+    request_body = Examination,
+    responses((status = OK, description = "What history says of it", body = Examined)),
+)]
+pub(super) async fn examine_run(
+    Writer(caller): Writer,
+    ingestion: web::Data<Ingestion>,
+    views: web::Data<Views>,
+    of: web::Query<OfProject>,
+    body: web::Payload,
+) -> Result<web::Json<Examined>, Problem> {
+    let project = project_of(&caller, of.into_inner().project, &ingestion)?;
+    let run = json_of(body, 16 << 20).await?;
+    Ok(web::Json(views.queries.examine(ingestion.recorder.normalizer(), &project, run).await?))
+}
+
+/// A token for one project need not be told which.
+fn project_of(caller: &Caller, named: Option<String>, ingestion: &Ingestion) -> service::Result<String> {
+    let project =
+        named.or_else(|| caller.projects(Role::Uploader)?.pop_first()).unwrap_or_else(|| ingestion.project.clone());
+    caller.need(Role::Uploader, Some(&project)).map(|()| project)
 }
 
 async fn receive(mut body: web::Payload) -> Result<NamedTempFile, Problem> {

@@ -10,7 +10,7 @@ use serde_json::json;
 use service::access::Person;
 use url::Url;
 
-use super::provider::{Attempt, Denial, Vouched};
+use super::attempt::{Attempt, Denial, Vouched};
 use crate::config::serve::GitHubSignIn;
 
 const PAGE: usize = 100;

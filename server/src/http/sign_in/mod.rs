@@ -1,5 +1,6 @@
 //! Signing in, through a provider, with a token, or by the link for whoever started the server; and staying so.
 
+mod attempt;
 mod github;
 mod oidc;
 mod provider;
@@ -17,7 +18,10 @@ use model::Secret;
 use remote::secret;
 use service::access::{Caller, Credentials, Person, Role, Session, Token, new_secret};
 
-pub(super) use self::provider::{Attempt, Denial, Provider};
+pub(super) use self::{
+    attempt::{Attempt, Denial},
+    provider::Provider,
+};
 use crate::config::serve::Config;
 
 pub(super) const WRITE_TOKEN: &str = "FLAKESCOPE_TOKEN";

@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 use service::access::Person;
 use url::Url;
 
-use super::provider::{Attempt, Denial, Vouched};
+use super::attempt::{Attempt, Denial, Vouched};
 use crate::config::serve;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
