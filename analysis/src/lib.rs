@@ -12,7 +12,7 @@ mod deprecated;
 mod exclusions;
 pub mod experiment;
 mod explain;
-mod export;
+pub mod export;
 mod footprint;
 mod health;
 mod judge;
@@ -40,6 +40,7 @@ pub use judge::{Analysis, Cost, FailureKind, Status};
 pub use links::{Commits, RunLink};
 pub use reports::{
     FailureRow, FlakeRate, GroupRates, GroupRow, RegionCoverage, RegionRow, RunRow, SuiteRow, TestRow, Trend,
+    UnstableNames,
 };
 pub use stats::Rate;
 

@@ -85,6 +85,10 @@ pub fn elide(text: &str, max: usize) -> Cow<'_, str> {
 
 /// One line, with nothing that a terminal would act on and nothing that reverses the text's direction.
 pub fn one_line(text: &str) -> String {
+    let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    if is_plain && !text.contains("  ") {
+        return text.trim_ascii().into();
+    }
     let hidden = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.split(|c: char| c.is_whitespace() || hidden(c)).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }

@@ -8,6 +8,7 @@ pub mod github;
 mod http;
 mod request;
 mod token;
+pub mod trino;
 
 pub use access::GitHubAccess;
 pub use environment::{secret, variable};

@@ -4,10 +4,10 @@ use std::{path::PathBuf, sync::Arc};
 
 use bots::{Bots, Links};
 use service::{
-    Database, Decisions, Executions, Ingestion, Maintenance, Queries, Sources, Triage,
+    Archive, Database, Decisions, Executions, Ingestion, Maintenance, Queries, Sources, Triage,
     access::Credentials,
     ingestion::Recorder,
-    queries::{OwnerFiles, Patches, Snapshots, Views},
+    queries::{Lifetime, OwnerFiles, Patches, Snapshots, Views},
 };
 use store::Address;
 
@@ -39,8 +39,11 @@ impl Services {
         let recorder = Arc::new(Recorder::new(database.clone(), config.path.as_ref().map(|_| config.failures)));
         let sources =
             Arc::new(Sources { database: database.clone(), entries: config.sources, sync_every: serve.sync_every });
+        let archive = config.archive.map(|own| Arc::new(Archive::new(database.clone(), own, folder.clone())));
+        let lifetime = if is_resident { Lifetime::Resident { budget_mb: serve.cache_mb } } else { Lifetime::Command };
+        let non_blocking = policy.non_blocking_jobs.clone();
         let snapshots =
-            Arc::new(Snapshots::new(database.clone(), config.renames, policy.non_blocking_jobs.clone(), is_resident));
+            Arc::new(Snapshots::new(database.clone(), archive.clone(), config.renames, non_blocking, lifetime));
         let queries = Arc::new(Queries {
             database: database.clone(),
             snapshots: snapshots.clone(),
@@ -73,7 +76,7 @@ impl Services {
             views: Arc::new(Views::new(queries.clone(), asked.clone(), serve.max_days)),
             ingestion: Arc::new(Ingestion { database: database.clone(), recorder, sources, project, folder }),
             credentials: Arc::new(Credentials(database.clone())),
-            maintenance: Arc::new(Maintenance { database, snapshots, retention, project: asked }),
+            maintenance: Arc::new(Maintenance { database, snapshots, retention, archive, project: asked }),
             executions,
             triage,
             config_file: config.path,

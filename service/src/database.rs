@@ -58,6 +58,16 @@ impl Database {
         Ok(self.store().await?.revision().await?)
     }
 
+    /// See [`Store::revision_of`].
+    pub async fn revision_of(&self, project: Option<&str>) -> Result<i64> {
+        Ok(self.store().await?.revision_of(project).await?)
+    }
+
+    /// Those that have runs.
+    pub async fn projects(&self) -> Result<Vec<String>> {
+        Ok(self.store().await?.projects().await?)
+    }
+
     /// Of every project, with all that any process has added before the call.
     pub async fn journal(&self) -> Result<Arc<Journal>> {
         let store = self.store().await?;

@@ -2,7 +2,7 @@ use std::{error::Error as _, io};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The text of the first five is for whoever asked. That of the others is for whoever runs flakescope.
+/// The text of the first six is for whoever asked. That of the others is for whoever runs flakescope.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -17,6 +17,9 @@ pub enum Error {
     Conflict(String),
     #[error("The server is busy. Try again in a moment.")]
     Busy,
+    /// Something that it needs is down, so the same request may work later.
+    #[error("{0}")]
+    Unavailable(String),
     /// The config, the environment or another process is in the way.
     #[error("{0}")]
     Blocked(String),
@@ -51,7 +54,10 @@ impl Error {
     }
 }
 
-/// Runs analysis, or other work that blocks, off the async workers.
+/// Runs analysis, or other work that blocks, off the async workers. Work that nobody waits for any more is not begun.
 pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    Ok(tokio::task::spawn_blocking(work).await?)
+    let (done, outcome) = tokio::sync::oneshot::channel();
+    let task = tokio::task::spawn_blocking(move || (!done.is_closed()).then(|| drop(done.send(work()))));
+    task.await?;
+    outcome.await.map_err(|_| Error::Busy)
 }

@@ -4,6 +4,7 @@
 //! suites, and [`Maintenance`] looks after the database. Each holds only what it needs.
 
 pub mod access;
+pub mod archive;
 mod bisections;
 mod database;
 mod decisions;
@@ -13,12 +14,14 @@ pub mod ingestion;
 mod maintenance;
 pub mod queries;
 pub mod sources;
+mod staged;
 pub mod triage;
 mod verifications;
 
 pub use store::Document;
 
 pub use self::{
+    archive::Archive,
     database::Database,
     decisions::Decisions,
     error::{Error, Result, compute},

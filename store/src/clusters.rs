@@ -1,9 +1,13 @@
 //! Clusters of failures, and the reclassification of stored ones.
 
-use model::{Failure, Id};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use model::{Evidence, Failure, Id};
+use sqlx::AnyConnection;
 
 use crate::{
-    Error, Result, Store,
+    Error, Result, Store, columns,
     sql::{self, ROWS_PER_STATEMENT},
 };
 
@@ -26,8 +30,9 @@ pub struct StoredFailure {
     pub failure: Failure,
     run: i64,
     place: i64,
-    /// As it was read.
+    /// As they were read.
     record: String,
+    evidence: Option<Box<Evidence>>,
 }
 
 impl Store {
@@ -66,36 +71,72 @@ impl Store {
                    ORDER BY run_id, place LIMIT $3";
         let query =
             sqlx::query_as(sql).bind(run).bind(place).bind(ROWS_PER_STATEMENT as i64).bind(project.map(sql::text));
-        let read = |(run, place, record): (i64, i64, String)| match serde_json::from_str(&record) {
-            Ok(failure) => Ok(StoredFailure { failure, run, place, record }),
-            Err(error) => Err(Error::Damaged { run: Id::from_bits(run), what: error.to_string() }),
+        let mut tx = self.begin_snapshot().await?;
+        let rows: Vec<(i64, i64, String)> = query.fetch_all(&mut *tx).await?;
+        let mut evidence = evidence_of(&mut tx, rows.iter().map(|(run, ..)| *run).collect()).await?;
+        tx.commit().await?;
+        let read = |(run, place, record): (i64, i64, String)| {
+            let mut failure: Failure = serde_json::from_str(&record).map_err(|error| damaged(run, error))?;
+            failure.evidence = evidence.get_mut(&run).and_then(|own| own.remove(&place)).or(failure.evidence);
+            Ok(StoredFailure { evidence: failure.evidence.clone(), failure, run, place, record })
         };
-        query.fetch_all(&self.readers).await?.into_iter().map(read).collect()
+        rows.into_iter().map(read).collect()
     }
 
     /// Writes those that were changed, and says how many. One whose run was replaced meanwhile is left alone.
     pub async fn update_failures(&self, failures: &[StoredFailure]) -> Result<usize> {
         let mut changed = Vec::new();
         for each in failures {
-            let record = serde_json::to_string(&each.failure)?;
-            changed.extend((record != each.record).then_some((each, record)));
+            let record = serde_json::to_string(&Failure { evidence: None, ..each.failure.clone() })?;
+            changed.extend((record != each.record || each.failure.evidence != each.evidence).then_some((each, record)));
         }
         if changed.is_empty() {
             return Ok(0);
         }
-        let (mut tx, revision) = self.begin_revision().await?;
-        let mut written = 0;
+        let runs = BTreeSet::from_iter(changed.iter().map(|(each, _)| each.run));
+        let of_runs = |statement| sql::listing(statement, runs.iter().copied());
+        let projects = sqlx::query_scalar(of_runs("SELECT DISTINCT project FROM runs WHERE id IN ({list})"));
+        let projects = BTreeSet::from_iter(projects.persistent(false).fetch_all(&self.readers).await?);
+        let (mut tx, revisions) = self.begin_revision_of(&projects).await?;
+        let (mut evidence, mut written) = (evidence_of(&mut tx, runs.clone()).await?, 0);
         for (each, record) in &changed {
             let sql = "UPDATE failures SET record = $1 WHERE run_id = $2 AND place = $3 AND record = $4";
             let query = sqlx::query(sql).bind(record).bind(each.run).bind(each.place).bind(&each.record);
-            written += query.execute(&mut *tx).await?.rows_affected() as usize;
+            if query.execute(&mut *tx).await?.rows_affected() > 0 {
+                let own = evidence.entry(each.run).or_default();
+                own.remove(&each.place);
+                own.extend(each.failure.evidence.clone().map(|evidence| (each.place, evidence)));
+                written += 1;
+            }
         }
-        let runs = changed.iter().map(|(each, _)| each.run);
-        let touch = sqlx::query(sql::listing("UPDATE runs SET revision = $1 WHERE id IN ({list})", runs));
-        touch.persistent(false).bind(revision.number).execute(&mut *tx).await?;
+        for (run, own) in evidence {
+            let column = columns::pack_evidence(&Vec::from_iter(own)).map_err(Error::Compress)?;
+            let query = sqlx::query("UPDATE results SET evidence = $1 WHERE run_id = $2");
+            query.bind(column).bind(run).execute(&mut *tx).await?;
+        }
+        for (project, revision) in revisions {
+            let touch = sqlx::query(of_runs("UPDATE runs SET revision = $1 WHERE project = $2 AND id IN ({list})"));
+            touch.persistent(false).bind(revision.number).bind(project).execute(&mut *tx).await?;
+        }
         tx.commit().await?;
         Ok(written)
     }
+}
+
+/// By run and place, for the runs that have any.
+async fn evidence_of(db: &mut AnyConnection, runs: BTreeSet<i64>) -> Result<HashMap<i64, HashMap<i64, Box<Evidence>>>> {
+    if runs.is_empty() {
+        return Ok(HashMap::default());
+    }
+    let query =
+        sql::listing("SELECT run_id, evidence FROM results WHERE run_id IN ({list}) AND length(evidence) > 0", runs);
+    let rows: Vec<(i64, Vec<u8>)> = sqlx::query_as(query).persistent(false).fetch_all(db).await?;
+    let unpack = |run, column: &[u8]| columns::unpack_evidence(Some(column)).map_err(|error| damaged(run, error));
+    rows.into_iter().map(|(run, column)| Ok((run, unpack(run, &column)?))).collect()
+}
+
+fn damaged(run: i64, what: impl ToString) -> Error {
+    Error::Damaged { run: Id::from_bits(run), what: what.to_string() }
 }
 
 fn membership((signature, cluster, sketch): (i64, i64, Vec<u8>)) -> Membership {

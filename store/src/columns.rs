@@ -3,27 +3,24 @@
 //! Numbers are 32 bits wide and laid out by byte: all the lowest bytes, then all the next. The high bytes are nearly
 //! all zero and vanish, and zstd's entropy coder gets one distribution at a time.
 
-use std::{
-    cell::RefCell,
-    io::{self, Read},
-};
+use std::{cell::RefCell, io};
 
 use foldhash::HashMap;
-use model::{Detail, Dimension, Outcome, Repetition, Step};
-use serde::{Deserialize, Serialize};
+use model::{Detail, Dimension, Evidence, Outcome, Repetition, Step};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 const VERSION: u8 = 1;
 const ZSTD_LEVEL: i32 = 1;
 /// Bounds on what a damaged value can make a reader allocate.
 const MAX_RESULTS: usize = 50_000_000;
-const MAX_DETAIL_BYTES: u64 = 1 << 30;
+const MAX_JSON_BYTES: u64 = 1 << 30;
 
 thread_local! {
     /// Setting one up takes as long as reading a column does.
     static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
 }
 
-fn damaged(what: &str) -> io::Error {
+pub(crate) fn damaged(what: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, what)
 }
 
@@ -43,7 +40,7 @@ fn unpack(column: &[u8], size: usize, width: usize) -> io::Result<Vec<u8>> {
     if bytes.len() == size * width { Ok(bytes) } else { Err(damaged("a column has the wrong length")) }
 }
 
-fn pack_numbers(numbers: &[u32]) -> io::Result<Vec<u8>> {
+pub(crate) fn pack_numbers(numbers: &[u32]) -> io::Result<Vec<u8>> {
     let mut planes = vec![0; numbers.len() * 4];
     for (plane, shift) in planes.chunks_mut(numbers.len().max(1)).zip([0, 8, 16, 24]) {
         plane.iter_mut().zip(numbers).for_each(|(byte, number)| *byte = (number >> shift) as u8);
@@ -51,7 +48,7 @@ fn pack_numbers(numbers: &[u32]) -> io::Result<Vec<u8>> {
     pack(&planes)
 }
 
-fn unpack_numbers<T>(column: &[u8], size: usize, mut convert: impl FnMut(u32) -> T) -> io::Result<Vec<T>> {
+pub(crate) fn unpack_numbers<T>(column: &[u8], size: usize, mut convert: impl FnMut(u32) -> T) -> io::Result<Vec<T>> {
     let planes = unpack(column, size, 4)?;
     let [a, b, c, d] = [0, 1, 2, 3].map(|plane| &planes[plane * size..][..size]);
     Ok((0..size).map(|at| convert(u32::from_le_bytes([a[at], b[at], c[at], d[at]]))).collect())
@@ -87,21 +84,50 @@ pub(crate) fn unpack_outcomes(column: &[u8], size: usize) -> io::Result<Vec<Outc
 }
 
 /// Milliseconds plus one; zero is "unknown".
+pub(crate) fn stored_duration(seconds: Option<f64>) -> u32 {
+    seconds.filter(|seconds| *seconds >= 0.0).map_or(0, |seconds| (seconds * 1000.0 + 1.5) as u32)
+}
+
 pub(crate) fn pack_durations(seconds: impl Iterator<Item = Option<f64>>) -> io::Result<Vec<u8>> {
-    let encode = |seconds: Option<f64>| seconds.filter(|s| *s >= 0.0).map_or(0, |s| (s * 1000.0 + 1.5) as u32);
-    pack_numbers(&seconds.map(encode).collect::<Vec<_>>())
+    pack_numbers(&seconds.map(stored_duration).collect::<Vec<_>>())
 }
 
 pub(crate) fn unpack_durations(column: &[u8], size: usize) -> io::Result<Vec<f32>> {
     unpack_numbers(column, size, |stored| if stored == 0 { f32::NAN } else { (stored - 1) as f32 / 1000.0 })
 }
 
-/// All of a [`Detail`] but its failure, which has a row of its own.
+pub(crate) fn pack_json(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    pack(&serde_json::to_vec(value)?)
+}
+
+/// No bytes at all are the default value.
+pub(crate) fn unpack_json<T: DeserializeOwned + Default>(column: &[u8]) -> io::Result<T> {
+    if column.is_empty() {
+        return Ok(T::default());
+    }
+    let size =
+        zstd::zstd_safe::get_frame_content_size(frame(column)?).ok().flatten().filter(|size| *size <= MAX_JSON_BYTES);
+    let size = size.ok_or_else(|| damaged("a column has no believable length"))?;
+    Ok(serde_json::from_slice(&DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(frame(column)?, size as usize))?)?)
+}
+
+/// Of each failure by its place. Together, because a run's traces and output are much alike.
+pub(crate) fn pack_evidence(evidence: &[(i64, Box<Evidence>)]) -> io::Result<Vec<u8>> {
+    if evidence.is_empty() { Ok(Vec::new()) } else { pack_json(&evidence) }
+}
+
+pub(crate) fn unpack_evidence(column: Option<&[u8]>) -> io::Result<HashMap<i64, Box<Evidence>>> {
+    Ok(unpack_json::<Vec<_>>(column.unwrap_or_default())?.into_iter().collect())
+}
+
+/// All of a [`Detail`] but its failure, which has a row of its own, and its steps, which have a column.
 #[derive(Serialize, Deserialize)]
-struct StoredDetail<R, S> {
+struct StoredDetail<R> {
     at: u32,
     region: Option<R>,
-    steps: S,
+    /// Only in rows that are older than that column.
+    #[serde(default, skip_serializing)]
+    steps: Vec<Step>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     attempts: Vec<Outcome>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -110,25 +136,21 @@ struct StoredDetail<R, S> {
 
 pub(crate) fn pack_details<'a>(details: impl Iterator<Item = (u32, &'a Detail)>) -> io::Result<Vec<u8>> {
     let stored: Vec<_> = details
-        .map(|(at, Detail { region, steps, attempts, repetition, failure: _ })| StoredDetail {
+        .map(|(at, Detail { region, attempts, repetition, steps: _, failure: _ })| StoredDetail {
             at,
             region: region.as_ref(),
-            steps,
+            steps: Vec::new(),
             attempts: attempts.clone(),
             repetition: *repetition,
         })
-        .filter(|own| own.region.is_some() || own.steps.len() + own.attempts.len() > 0 || own.repetition.is_some())
+        .filter(|own| own.region.is_some() || !own.attempts.is_empty() || own.repetition.is_some())
         .collect();
-    if stored.is_empty() { Ok(Vec::new()) } else { pack(&serde_json::to_vec(&stored)?) }
+    if stored.is_empty() { Ok(Vec::new()) } else { pack_json(&stored) }
 }
 
-pub(crate) fn unpack_details(column: &[u8], size: usize) -> io::Result<HashMap<u32, Detail>> {
-    if column.is_empty() {
-        return Ok(HashMap::default());
-    }
-    let mut json = Vec::new();
-    zstd::Decoder::with_buffer(frame(column)?)?.take(MAX_DETAIL_BYTES).read_to_end(&mut json)?;
-    let stored: Vec<StoredDetail<Dimension, Vec<Step>>> = serde_json::from_slice(&json)?;
+/// In the order of their positions.
+pub(crate) fn unpack_details(column: &[u8], size: usize) -> io::Result<Vec<(u32, Detail)>> {
+    let stored: Vec<StoredDetail<Dimension>> = unpack_json(column)?;
     if stored.iter().any(|detail| detail.at as usize >= size) {
         return Err(damaged("a step belongs to no result"));
     }
@@ -141,12 +163,14 @@ pub(crate) fn unpack_details(column: &[u8], size: usize) -> io::Result<HashMap<u
 /// Reads any bytes as every kind of column, for the fuzzer.
 #[cfg(any(fuzzing, test))]
 #[cfg_attr(test, allow(unreachable_pub))]
-pub fn read_as_every_column(bytes: &[u8], size: usize) -> [bool; 4] {
+pub fn read_as_every_column(bytes: &[u8], size: usize) -> [bool; 6] {
     [
         unpack_tests(bytes, size).is_ok(),
         unpack_outcomes(bytes, size).is_ok(),
         unpack_durations(bytes, size).is_ok(),
         unpack_details(bytes, size).is_ok(),
+        unpack_evidence(Some(bytes)).is_ok(),
+        crate::steps::unpack(bytes, size).is_ok(),
     ]
 }
 
@@ -179,7 +203,7 @@ mod tests {
     fn a_cut_or_foreign_column_is_an_error() {
         let column = pack_tests(1..100).unwrap();
         for cut in 1..column.len() {
-            assert_eq!(read_as_every_column(&column[..cut], 99), [false; 4]);
+            assert_eq!(read_as_every_column(&column[..cut], 99), [false; 6]);
         }
         assert!(unpack_tests(&column, 98).is_err());
         assert!(unpack_tests(&column, usize::MAX).is_err());

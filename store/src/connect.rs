@@ -7,10 +7,10 @@ use std::{
 };
 
 use model::Secret;
-use sqlx::{AnyPool, Executor, any::AnyPoolOptions};
+use sqlx::{AnyConnection, AnyPool, Connection, Executor, any::AnyPoolOptions};
 use url::Url;
 
-use crate::{Error, Result, Store, sql::Engine};
+use crate::{Error, Result, Store, error::is_outage, sql::Engine};
 
 /// How long to wait for another process that is writing to the same SQLite file.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -146,6 +146,38 @@ impl Store {
                 done => return done.map(drop),
             }
         }
+    }
+}
+
+/// Asks a database whether it is there, on a connection of its own, so that a busy pool is not taken for an outage.
+pub struct Probe {
+    address: Address,
+    connection: Option<AnyConnection>,
+}
+
+impl Probe {
+    pub fn new(address: Address) -> Self {
+        Self { address, connection: None }
+    }
+
+    /// A file is always there. A server that refuses one more connection is too.
+    pub async fn is_answered(&mut self, within: Duration) -> bool {
+        let Address::Postgres(url) = &self.address else { return true };
+        let kept = self.connection.take();
+        let ask = async {
+            if let Some(mut connection) = kept
+                && connection.ping().await.is_ok()
+            {
+                return Ok(connection);
+            }
+            AnyConnection::connect(url.expose()).await
+        };
+        match tokio::time::timeout(within, ask).await {
+            Ok(Ok(connection)) => self.connection = Some(connection),
+            Ok(Err(error)) => return !is_outage(&error),
+            Err(_) => return false,
+        }
+        true
     }
 }
 

@@ -46,3 +46,21 @@ impl From<sqlx::Error> for Error {
         Self::Query(error)
     }
 }
+
+impl Error {
+    /// The database's server is out of reach, starting or stopping, so the same request may work later.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Query(cause) | Self::Open { source: cause, .. } if is_outage(cause))
+    }
+}
+
+pub(crate) fn is_outage(error: &sqlx::Error) -> bool {
+    match error {
+        sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut => true,
+        // PostgreSQL's classes for a failed connection, and for a server that is going down or coming up.
+        sqlx::Error::Database(error) => {
+            error.code().is_some_and(|code| code.len() == 5 && (code.starts_with("08") || code.starts_with("57P")))
+        }
+        _ => false,
+    }
+}

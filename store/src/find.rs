@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use model::{Id, Origin, Run, Time, Trigger};
-use sqlx::AnyConnection;
+use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::{
     Result, Store,
@@ -46,8 +46,10 @@ impl Reading {
 pub(crate) async fn readings(db: &mut AnyConnection, ids: &[Id]) -> Result<HashMap<Id, Reading>> {
     let mut found = HashMap::default();
     for chunk in ids.chunks(ROWS_PER_STATEMENT) {
-        let query =
-            sql::listing("SELECT id, authority FROM runs WHERE id IN ({list})", chunk.iter().map(|id| id.to_bits()));
+        // Nothing replaces a run that is only in the archive.
+        let statement = "SELECT id, authority FROM runs WHERE id IN ({list})
+                         UNION ALL SELECT run_id, 4 FROM archived WHERE pruned = 1 AND run_id IN ({list})";
+        let query = sql::listing(statement, chunk.iter().map(|id| id.to_bits()));
         let rows: Vec<(i64, i64)> = sqlx::query_as(query).persistent(false).fetch_all(&mut *db).await?;
         found.extend(
             rows.into_iter().map(|(id, n)| (Id::from_bits(id), Reading::from_repr(n).unwrap_or(Reading::Final))),
@@ -77,18 +79,22 @@ impl Store {
 
     /// When the newest run of a branch itself started, up to some time.
     pub async fn newest_start_on(&self, project: Option<&str>, branch: &str, until: Time) -> Result<Option<Time>> {
-        let sql = "SELECT started_ms FROM runs
-                   WHERE project = coalesce($1, project) AND branch = $2 AND pull IS NULL AND started_ms <= $3
+        let sql = "SELECT started_ms FROM runs WHERE {of_project} AND branch = $2 AND pull IS NULL AND started_ms <= $3
                    ORDER BY started_ms DESC LIMIT 1";
-        let query = sqlx::query_scalar(sql).bind(project.map(sql::text)).bind(sql::text(branch));
+        let query = sqlx::query_scalar(AssertSqlSafe(sql::of_project(sql, project)))
+            .bind(project.map(sql::text))
+            .bind(sql::text(branch));
         let newest = query.bind(until.timestamp_millis()).fetch_optional(&self.readers).await?;
         Ok(newest.and_then(Time::from_timestamp_millis))
     }
 
     /// When the newest run started, of one project or of all.
     pub async fn newest_start(&self, project: Option<&str>) -> Result<Option<Time>> {
-        let sql = "SELECT started_ms FROM runs WHERE project = coalesce($1, project) ORDER BY started_ms DESC LIMIT 1";
-        let newest = sqlx::query_scalar(sql).bind(project.map(sql::text)).fetch_optional(&self.readers).await?;
+        let sql = "SELECT started_ms FROM runs WHERE {of_project} ORDER BY started_ms DESC LIMIT 1";
+        let newest = sqlx::query_scalar(AssertSqlSafe(sql::of_project(sql, project)))
+            .bind(project.map(sql::text))
+            .fetch_optional(&self.readers)
+            .await?;
         Ok(newest.and_then(Time::from_timestamp_millis))
     }
 

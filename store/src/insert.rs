@@ -1,13 +1,14 @@
-use std::{io, ops::AddAssign};
+use std::{collections::BTreeSet, io, ops::AddAssign};
 
 use foldhash::HashMap;
-use model::{Failure, Id, Origin, Problem, Run, RunRecord};
+use model::{Evidence, Failure, Id, Origin, Problem, Run, RunRecord};
 use sqlx::AnyConnection;
 
 use crate::{
-    Error, Reading, Result, Store, columns, compute, find, load,
+    Error, Reading, Result, Store, archive, columns, compute, find, load,
     place::{self, Namespaces},
     sql::{self, ROWS_PER_STATEMENT},
+    steps,
     test_numbers::settle_repetitions,
 };
 
@@ -39,8 +40,8 @@ struct Packed {
     run: Run,
     record: String,
     size: usize,
-    /// Tests, outcomes, details and durations.
-    columns: [Vec<u8>; 4],
+    /// Tests, outcomes, details, durations, steps and evidence.
+    columns: [Vec<u8>; 6],
     receipts: Option<String>,
     failures: Vec<(i64, String)>,
 }
@@ -56,11 +57,15 @@ impl Store {
         if records.is_empty() {
             return Ok(inserted);
         }
+        let projects: BTreeSet<String> = records.iter().map(|record| record.run.key.project.clone()).collect();
         // Taken out and put back after the commit: numbers from a transaction that failed must not be remembered.
-        let mut remembered = self.test_numbers.lock().await;
-        let mut test_numbers = std::mem::take(&mut *remembered);
-        let (mut tx, revision) = self.begin_revision().await?;
-        test_numbers.forget_if_outdated(revision.epoch);
+        let mut test_numbers = HashMap::default();
+        for project in &projects {
+            let mut remembered = self.test_numbers.lock(project).await;
+            test_numbers.insert(project.clone(), (std::mem::take(&mut *remembered), remembered));
+        }
+        let (mut tx, revisions) = self.begin_revision_of(&projects).await?;
+        test_numbers.iter_mut().for_each(|(project, (own, _))| own.forget_if_outdated(revisions[&**project].epoch));
 
         let ids: Vec<Id> = records.iter().map(|record| record.run.id()).collect();
         let mut stored = find::readings(&mut tx, &ids).await?;
@@ -69,7 +74,7 @@ impl Store {
         let has_unsettled_tests = has_unsettled_tests.fetch_optional(&mut *tx).await?.is_some();
         for (order, mut record) in records.into_iter().enumerate() {
             if has_unsettled_tests {
-                test_numbers.settle_identities(&mut tx, &record).await?;
+                test_numbers[&record.run.key.project].0.settle_identities(&mut tx, &record).await?;
             }
             let is_upload = record.run.origin == Origin::Files && !record.run.parts.is_empty();
             if is_upload {
@@ -95,7 +100,7 @@ impl Store {
             }
         }
         if batch.is_empty() {
-            *remembered = test_numbers;
+            test_numbers.into_values().for_each(|(own, mut remembered)| *remembered = own);
             return Ok(inserted);
         }
 
@@ -104,19 +109,21 @@ impl Store {
         let (mut numbered, mut namespaces) = (Vec::new(), Namespaces::default());
         for (_, mut record) in batch {
             record.run.namespace = namespaces.of(&mut tx, &record.run).await?;
-            let mut numbers = test_numbers.of(self.engine, &mut tx, &record).await?;
+            let (own, _) = test_numbers.get_mut(&record.run.key.project).ok_or(sqlx::Error::RowNotFound)?;
+            let mut numbers = own.of(self.engine, &mut tx, &record).await?;
             settle_repetitions(&mut tx, &mut record, &mut numbers).await?;
             numbered.push((numbers, record));
         }
-        place::set_axes(&mut tx, numbered.iter_mut().map(|(_, record)| &mut record.run), revision.number).await?;
+        place::set_axes(&mut tx, numbered.iter_mut().map(|(_, record)| &mut record.run), &revisions).await?;
         let packed = compute(|| {
             numbered.into_iter().map(|(numbers, record)| pack(record, &numbers)).collect::<Result<Vec<_>>>()
         });
         for run in packed.await? {
-            self.write(&mut tx, run, revision.number).await?;
+            let revision = revisions[&*run.run.key.project].number;
+            self.write(&mut tx, run, revision).await?;
         }
         tx.commit().await?;
-        *remembered = test_numbers;
+        test_numbers.into_values().for_each(|(own, mut remembered)| *remembered = own);
         Ok(inserted)
     }
 
@@ -129,12 +136,17 @@ impl Store {
         upload: RunRecord,
     ) -> Result<Inserted> {
         let id = upload.run.id();
+        let place = format!("{} {}", upload.run.key.job, upload.run.key.build);
+        let refusal = |what: String| Inserted { refused: vec![Problem::new(place, what)], ..Inserted::default() };
         let mut whole = match batch.get(&id) {
             Some((_, record)) => record.clone(),
+            None if archive::is_pruned(db, id).await? => {
+                let what = "this run is now only in the archive, so the upload is left out".into();
+                return Ok(Inserted { runs_known: 1, ..refusal(what) });
+            }
             None => load::record(self.engine, db, id).await?,
         };
-        let (origin, place) = (whole.run.origin, format!("{} {}", upload.run.key.job, upload.run.key.build));
-        let refusal = |what: String| Inserted { refused: vec![Problem::new(place, what)], ..Inserted::default() };
+        let origin = whole.run.origin;
         if origin != Origin::Files {
             let what = format!("this run is stored as the source `{origin}` gave it, so the upload is left out");
             return Ok(Inserted { runs_known: 1, ..refusal(what) });
@@ -174,8 +186,8 @@ impl Store {
         .execute(&mut *db)
         .await?;
 
-        let add = "INSERT INTO results (run_id, size, receipts, tests, outcomes, details, durations)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7)";
+        let add = "INSERT INTO results (run_id, size, receipts, tests, outcomes, details, durations, steps, evidence)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
         let query = sqlx::query(add).bind(id).bind(size as i64).bind(receipts);
         columns.into_iter().fold(query, |query, column| query.bind(column)).execute(&mut *db).await?;
 
@@ -194,27 +206,36 @@ impl Store {
 fn pack(mut record: RunRecord, numbers: &[u32]) -> Result<Packed> {
     let mut receipts: Vec<_> = record.run.parts.iter_mut().map(|part| std::mem::take(&mut part.receipts)).collect();
     receipts.iter_mut().flatten().filter(|receipt| receipt.cut.is_none()).for_each(|whole| whole.results.clear());
-    let mut ordered: Vec<_> = numbers.iter().copied().zip(&record.results).collect();
-    ordered.sort_by_key(|(number, _)| *number);
-    let results = || ordered.iter().map(|(_, result)| *result);
+    let mut order: Vec<(u32, u32)> = numbers.iter().copied().zip(0..).collect();
+    order.sort_unstable();
+    let (mut failures, mut evidence) = (Vec::new(), Vec::<(i64, Box<Evidence>)>::new());
+    let mut add = |place: i64, failure: &mut Failure| {
+        evidence.extend(failure.evidence.take().map(|own| (place, own)));
+        serde_json::to_string(failure).map(|json| failures.push((place, json)))
+    };
+    record.failures.iter_mut().zip(1..).try_for_each(|(failure, nth)| add(-nth, failure))?;
+    for ((_, index), place) in order.iter().zip(0..) {
+        let failure = record.results[*index as usize].detail.as_mut().and_then(|detail| detail.failure.as_mut());
+        failure.map(|failure| add(place, failure)).transpose()?;
+    }
+    let results = || order.iter().map(|(_, index)| &record.results[*index as usize]);
     let details = || results().zip(0u32..).filter_map(|(result, at)| Some((at, result.detail.as_deref()?)));
     let columns = || -> io::Result<_> {
         Ok([
-            columns::pack_tests(ordered.iter().map(|(number, _)| *number))?,
+            columns::pack_tests(order.iter().map(|(number, _)| *number))?,
             columns::pack_outcomes(results().map(|result| result.outcome))?,
             columns::pack_details(details())?,
             columns::pack_durations(results().map(|result| result.duration_s))?,
+            steps::pack(details().map(|(at, detail)| (at, &detail.steps[..])))?,
+            columns::pack_evidence(&evidence)?,
         ])
     };
-    let of_job = record.failures.iter().zip(1..).map(|(failure, nth)| (-nth, failure));
-    let of_tests = details().filter_map(|(at, detail)| Some((i64::from(at), detail.failure.as_ref()?)));
-    let as_row = |(place, failure): (i64, &Failure)| Ok((place, serde_json::to_string(failure)?));
     Ok(Packed {
         record: serde_json::to_string(&record.run)?,
-        size: ordered.len(),
+        size: order.len(),
         columns: columns().map_err(Error::Compress)?,
         receipts: (!receipts.is_empty()).then(|| serde_json::to_string(&receipts)).transpose()?,
-        failures: of_job.chain(of_tests).map(as_row).collect::<Result<_>>()?,
+        failures,
         run: record.run,
     })
 }

@@ -27,7 +27,11 @@ impl Store {
         entry: &impl Serialize,
         changes_history: bool,
     ) -> Result<bool> {
-        let mut tx = if changes_history { self.begin_revision().await?.0 } else { self.begin_write().await? };
+        let mut tx = if changes_history {
+            self.begin_revision_of(&[project.into()].into()).await?.0
+        } else {
+            self.begin_write().await?
+        };
         let sql = "INSERT INTO journal (project, number, at_ms, record) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
         let query = sqlx::query(sql).bind(sql::text(project)).bind(number.cast_signed()).bind(at.timestamp_millis());
         let is_added = query.bind(serde_json::to_string(entry)?).execute(&mut *tx).await?.rows_affected() == 1;

@@ -1,6 +1,7 @@
 //! Stores runs in SQLite or PostgreSQL. This is the only crate with SQL, and each query serves both engines.
 
 pub mod admin;
+pub mod archive;
 pub mod clusters;
 mod columns;
 mod connect;
@@ -13,28 +14,29 @@ mod insert;
 mod journal;
 mod load;
 mod place;
+mod revision;
 mod selection;
 pub mod sources;
 mod sql;
+mod steps;
 mod tasks;
 mod test_numbers;
 mod upgrade;
 
-use sqlx::{Any, AnyConnection, AnyPool, Transaction};
-use tokio::sync::Mutex;
+use sqlx::{Any, AnyPool, Transaction};
 
 #[cfg(fuzzing)]
 pub use columns::read_as_every_column;
-pub use connect::{Access, Address};
+pub use connect::{Access, Address, Probe};
 pub use documents::Document;
 pub use error::Error;
 pub use find::Reading;
 pub use insert::Inserted;
 pub use load::{HistoryLoader, Rename};
-pub use selection::Selection;
+pub use selection::{Selection, Volume};
 pub use tasks::{Job, Task};
 
-use crate::{sql::Engine, test_numbers::TestNumbers};
+use crate::{sql::Engine, test_numbers::Remembered};
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -44,7 +46,7 @@ pub struct Store {
     readers: AnyPool,
     /// On SQLite a single connection, so that writers queue here and not on the file's lock.
     writers: AnyPool,
-    test_numbers: Mutex<TestNumbers>,
+    test_numbers: Remembered,
 }
 
 impl Store {
@@ -71,32 +73,6 @@ impl Store {
     async fn begin_snapshot(&self) -> Result<Transaction<'static, Any>> {
         Ok(self.readers.begin_with(self.engine.begin_snapshot()).await?)
     }
-
-    /// Starts a change to the runs, and gives the revision that the changed rows must carry. The revision's row
-    /// stays locked until the commit, so such changes happen one after another even across replicas.
-    async fn begin_revision(&self) -> Result<(Transaction<'static, Any>, Revision)> {
-        let mut tx = self.begin_write().await?;
-        let sql = "UPDATE revision SET number = number + 1 RETURNING number, epoch";
-        let (number, epoch) = sqlx::query_as(sql).fetch_one(&mut *tx).await?;
-        Ok((tx, Revision { number, epoch }))
-    }
-
-    /// Changes whenever a run is added, replaced or removed, by any process.
-    pub async fn revision(&self) -> Result<i64> {
-        Ok(sqlx::query_scalar("SELECT number FROM revision").fetch_one(&self.readers).await?)
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Revision {
-    number: i64,
-    epoch: i64,
-}
-
-/// Tells every process that the tests which it remembers may have changed.
-async fn raise_epoch(db: &mut AnyConnection) -> Result<()> {
-    sqlx::query("UPDATE revision SET epoch = epoch + 1").execute(db).await?;
-    Ok(())
 }
 
 /// Runs compression and parsing off the async workers.

@@ -1,19 +1,24 @@
-use std::{io, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::{Arc, Weak},
+};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use model::{
-    Failure, FormerName, History, Id, RenamedTest, RunRecord, StoredRun, StoredTest, Test, TestIndex, TestKind,
+    Detail, Failure, FormerName, History, Id, RenamedTest, RunRecord, StoredRun, StoredTest, Test, TestIndex, TestKind,
     TestResult,
 };
 use serde::Deserialize;
-use sqlx::AnyConnection;
+use sqlx::{Any, AnyConnection, Transaction};
 
 use crate::{
-    Error, Result, Selection, Store, columns,
+    Error, Result, Selection, Store, columns, revision,
     sql::{self, Engine, ROWS_PER_STATEMENT},
+    steps,
 };
 
-const RUNS_PER_BATCH: usize = 200;
+const RUNS_PER_BATCH: usize = 50;
 
 /// Joins a test's past under its old name to its present.
 #[derive(Clone, Debug, Deserialize)]
@@ -23,20 +28,31 @@ pub struct Rename {
     pub to: String,
 }
 
-/// Loads histories, and remembers the last one: loading again reads only the runs that are new or have changed.
+/// Loads histories. It reads no run again that is unchanged and still in memory: in the last history, which it keeps,
+/// or in an earlier one that its caller has kept. So all of them share their runs.
 #[derive(Debug, Default)]
 pub struct HistoryLoader {
     renames: Vec<Rename>,
     renamed_tests: Vec<RenamedTest>,
-    skip_durations: bool,
-    epoch: i64,
+    depth: Depth,
+    /// With the project that it is of.
+    epoch: (Option<String>, i64),
     tests: Arc<Vec<Arc<StoredTest>>>,
     index_by_id: HashMap<Id, TestIndex>,
     namespaces: HashMap<Option<String>, Namespace>,
     /// By the id that they lead to. None until they are read.
     former_names: Option<HashMap<Id, Vec<FormerName>>>,
     /// With the revision that each was stored at.
-    runs: HashMap<i64, (i64, Arc<StoredRun>)>,
+    runs: HashMap<i64, (i64, Weak<StoredRun>)>,
+    last: Vec<Arc<StoredRun>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Depth {
+    Outcomes,
+    NoDurations,
+    #[default]
+    Whole,
 }
 
 /// Repositories share the rows of `tests`, which only hold names, and each has its own tests.
@@ -61,6 +77,10 @@ struct Row {
     failures: String,
     #[sqlx(default)]
     durations: Option<Vec<u8>>,
+    #[sqlx(default)]
+    steps: Option<Vec<u8>>,
+    #[sqlx(default)]
+    evidence: Option<Vec<u8>>,
 }
 
 impl Row {
@@ -80,7 +100,16 @@ impl HistoryLoader {
 
     /// Durations are most of the stored bytes, and counting outcomes does not need them.
     pub fn without_durations(self) -> Self {
-        Self { skip_durations: true, ..self }
+        Self { depth: Depth::NoDurations, ..self }
+    }
+
+    /// Nor does it need the steps of tests, or the traces and output of failures.
+    pub fn outcomes_only(self) -> Self {
+        Self { depth: Depth::Outcomes, ..self }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.depth == Depth::Whole
     }
 
     /// Also joins these tests, each within its project.
@@ -92,38 +121,81 @@ impl HistoryLoader {
     }
 
     fn forget(&mut self) {
-        let Self { renames, renamed_tests, skip_durations, epoch, .. } = std::mem::take(self);
-        *self = Self { renames, renamed_tests, skip_durations, epoch, ..Self::default() };
+        let Self { renames, renamed_tests, depth, epoch, .. } = std::mem::take(self);
+        *self = Self { renames, renamed_tests, depth, epoch, ..Self::default() };
     }
 
     pub async fn load(&mut self, store: &Store, selection: &Selection) -> Result<History> {
         let mut tx = store.begin_snapshot().await?;
-        let epoch = sqlx::query_scalar("SELECT epoch FROM revision").fetch_one(&mut *tx).await?;
+        let selected = select(&mut tx, selection).await?;
+        self.read(store.engine, tx, selection.project.as_deref(), &selected).await
+    }
+
+    /// Those of these runs that are stored. Also gives the revision of each.
+    pub(crate) async fn load_each(&mut self, store: &Store, ids: &[Id]) -> Result<(History, Vec<(i64, i64)>)> {
+        let mut tx = store.begin_snapshot().await?;
+        let query =
+            sql::listing("SELECT id, revision FROM runs WHERE id IN ({list})", ids.iter().map(|id| id.to_bits()));
+        let selected = sqlx::query_as(query).persistent(false).fetch_all(&mut *tx).await?;
+        Ok((self.read(store.engine, tx, None, &selected).await?, selected))
+    }
+
+    async fn read(
+        &mut self,
+        engine: Engine,
+        mut tx: Transaction<'static, Any>,
+        project: Option<&str>,
+        selected: &[(i64, i64)],
+    ) -> Result<History> {
+        let epoch = (project.map(Into::into), revision::epoch(&mut tx, project).await?);
         if epoch != self.epoch {
             self.epoch = epoch;
             self.forget();
         }
-        let selected = select(&mut tx, selection).await?;
-        let current: HashSet<(i64, i64)> = selected.iter().copied().collect();
-        self.runs.retain(|id, (revision, _)| current.contains(&(*id, *revision)));
+        let (mut runs, mut missing) = (Vec::new(), Vec::new());
+        for &(id, revision) in selected {
+            match self.held(Id::from_bits(id), revision) {
+                Some(run) => runs.push(run),
+                None => missing.push(id),
+            }
+        }
+        self.last.clone_from(&runs);
+        self.runs.retain(|_, (_, run)| run.strong_count() > 0);
         for namespace in self.namespaces.values_mut() {
             namespace.test_lists.retain(|_, list| Arc::strong_count(list) > 1);
         }
         if self.former_names.is_none() {
             self.former_names = Some(self.read_former_names(&mut tx).await?);
         }
-        let missing: Vec<i64> = selected.iter().map(|(id, _)| *id).filter(|id| !self.runs.contains_key(id)).collect();
         // Each batch is unpacked while the next is fetched.
         let mut unpacking = Vec::new();
         for ids in missing.chunks(RUNS_PER_BATCH) {
-            let batch = self.fetch(store.engine, &mut tx, ids).await?;
+            let batch = self.fetch(engine, &mut tx, ids).await?;
             unpacking.push(tokio::task::spawn_blocking(|| batch.into_iter().map(unpack).collect::<Result<Vec<_>>>()));
         }
         tx.commit().await?;
         for batch in unpacking {
-            self.runs.extend(batch.await.map_err(Error::Interrupted)??);
+            for (id, revision, run) in batch.await.map_err(Error::Interrupted)?? {
+                self.hold(Id::from_bits(id), revision, &run);
+                runs.push(run);
+            }
         }
-        Ok(History::new(self.tests.clone(), self.runs.values().map(|(_, run)| run.clone()).collect()))
+        self.last.clone_from(&runs);
+        Ok(self.history_of(runs))
+    }
+
+    /// The run as it was at that revision, if it is still in memory.
+    pub fn held(&self, run: Id, revision: i64) -> Option<Arc<StoredRun>> {
+        self.runs.get(&run.to_bits()).filter(|(own, _)| *own == revision)?.1.upgrade()
+    }
+
+    /// For a run that was read from elsewhere, and whose tests come from [`Self::add_test`].
+    pub fn hold(&mut self, id: Id, revision: i64, run: &Arc<StoredRun>) {
+        self.runs.insert(id.to_bits(), (revision, Arc::downgrade(run)));
+    }
+
+    pub fn history_of(&self, runs: Vec<Arc<StoredRun>>) -> History {
+        History::new(self.tests.clone(), runs)
     }
 
     /// The driver hands rows over one at a time, which costs more than reading them. So the database gathers a
@@ -144,7 +216,11 @@ impl HistoryLoader {
                 )
             };
         }
-        let statement = if self.skip_durations { selecting!("") } else { selecting!(", durations") };
+        let statement = match self.depth {
+            Depth::Outcomes => selecting!(""),
+            Depth::NoDurations => selecting!(", steps, evidence"),
+            Depth::Whole => selecting!(", steps, evidence, durations"),
+        };
         let query = sqlx::query_as::<_, Row>(sql::listing(statement, ids.iter().copied())).persistent(false);
         let mut batch = Vec::new();
         for row in query.fetch_all(&mut *db).await? {
@@ -182,9 +258,8 @@ impl HistoryLoader {
             for (number, project, suite, classname, name, variant, kind) in
                 serde_json::from_str::<Vec<(u32, String, _, _, _, _, u8)>>(&json)?
             {
-                let test = self.test(&project, [suite, classname, name, variant]);
-                let test = test.with_kind(TestKind::from_repr(kind).unwrap_or_default());
-                found.push((number, self.add_test(project, row.namespace.as_deref(), test)));
+                let (path, kind) = ([suite, classname, name, variant], TestKind::from_repr(kind).unwrap_or_default());
+                found.push((number, self.add_test(project, row.namespace.as_deref(), path, kind)));
             }
         }
         let known = self.namespaces.entry(row.namespace.clone()).or_default();
@@ -228,7 +303,15 @@ impl HistoryLoader {
         name
     }
 
-    fn add_test(&mut self, project: String, namespace: Option<&str>, test: Test) -> TestIndex {
+    /// Its place in the histories of this loader. The path is as it was stored, before any rename.
+    pub fn add_test(
+        &mut self,
+        project: String,
+        namespace: Option<&str>,
+        path: [String; 4],
+        kind: TestKind,
+    ) -> TestIndex {
+        let test = self.test(&project, path).with_kind(kind);
         let (tests, plain_id) = (Arc::make_mut(&mut self.tests), test.id_in(&project));
         *self.index_by_id.entry(plain_id.within(namespace)).or_insert_with_key(|id| {
             let mut former = self.former_names.as_ref().and_then(|all| all.get(&plain_id)).cloned().unwrap_or_default();
@@ -244,7 +327,7 @@ impl HistoryLoader {
 pub(crate) async fn record(engine: Engine, db: &mut AnyConnection, id: Id) -> Result<RunRecord> {
     let mut loader = HistoryLoader::default();
     let fetched = loader.fetch(engine, db, &[id.to_bits()]).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
-    let (_, (_, stored)) = unpack(fetched)?;
+    let (.., stored) = unpack(fetched)?;
     let tests: Vec<_> = loader.tests.iter().map(|stored| Arc::new(stored.test.clone())).collect();
     let results = stored.results().map(|result| TestResult {
         test: tests[result.test() as usize].clone(),
@@ -273,31 +356,37 @@ async fn select(db: &mut AnyConnection, selection: &Selection) -> Result<Vec<(i6
     Ok(runs.into_iter().map(|(_, id, revision)| (id, revision)).collect())
 }
 
-fn unpack((row, tests): (Row, Arc<[TestIndex]>)) -> Result<(i64, (i64, Arc<StoredRun>))> {
+fn unpack((row, tests): (Row, Arc<[TestIndex]>)) -> Result<(i64, i64, Arc<StoredRun>)> {
     let run = stored_run(&row, tests).map_err(|error| row.damaged(error))?;
-    Ok((row.id, (row.revision, Arc::new(run))))
+    Ok((row.id, row.revision, Arc::new(run)))
 }
 
 fn stored_run(row: &Row, tests: Arc<[TestIndex]>) -> io::Result<StoredRun> {
-    let mut details = columns::unpack_details(&row.details, row.size())?;
-    let mut failures = Vec::new();
+    let mut details = BTreeMap::from_iter(columns::unpack_details(&row.details, row.size())?);
+    let (mut evidence, mut failures) = (columns::unpack_evidence(row.evidence.as_deref())?, Vec::new());
     let mut failure_rows: Vec<(i64, Failure)> = serde_json::from_str(&row.failures)?;
     failure_rows.sort_by_key(|(place, _)| std::cmp::Reverse(*place));
-    for (place, failure) in failure_rows {
+    for (place, mut failure) in failure_rows {
+        failure.evidence = evidence.remove(&place).or(failure.evidence);
         match u32::try_from(place).ok().filter(|_| place < row.size) {
             Some(at) => details.entry(at).or_default().failure = Some(failure),
             None => failures.push(failure),
         }
     }
-    let mut details: Vec<_> = details.into_iter().collect();
-    details.sort_by_key(|(at, _)| *at);
+    let steps = steps::unpack(row.steps.as_deref().unwrap_or_default(), row.size())?;
+    // Most results with steps have nothing else, and a detail is too large to move through the map for that.
+    let with_steps = |(at, steps)| (at, Detail { steps, ..details.remove(&at).unwrap_or_default() });
+    let mut all = Vec::from_iter(steps.into_iter().map(with_steps));
+    all.reserve_exact(details.len());
+    all.extend(details);
+    all.sort_by_cached_key(|(at, _)| *at);
     let durations = row.durations.as_ref().map(|column| columns::unpack_durations(column, row.size()));
     Ok(StoredRun {
         run: serde_json::from_str(&row.record)?,
         tests,
         outcomes: columns::unpack_outcomes(&row.outcomes, row.size())?,
         durations_s: durations.transpose()?.unwrap_or_default(),
-        details,
+        details: all,
         failures,
     })
 }

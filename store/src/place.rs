@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use model::{Id, Origin, Run, Trigger, leg};
 use sqlx::AnyConnection;
 
-use crate::{Result, find::parse_runs, sql};
+use crate::{Result, find::parse_runs, revision::Revision, sql};
 
 /// A job's axes are read from this many of its newest runs.
 const RECENT_RUNS: i64 = 200;
@@ -82,7 +82,7 @@ pub(crate) fn may_be_leg(run: &Run) -> bool {
 pub(crate) async fn set_axes<'a>(
     db: &mut AnyConnection,
     runs: impl Iterator<Item = &'a mut Run>,
-    revision: i64,
+    revisions: &HashMap<&str, Revision>,
 ) -> Result<()> {
     let mut jobs: BTreeMap<_, Vec<&mut Run>> = BTreeMap::new();
     for run in runs.filter(|run| may_be_leg(run) && (run.region.is_some() || !run.dimensions.is_empty())) {
@@ -91,6 +91,7 @@ pub(crate) async fn set_axes<'a>(
     for ((project, job, namespace), new) in jobs {
         let sql = "SELECT record FROM runs WHERE project = $1 AND job = $2 AND coalesce(namespace, '') = $3
                    ORDER BY started_ms DESC LIMIT $4";
+        let revision = revisions[project.as_str()].number;
         let texts = [project, job, namespace.unwrap_or_default()];
         let query = texts.iter().fold(sqlx::query_scalar(sql), |query, text| query.bind(sql::text(text)));
         let mut recent = parse_runs(query.bind(RECENT_RUNS).fetch_all(&mut *db).await?)?;

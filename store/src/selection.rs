@@ -28,16 +28,36 @@ impl Selection {
         &self,
         statement: &'static str,
     ) -> QueryAs<'static, Any, R, AnyArguments> {
-        let selected = "started_ms BETWEEN $1 AND $2
-                        AND ($3 IS NULL OR project = $3) AND ($4 IS NULL OR job = $4) AND ($5 IS NULL OR branch = $5)";
+        let selected = "{of_project} AND started_ms BETWEEN $2 AND $3
+                        AND job = coalesce($4, job) AND (CAST($5 AS TEXT) IS NULL OR branch = $5)";
         let Self { window, project, job, branch } = self;
-        let query = sqlx::query_as(AssertSqlSafe(statement.replace("{selected}", selected)));
-        let query = query.bind(window.since.timestamp_millis()).bind(window.until.timestamp_millis());
-        [project, job, branch].into_iter().fold(query, |query, name| query.bind(name.as_deref().map(sql::text)))
+        let [project, job, branch] = [project, job, branch].map(|name| name.as_deref().map(sql::text));
+        let statement = sql::of_project(&statement.replace("{selected}", selected), project.as_deref());
+        let query = sqlx::query_as(AssertSqlSafe(statement)).bind(project);
+        query.bind(window.since.timestamp_millis()).bind(window.until.timestamp_millis()).bind(job).bind(branch)
     }
 }
 
+/// How much a selection would load.
+#[derive(Clone, Copy, Debug)]
+pub struct Volume {
+    pub runs: u64,
+    pub results: u64,
+    /// Roughly: the size of each job's largest run, added up.
+    pub tests: u64,
+}
+
 impl Store {
+    pub async fn volume(&self, selection: &Selection) -> Result<Volume> {
+        let query = selection.query(
+            "SELECT count(*), CAST(sum(size) AS BIGINT), max(size) FROM runs JOIN results ON run_id = id
+             WHERE {selected} GROUP BY project, job",
+        );
+        let jobs: Vec<(i64, i64, i64)> = query.fetch_all(&self.readers).await?;
+        let sum = |of: fn(&(i64, i64, i64)) -> i64| jobs.iter().map(of).sum::<i64>().unsigned_abs();
+        Ok(Volume { runs: sum(|job| job.0), results: sum(|job| job.1), tests: sum(|job| job.2) })
+    }
+
     /// Cuts a selection's window into parts that each hold about so many results, and lie within one day.
     pub async fn slices(&self, selection: &Selection, results: usize) -> Result<Vec<Window>> {
         /// Loading a run costs about as much as this many results, even where it has none.

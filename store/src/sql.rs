@@ -75,3 +75,9 @@ pub(crate) fn listing(statement: &'static str, numbers: impl IntoIterator<Item =
 pub(crate) fn text(value: &str) -> String {
     value.replace('\0', "\u{fffd}")
 }
+
+/// `statement` with `{of_project}` replaced by a condition on `$1`, which holds the project. One condition for both
+/// cases would keep an index on the project from being used.
+pub(crate) fn of_project(statement: &str, project: Option<&str>) -> String {
+    statement.replace("{of_project}", if project.is_some() { "project = $1" } else { "CAST($1 AS TEXT) IS NULL" })
+}

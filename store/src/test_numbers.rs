@@ -1,37 +1,56 @@
 //! Gives each test the small number by which a run's columns name it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::{HashMap, HashSet};
 use model::{Id, Outcome, Repetition, RunOutcome, RunRecord, Test, TestResult};
 use sqlx::AnyConnection;
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 use crate::{
-    Result, raise_epoch,
+    Result,
+    revision::raise_epoch,
     sql::{self, Engine, ROWS_PER_STATEMENT},
 };
 
 /// Past this many, the memory starts afresh, so that names that never repeat cannot fill it.
 const MAX_REMEMBERED: usize = 1_000_000;
 
-/// The numbers that this process has met, by project and fingerprint.
+/// The numbers that this process has met, by project.
+#[derive(Debug, Default)]
+pub(crate) struct Remembered(Mutex<HashMap<String, Arc<AsyncMutex<TestNumbers>>>>);
+
+impl Remembered {
+    /// A project's writers in this process queue here, and not each on a connection of the pool.
+    pub(crate) async fn lock(&self, project: &str) -> OwnedMutexGuard<TestNumbers> {
+        let own = {
+            let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            if all.values().filter_map(|own| Some(own.try_lock().ok()?.known.len())).sum::<usize>() > MAX_REMEMBERED {
+                all.retain(|name, own| name == project || Arc::strong_count(own) > 1);
+            }
+            all.entry(project.into()).or_default().clone()
+        };
+        own.lock_owned().await
+    }
+}
+
+/// Of one project, by fingerprint.
 #[derive(Debug, Default)]
 pub(crate) struct TestNumbers {
     epoch: i64,
-    by_project: HashMap<String, HashMap<Id, u32>>,
+    known: HashMap<Id, u32>,
 }
 
 impl TestNumbers {
     pub(crate) fn forget_if_outdated(&mut self, epoch: i64) {
-        if self.epoch != epoch || self.by_project.values().map(HashMap::len).sum::<usize>() > MAX_REMEMBERED {
-            *self = Self { epoch, by_project: HashMap::default() };
+        if self.epoch != epoch || self.known.len() > MAX_REMEMBERED {
+            *self = Self { epoch, known: HashMap::default() };
         }
     }
 
     /// The number of each result's test, adding the tests that are new.
     pub(crate) async fn of(&mut self, engine: Engine, db: &mut AnyConnection, record: &RunRecord) -> Result<Vec<u32>> {
-        let project = &record.run.key.project;
-        let known = self.by_project.entry(project.clone()).or_default();
+        let (project, known) = (&record.run.key.project, &mut self.known);
         let tests = || record.results.iter().map(|result| &result.test);
         let mut numbers: Vec<u32> = tests().map_while(|test| known.get(&test.fingerprint()).copied()).collect();
         if numbers.len() < record.results.len() {
@@ -54,9 +73,8 @@ impl TestNumbers {
     pub(crate) async fn settle_identities(&self, db: &mut AnyConnection, record: &RunRecord) -> Result<()> {
         let project = &record.run.key.project;
         let mut heirs: HashMap<i64, Option<&Test>> = HashMap::default();
-        let known = self.by_project.get(project);
         let tests = || record.results.iter().map(|result| &*result.test);
-        if tests().all(|test| known.is_some_and(|known| known.contains_key(&test.fingerprint()))) {
+        if tests().all(|test| self.known.contains_key(&test.fingerprint())) {
             return Ok(());
         }
         for test in tests() {
@@ -79,7 +97,7 @@ impl TestNumbers {
                 sqlx::query(settle).persistent(false).execute(&mut *db).await?;
             }
         }
-        if has_changed { raise_epoch(db).await } else { Ok(()) }
+        if has_changed { raise_epoch(db, Some(project)).await } else { Ok(()) }
     }
 }
 

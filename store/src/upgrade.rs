@@ -10,7 +10,7 @@ use sqlx::AnyConnection;
 use crate::{
     Error, Result, Store, columns,
     place::{self, Namespaces},
-    raise_epoch,
+    revision::raise_epoch,
     sql::{self, ROWS_PER_STATEMENT},
     test_numbers::{mark_duplicates, rewrite},
 };
@@ -45,7 +45,7 @@ impl Store {
         if sqlx::query("DELETE FROM documents WHERE kind = 'pending_upgrade'").execute(&mut *tx).await?.rows_affected()
             > 0
         {
-            let green = upgrade_runs(&mut tx, revision.number).await?;
+            let green = upgrade_runs(&mut tx, revision).await?;
             let changed = changed_tests(&mut tx, reread).await?;
             let repeats = find_repeats(&mut tx, &changed).await?;
             mark_retries(&mut tx, &repeats, &green).await?;
@@ -55,7 +55,7 @@ impl Store {
                 let follow = sqlx::query("UPDATE tests SET unsettled_id = $1 WHERE id = $2");
                 follow.bind(id.to_bits()).bind(stored_id).execute(&mut *tx).await?;
             }
-            raise_epoch(&mut tx).await?;
+            raise_epoch(&mut tx, None).await?;
         }
         Ok(tx.commit().await?)
     }

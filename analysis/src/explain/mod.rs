@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub(crate) use self::figures::figures;
-use self::ruling::{Examined, Ruling};
+use self::ruling::{Examined, Ruling, Sightings};
 pub use self::{awaited::awaited_jobs, newest::newest_runs_of_pull, pull::PullVerdict};
 use crate::{
     Analysis, FailureKind, RunLink, RunRow,
@@ -107,21 +107,23 @@ impl Analysis {
     /// Runs that are not in the history are left out.
     pub fn explain(&self, runs: &[Run]) -> Explanation {
         let mut explanation = Explanation::default();
-        let is_asked = |own: &Run| runs.iter().any(|run| (&run.key, run.qualifier) == (&own.key, own.qualifier));
+        let (asked, sightings) =
+            (foldhash::HashSet::from_iter(runs.iter().map(|run| (&run.key, run.qualifier))), Sightings::default());
+        let is_asked = |own: &Run| asked.contains(&(&own.key, own.qualifier));
         for (index, stored) in self.history.runs.iter().enumerate().filter(|(_, stored)| is_asked(&stored.run)) {
             explanation.runs.push(self.run_row(index));
             let is_cause = |run: &Run| {
                 !run.secondary && run.outcome != RunOutcome::Passed && pipeline(run) == pipeline(&stored.run)
             };
             if !(stored.run.secondary && runs.iter().any(is_cause)) {
-                explanation.failures.extend(self.explain_run(index, stored));
+                explanation.failures.extend(self.explain_run(index, stored, &sightings));
             }
         }
         explanation.failures.sort_by_key(|failure| failure.verdict);
         explanation
     }
 
-    fn explain_run(&self, index: usize, stored: &StoredRun) -> Vec<ExplainedFailure> {
+    fn explain_run(&self, index: usize, stored: &StoredRun, sightings: &Sightings) -> Vec<ExplainedFailure> {
         let (run, blank) = (&stored.run, Failure::default());
         let entry =
             |test: Option<&StoredTest>, failure: &Failure, (verdict, summary, evidence): Ruling<'_>| ExplainedFailure {
@@ -150,7 +152,8 @@ impl Analysis {
             // The row that it follows from is on trial in its place.
             let is_secondary = self.kind(result.test(), index) == Some(FailureKind::Secondary);
             if !is_secondary && seen.insert((test.id, failure.signature())) {
-                let examined = Examined { analysis: self, index, run, failure, record: self.history_of(result.test()) };
+                let examined =
+                    Examined { analysis: self, sightings, index, run, failure, record: self.history_of(result.test()) };
                 entries.push(entry(Some(test), failure, examined.rule()));
             }
         }
@@ -158,7 +161,7 @@ impl Analysis {
             return entries;
         }
         for failure in &stored.failures {
-            let examined = Examined { analysis: self, index, run, failure, record: self.job_history(index) };
+            let examined = Examined { analysis: self, sightings, index, run, failure, record: self.job_history(index) };
             entries.push(entry(None, failure, examined.rule()));
         }
         let unexplained = match (run.outcome, run.reports) {

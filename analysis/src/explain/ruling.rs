@@ -1,7 +1,9 @@
 //! The verdict on one failure. The excuses are tried in order, and without one it is new.
 
-use foldhash::HashSet;
-use model::{Category, Failure, Outcome, Phase, Run, RunOutcome, text};
+use std::cell::OnceCell;
+
+use foldhash::{HashMap, HashSet};
+use model::{Category, Failure, Id, Outcome, Phase, Run, RunOutcome, text};
 
 use super::{FailureVerdict, NEARBY, figures};
 use crate::{
@@ -15,9 +17,23 @@ use crate::{
 /// The chance of so many failures in a row, below which a known flake no longer accounts for them.
 const TOO_UNLUCKY: f64 = 0.002;
 
+/// By signature: each run that had it, oldest first, once for each machine size. Gathered when it is first needed.
+pub(super) type Sightings = OnceCell<HashMap<Id, Vec<(usize, Option<String>)>>>;
+
+fn sightings_in(analysis: &Analysis) -> HashMap<Id, Vec<(usize, Option<String>)>> {
+    let (mut all, mut seen) = (HashMap::<_, Vec<_>>::default(), HashSet::default());
+    for (run, diagnosis) in analysis.occurrences().map(|each| (each.run, each.failure.diagnosis())) {
+        if seen.insert((run, diagnosis.signature, &diagnosis.sku)) {
+            all.entry(diagnosis.signature).or_default().push((run, diagnosis.sku.clone()));
+        }
+    }
+    all
+}
+
 /// One failure on trial.
 pub(super) struct Examined<'a> {
     pub(super) analysis: &'a Analysis,
+    pub(super) sightings: &'a Sightings,
     /// Of its run in the history.
     pub(super) index: usize,
     pub(super) run: &'a Run,
@@ -254,13 +270,12 @@ impl<'a> Examined<'a> {
         let run_of = |index: usize| &analysis.history.runs[index].run;
         let is_near = |index: usize| (run_of(index).started - self.run.started).abs() <= NEARBY;
         // A text too plain to excuse the change still counts against it when it keeps coming back.
-        let counts = |run: &Run, failure: &Failure| {
-            self.is_alike(failure) || (self.is_own(run) && failure.signature() == self.failure.signature())
+        let counts = |(run, sku): &&(usize, Option<String>)| {
+            let is_alike = self.failure.is_specific() && *sku == self.failure.diagnosis().sku;
+            run_of(*run).scope() == self.run.scope() && (is_alike || self.is_own(run_of(*run)))
         };
-        let alike = analysis
-            .occurrences()
-            .filter(|each| run_of(each.run).scope() == self.run.scope() && counts(run_of(each.run), each.failure));
-        let mut indexes: Vec<usize> = alike.map(|each| each.run).collect();
+        let alike = self.sightings.get_or_init(|| sightings_in(analysis)).get(&self.failure.signature());
+        let mut indexes: Vec<usize> = alike.into_iter().flatten().filter(counts).map(|(run, _)| *run).collect();
         indexes.dedup();
         let (own, others): (Vec<usize>, Vec<usize>) =
             indexes.into_iter().partition(|index| self.is_own(run_of(*index)));

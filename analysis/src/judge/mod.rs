@@ -25,6 +25,7 @@ pub(crate) use groups::{Role, RunGroup, RunGroups, name_of_leg};
 use reruns::Reruns;
 pub(crate) use result_index::ResultIndex;
 pub use series::FailureKind;
+use series::Gathered;
 pub(crate) use series::{MIN_RUNS, Observation, Segment, Series};
 use silence::Silence;
 pub(crate) use tally::Tally;
@@ -117,7 +118,7 @@ impl Analysis {
 
     fn job_histories(&self) -> Vec<TestHistory> {
         let Self { history, groups, .. } = self;
-        let mut observed: Vec<Vec<Series>> = vec![Vec::new(); groups.job_count];
+        let mut observed = vec![Gathered::default(); groups.job_count];
         for (run, stored) in history.runs.iter().enumerate() {
             let failed = match stored.run.outcome {
                 RunOutcome::Aborted | RunOutcome::Unknown => continue,
@@ -127,8 +128,9 @@ impl Analysis {
             };
             let outcome = if failed { Outcome::Failed } else { Outcome::Passed };
             let group = groups.of_run[run];
-            Series::in_group(&mut observed[groups.all[group].job_index], group).observe(Observation::new(run, outcome));
+            observed[groups.all[group].job_index].in_group(group).observe(Observation::new(run, outcome));
         }
+        let mut observed = Vec::from_iter(observed.into_iter().map(Gathered::finish));
         observed.iter_mut().flatten().for_each(|series| self.reruns.sift(series, history));
         // An outage is a failure of the job, so here it is not set aside.
         let judge = |(job, series)| TestHistory::judge(Subject::Job(job), series, history, groups, |_| None);
@@ -152,6 +154,14 @@ impl Analysis {
 
     pub fn history(&self) -> &History {
         &self.history
+    }
+
+    /// Roughly what it takes once every test is judged, without its history.
+    pub fn bytes(&self) -> usize {
+        // A series grows by doubling.
+        let observations =
+            (self.result_index.result_count() + self.history.runs.len()) * size_of::<Observation>() * 3 / 2;
+        observations + self.history.tests.len() * size_of::<Tally>() + self.longer.as_deref().map_or(0, Self::bytes)
     }
 
     /// None for a test that never failed, or that only experiments ran.
@@ -196,7 +206,7 @@ impl Analysis {
         let runs = &self.history.runs;
         // In a loop of its own, so that the processor waits for many runs' columns at once.
         let named: Vec<_> = results.iter().map(|&(run, at)| (run, runs[run].outcomes[at as usize])).collect();
-        let mut all = Vec::new();
+        let mut all = Gathered::default();
         for (&(run, position), &(_, outcome)) in
             results.iter().zip(&named).filter(|(_, named)| named.1 != Outcome::Skipped)
         {
@@ -206,12 +216,13 @@ impl Analysis {
                 observation.outcome = result.final_outcome();
                 observation.also_passed = result.detail().is_some_and(|own| own.attempts.contains(&Outcome::Passed));
             }
-            Series::in_group(&mut all, self.groups.of_run[run]).observe(observation);
+            all.in_group(self.groups.of_run[run]).observe(observation);
         }
         for run in self.silence.passes(test, &named, &self.history) {
             let pass = Observation { is_silent: true, ..Observation::new(run, Outcome::Passed) };
-            Series::in_group(&mut all, self.groups.of_run[run]).observations.push(pass);
+            all.in_group(self.groups.of_run[run]).observations.push(pass);
         }
+        let mut all = all.finish();
         for series in &mut all {
             series.observations.sort_by_key(|observation| observation.run);
             self.reruns.sift(series, &self.history);

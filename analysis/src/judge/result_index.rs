@@ -35,6 +35,11 @@ impl ResultIndex {
         index
     }
 
+    /// Of all the tests that it was made for.
+    pub(super) fn result_count(&self) -> usize {
+        self.of_tests.iter().flatten().map(|(list, _)| self.runs[*list as usize].len()).sum()
+    }
+
     /// The run and the position of each result of the n-th test, oldest first.
     pub(crate) fn results(&self, nth: usize) -> Vec<(usize, u32)> {
         let mut results = Vec::new();
@@ -48,9 +53,9 @@ impl ResultIndex {
     /// Whether the n-th test has yet to pass [`MIN_SEGMENT`] runs in a row since it failed in some group. So many
     /// passes end any breakage.
     pub(super) fn has_failed_lately(&self, nth: usize, history: &History, groups: &RunGroups) -> bool {
-        let mut passes = vec![0; groups.all.len()];
+        let mut passes = HashMap::<usize, usize>::default();
         self.results(nth).chunk_by(|a, b| a.0 == b.0).rev().any(|of_run| {
-            let passes = &mut passes[groups.of_run[of_run[0].0]];
+            let passes = passes.entry(groups.of_run[of_run[0].0]).or_default();
             if *passes >= MIN_SEGMENT {
                 return false;
             }

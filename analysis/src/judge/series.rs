@@ -122,15 +122,24 @@ pub(crate) struct Series {
     pub(crate) is_still_run: bool,
 }
 
-impl Series {
-    pub(super) fn in_group(all: &mut Vec<Self>, group: usize) -> &mut Self {
-        let at = all.iter().position(|series| series.group == group).unwrap_or_else(|| {
-            all.push(Self { group, ..Self::default() });
-            all.len() - 1
-        });
-        &mut all[at]
+/// One subject's series while they are gathered, by group.
+#[derive(Clone, Default)]
+pub(super) struct Gathered(HashMap<usize, Series>);
+
+impl Gathered {
+    pub(super) fn in_group(&mut self, group: usize) -> &mut Series {
+        self.0.entry(group).or_insert_with(|| Series { group, ..Series::default() })
     }
 
+    /// In the order of their groups.
+    pub(super) fn finish(self) -> Vec<Series> {
+        let mut all = Vec::from_iter(self.0.into_values());
+        all.sort_unstable_by_key(|series| series.group);
+        all
+    }
+}
+
+impl Series {
     /// A name that a run has twice is one observation, with the worse outcome.
     pub(super) fn observe(&mut self, next: Observation) {
         match self.observations.last_mut().filter(|last| last.run == next.run) {

@@ -33,6 +33,7 @@ pub(crate) enum Subject {
 #[derive(Clone, Debug)]
 pub(crate) struct TestHistory {
     pub(crate) subject: Subject,
+    /// In the order of their groups.
     pub(crate) series: Vec<Series>,
 }
 
@@ -56,7 +57,8 @@ impl TestHistory {
 
     /// See [`Series::since`].
     pub(super) fn since(&self, first: usize, groups: &RunGroups) -> Self {
-        let series: Vec<_> = self.series.iter().filter_map(|series| series.since(first, &groups.of_run)).collect();
+        let mut series: Vec<_> = self.series.iter().filter_map(|series| series.since(first, &groups.of_run)).collect();
+        series.sort_unstable_by_key(|series| series.group);
         let subject = match (self.subject, series.first()) {
             (Subject::Job(_), Some(own)) => Subject::Job(groups.all[own.group].job_index),
             (subject, _) => subject,
@@ -70,7 +72,7 @@ impl TestHistory {
 
     /// The one that holds the run of this index.
     pub(crate) fn series_of(&self, run: usize, groups: &RunGroups) -> Option<&Series> {
-        self.series.iter().find(|series| series.group == groups.of_run[run])
+        self.series.binary_search_by_key(&groups.of_run[run], |series| series.group).ok().map(|at| &self.series[at])
     }
 
     pub(crate) fn test(&self) -> Option<TestIndex> {

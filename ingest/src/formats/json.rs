@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    io::{self, Read},
+    io::{self, BufReader, Read},
     marker::PhantomData,
 };
 
@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use super::{
     ReadError, Reading,
     input::{Input, unpacked},
+    json_strings::Shortened,
 };
 
 /// Decides what to do with each key of an object, and must consume its value.
@@ -94,7 +95,7 @@ impl<'de, T: DeserializeOwned, F: FnMut(Result<T, String>)> Visitor<'de> for Eac
 
 /// Walks every document in the input. JSON cannot be read past an error, so any error is a cut.
 pub(super) fn walk(input: &mut Input<'_>, fields: &mut impl Fields) -> Option<serde_json::Error> {
-    let mut deserializer = serde_json::Deserializer::from_reader(input.bytes());
+    let mut deserializer = serde_json::Deserializer::from_reader(BufReader::new(Shortened::new(input.bytes())));
     loop {
         if let Err(error) = Walk(fields).deserialize(&mut deserializer) {
             return Some(error);

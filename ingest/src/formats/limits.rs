@@ -13,6 +13,8 @@ pub(crate) const RUN_CASES: usize = 5_000_000;
 pub(crate) const XML_DEPTH: usize = 256;
 /// One XML tag with its attributes.
 pub(crate) const TAG_BYTES: usize = 32 * MIB;
+/// One string of a JSON report. Past this, only its end is kept too.
+pub(crate) const JSON_STRING_BYTES: usize = 4 * MIB;
 /// One line of a log.
 pub(crate) const LINE_BYTES: usize = MIB;
 pub(crate) const NAME_BYTES: usize = 4 * KIB;

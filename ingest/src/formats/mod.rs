@@ -8,6 +8,7 @@ mod ginkgo_log;
 mod go_test;
 mod input;
 mod json;
+mod json_strings;
 mod junit;
 pub(crate) mod limits;
 mod log;

@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::{pattern::Pattern, regions};
+use super::{
+    pattern::{Clues, Pattern},
+    regions,
+};
 
 /// Terms that hold a digit and are the same in every run.
 const TERMS: &[&str] = &[
@@ -106,8 +109,9 @@ pub(super) fn announced(output: &str) -> Vec<String> {
         r#"(?:[Cc]reat(?:ing|ed)|[Dd]e(?:leting|stroying)|[Uu]sing) (?:a |the |test |workload )*(?:namespace|cluster|resource group)(?: named| with name)?:? "?([a-z0-9][a-z0-9-]+)"#,
         r#"|"([a-z0-9][a-z0-9-]+)" workload cluster|[Cc]luster name is ([a-z0-9][a-z0-9-]+)"#,
     ));
+    static KINDS: Clues = Clues::new("namespace|cluster|resource group");
     let mut names = Vec::new();
-    for name in ANNOUNCEMENT.values(output).take(MOST * 16) {
+    for name in KINDS.lines(output).flat_map(|line| ANNOUNCEMENT.values(line)).take(MOST * 16) {
         let own = name.len() <= 63 && (name.contains('-') || has_digit(name)) && name.len() >= 5;
         let prose = ["-system", "-scoped", "-wide", "-level"].iter().any(|end| name.ends_with(end));
         if own && !prose && names.len() < MOST && !names.iter().any(|known| known == name) {
@@ -147,21 +151,32 @@ pub(super) fn step_text(text: &str, own_names: &[String]) -> String {
         (Pattern::built_in(r"\b(?:\d+(?:\.\d+)?(?:h|ms|m|s))+\b"), "<duration>"),
         (Pattern::built_in(r"/tmp/[\w./-]+"), "<path>"),
     ];
+    // Each of those values has a digit before one of these, and most steps have none.
+    let follows_digit = |pair: &[u8]| pair[0].is_ascii_digit() & matches!(pair[1], b':' | b'.' | b'h' | b'm' | b's');
     let mut changes: Vec<(Range<usize>, &str)> = Vec::new();
-    if has_digit(text) || text.contains("/tmp/") {
+    if text.bytes().filter(|byte| *byte == b'-').count() >= 4 {
         changes.extend(UUID.matches(text).map(|range| (range, "<id>")));
+    }
+    if text.as_bytes().windows(2).any(follows_digit) || text.contains('/') {
         changes.extend(VALUES.iter().flat_map(|(value, with)| value.matches(text).map(|range| (range, *with))));
     }
     let mut previous = "";
     for range in words(text) {
         let word = &text[range.clone()];
-        let after_kind = is_disposable_kind(std::mem::replace(&mut previous, word));
+        let before = std::mem::replace(&mut previous, word);
+        // What is made up has a digit, a joint, or no vowel.
+        if word.bytes().all(|byte| byte.is_ascii_alphabetic()) && !looks_random(word) {
+            continue;
+        }
         let quoted = text[..range.start].ends_with(['"', '\'']);
         let own =
             own_names.iter().any(|name| prefixes(word).any(|start| start == name) || word.ends_with(name.as_str()));
         let random =
             stem(word, looks_random).filter(|_| !word.starts_with("Standard_") && regions::known(word).is_none());
-        if own || word.contains("-e2e-") || (after_kind && word.contains('-') && (quoted || random.is_some())) {
+        if own
+            || word.contains("-e2e-")
+            || (word.contains('-') && (quoted || random.is_some()) && is_disposable_kind(before))
+        {
             changes.push((range, "<name>"));
         } else if let Some(stem) = random.filter(|_| !text[..range.start].ends_with('.') || !word.contains("large")) {
             let number = word.bytes().all(|byte| byte.is_ascii_digit());

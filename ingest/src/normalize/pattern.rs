@@ -55,7 +55,9 @@ impl Pattern {
 
     /// Of each match, the first group that took part, or else all of it.
     pub(super) fn groups(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
-        self.regex().captures_iter(text.as_bytes()).filter_map(|groups| {
+        // Most texts have no match, and setting up the groups costs more than looking.
+        let all = self.is_match(text).then(|| self.regex().captures_iter(text.as_bytes()));
+        all.into_iter().flatten().filter_map(|groups| {
             let group = groups.iter().skip(1).flatten().next().or(groups.get(0))?;
             Some(whole_characters(text, group.range()))
         })
@@ -67,6 +69,26 @@ impl Pattern {
 
     pub(super) fn value<'t>(&self, text: &'t str) -> Option<&'t str> {
         self.values(text).next()
+    }
+}
+
+/// Words in lower case, one of which a line must have, in any case, for a slower pattern to be worth trying.
+pub(super) struct Clues(Pattern);
+
+impl Clues {
+    /// With `|` between them. Plain words are found with vector instructions, several times as fast as any pattern.
+    pub(super) const fn new(words: &'static str) -> Self {
+        Self(Pattern::built_in(words))
+    }
+
+    pub(super) fn lines<'t>(&self, text: &'t str) -> impl Iterator<Item = &'t str> {
+        let (lower, mut end) = (text.as_bytes().to_ascii_lowercase(), 0);
+        std::iter::from_fn(move || {
+            let clue = end + self.0.regex().find(&lower[end..])?.start();
+            let start = memchr::memrchr(b'\n', &lower[..clue]).map_or(0, |newline| newline + 1);
+            end = memchr::memchr(b'\n', &lower[clue..]).map_or(lower.len(), |newline| clue + newline);
+            Some(&text[start..end])
+        })
     }
 }
 

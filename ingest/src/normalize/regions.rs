@@ -44,14 +44,16 @@ pub(super) struct Mention {
 }
 
 pub(super) fn mentions(text: &str) -> Vec<Mention> {
-    // Every region's name has one of these, and they are far quicker to look for.
-    let lower = text.to_ascii_lowercase();
-    let words = ["east", "west", "north", "south", "central", "gov"];
-    let found = words.iter().filter(|word| lower.contains(**word)).flat_map(|word| lower.match_indices(word));
-    let (first, last) = found.fold((usize::MAX, 0), |(first, last), (at, _)| (first.min(at), last.max(at)));
-    if first > last {
-        return Vec::new();
-    }
+    // Every region's name has east, west, north, south, central or gov, and those are far quicker to look for.
+    let is_sign = |three: &[u8]| {
+        matches!(
+            &[three[0] | 0x20, three[1] | 0x20, three[2] | 0x20],
+            b"eas" | b"wes" | b"nor" | b"sou" | b"cen" | b"gov"
+        )
+    };
+    let places = || text.as_bytes().windows(3);
+    let Some(first) = places().position(is_sign) else { return Vec::new() };
+    let (last, lower) = (places().rposition(is_sign).unwrap_or(first), text.to_ascii_lowercase());
     const LONGEST_NAME: usize = 24;
     let span = whole_characters(text, first.saturating_sub(LONGEST_NAME)..last + LONGEST_NAME);
     let placed = |range: Range<usize>| span.start + range.start..span.start + range.end;

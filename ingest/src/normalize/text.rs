@@ -51,9 +51,30 @@ pub(super) fn seconds(text: &str) -> Option<f64> {
 /// A time as Ginkgo prints it, by default or in the usual values of `GINKGO_TIME_FORMAT`. No zone means UTC.
 pub(super) fn ginkgo_time(text: &str) -> Option<Time> {
     let text = text.trim();
+    if let Some(time) = default_ginkgo_time(text.as_bytes()) {
+        return Some(time);
+    }
     let naive = |format| NaiveDateTime::parse_from_str(text, format).ok();
     let formats = ["%m/%d/%y %H:%M:%S%.f", "%m/%d/%Y %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"];
     formats.into_iter().find_map(naive).map(|time| time.and_utc()).or_else(|| Some(log_time(text, None)?.0))
+}
+
+/// `05/01/26 12:00:07.25`. There is one on every step, and reading by a format took a tenth of an ingest.
+fn default_ginkgo_time(text: &[u8]) -> Option<Time> {
+    let number =
+        |digits: &[u8]| digits.iter().try_fold(0, |sum, digit| Some(sum * 10 + char::from(*digit).to_digit(10)?));
+    let (&[m, mm, b'/', d, dd, b'/', y, yy, b' ', h, hh, b':', n, nn, b':', s, ss], rest) =
+        text.split_first_chunk::<17>()?
+    else {
+        return None;
+    };
+    let milliseconds = match rest {
+        [] => 0,
+        [b'.', digits @ ..] if (1..=3).contains(&digits.len()) => number(digits)? * 10u32.pow(3 - digits.len() as u32),
+        _ => return None,
+    };
+    let day = NaiveDate::from_ymd_opt(2000 + number(&[y, yy])?.cast_signed(), number(&[m, mm])?, number(&[d, dd])?)?;
+    Some(day.and_hms_milli_opt(number(&[h, hh])?, number(&[n, nn])?, number(&[s, ss])?, milliseconds)?.and_utc())
 }
 
 /// The time near the start of a log line, and where it ends. A format without a year takes that of `near`.

@@ -7,7 +7,7 @@ use rusty_s3::{Credentials, S3Action, UrlStyle, actions::ListObjectsV2};
 use url::Url;
 
 use super::{Listing, Object, Query, endpoint};
-use crate::{Error, Fault, Http, Request, variable};
+use crate::{Error, Fault, Http, Method, Request, variable};
 
 /// Long enough for a request to wait its turn and to be tried again.
 const SIGNATURE_LIFE: Duration = Duration::from_secs(3600);
@@ -70,6 +70,19 @@ impl S3 {
 
     pub(super) fn object_request(&self, bucket: &str, object: &str) -> Result<Request, Error> {
         Ok(Request::get(self.bucket(bucket)?.get_object(self.credentials().as_ref(), object).sign(SIGNATURE_LIFE)))
+    }
+
+    /// Replaces an object in one step, or with no `content` deletes it.
+    pub async fn write(&self, http: &Http, name: &str, object: &str, content: Option<Vec<u8>>) -> Result<(), Error> {
+        let (bucket, key) = (self.bucket(name)?, self.credentials());
+        let request = match content {
+            Some(content) => Request::new(Method::PUT, bucket.put_object(key.as_ref(), object).sign(SIGNATURE_LIFE))
+                .body("application/octet-stream", content),
+            None => Request::new(Method::DELETE, bucket.delete_object(key.as_ref(), object).sign(SIGNATURE_LIFE)),
+        };
+        let advice = "Check that the bucket exists, and that the key in AWS_ACCESS_KEY_ID may write and delete in it";
+        let place = format!("s3://{name}/{object}");
+        http.send(&request).await.map(drop).map_err(|error| Error { place, ..error.advise(advice) })
     }
 
     pub(super) fn access_advice(&self) -> &'static str {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{
-    advice, annotate, bisect, causes, classify, db, decisions, diagnose, exec, fix, ingest, init,
+    advice, annotate, archive, bisect, causes, classify, db, decisions, diagnose, exec, fix, ingest, init,
     output::{Exit, Format},
     parse, quarantine, report, run, search, sources, tokens, upload, verdicts, verify, worker,
 };
@@ -121,6 +121,9 @@ pub(crate) enum Command {
     /// Write results as Parquet, one row each
     #[command(after_help = db::EXPORT_EXAMPLES)]
     Export(db::ExportArgs),
+    /// Keep every run as Parquet in a folder or a bucket, for DuckDB and Trino
+    #[command(subcommand, after_help = archive::EXAMPLES)]
+    Archive(archive::Command),
     /// Copy or back up the database, or delete from it
     #[command(subcommand, after_help = db::EXAMPLES)]
     Db(db::Command),
@@ -173,6 +176,7 @@ impl Command {
                 annotate::run(&backend()?, bots, services.named_project.as_deref(), format, args).await
             }
             Self::Export(args) => db::export(maintenance, format, args).await,
+            Self::Archive(command) => command.run(maintenance, format).await,
             Self::Db(command) => command.run(maintenance, format).await,
             Self::Prune(args) => db::prune(maintenance, format, &args).await,
         }

@@ -2,11 +2,14 @@
 
 use std::{num::NonZeroU32, path::PathBuf};
 
+use analysis::export::Table;
 use anyhow::{Context, Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use model::{Id, Time, Window, text};
 use serde_json::json;
 use service::{Maintenance, Retention};
 use store::{Address, admin::Copied};
+use strum::VariantNames;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::{Exit, Format};
@@ -63,6 +66,9 @@ pub(crate) struct ExportArgs {
     /// Write day=2026-03-02/results.parquet and so on, as Spark, Trino and DuckDB expect
     #[arg(long, value_enum, value_name = "UNIT")]
     partition_by: Option<Partition>,
+    /// What each row is
+    #[arg(long, default_value_t, value_parser = PossibleValuesParser::new(Table::VARIANTS).try_map(|name| name.parse::<Table>()))]
+    table: Table,
     #[command(flatten)]
     filter: FilterArgs,
 }
@@ -117,10 +123,12 @@ impl Command {
 
 pub(super) async fn export(maintenance: &Maintenance, format: Format, args: ExportArgs) -> Result<Exit> {
     let (filter, place) = (args.filter.into(), args.path.display());
-    let written = until_signalled(maintenance.export(&filter, &args.path, args.partition_by.is_some())).await;
+    let written =
+        until_signalled(maintenance.export(args.table, &filter, &args.path, args.partition_by.is_some())).await;
     let (rows, Window { since, until }) = written.with_context(|| format!("cannot export to {place}"))?;
-    let (count, first, last) = (text::count(rows, "result"), since.date_naive(), until.date_naive());
-    let done = json!({ "results": rows, "since": since, "until": until });
+    let (count, first, last) =
+        (text::count(rows, args.table.to_string().trim_end_matches('s')), since.date_naive(), until.date_naive());
+    let done = json!({ args.table.to_string(): rows, "since": since, "until": until });
     format.print_done(&done, &format!("Wrote {count} from {first} to {last} to {place}."))
 }
 

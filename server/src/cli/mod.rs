@@ -2,6 +2,7 @@
 
 mod advice;
 mod annotate;
+mod archive;
 mod bisect;
 mod board;
 mod causes;

@@ -1,4 +1,4 @@
-use analysis::{Analysis, views::Scope};
+use analysis::{Analysis, UnstableNames, views::Scope};
 use anyhow::{Result, bail};
 use model::{Filter, text};
 use serde::{Serialize, de::DeserializeOwned};
@@ -91,7 +91,9 @@ pub(super) async fn run(backend: &Backend, format: Format, args: Args) -> Result
         Report::Tests => {
             let rows = rows.of("tests", Analysis::tests).await?;
             let troubled = rows.iter().take_while(|row| !is_short || row.failed + row.retried > 0).count();
-            printer.print(&rows[..troubled], |shown| tables::tests(shown, &rows))
+            printer.print(&rows[..troubled], |shown| {
+                tables::tests(shown, &rows).note(UnstableNames::among(&rows).map(|names| names.to_string()))
+            })
         }
         Report::Suites => printer.print(&rows.of("suites", Analysis::suite_rows).await?, tables::suites),
         Report::Regions => {

@@ -52,6 +52,7 @@ pub(crate) struct Config {
     pub(crate) suites: BTreeMap<String, Arc<runner::Suite>>,
     pub(crate) runner: service::executions::Config,
     pub(crate) retention: service::Retention,
+    pub(crate) archive: Option<service::archive::Config>,
     pub(crate) serve: serve::Config,
 }
 

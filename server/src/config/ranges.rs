@@ -14,7 +14,7 @@ enum Range {
 }
 
 /// `*` stands for any key. The entries of a list are all under its key.
-const RANGES: [(&str, Range); 26] = [
+const RANGES: [(&str, Range); 30] = [
     ("health.days", Range::Whole(1..=MOST_DAYS)),
     ("health.min_runs", Range::Whole(1..=10_000)),
     ("health.max_age", Range::Time(1)),
@@ -41,6 +41,10 @@ const RANGES: [(&str, Range); 26] = [
     ("serve.session", Range::Time(1000)),
     ("serve.recheck", Range::Time(0)),
     ("serve.max_requests", Range::Whole(1..=1_000_000)),
+    ("serve.body_timeout", Range::Time(1)),
+    ("serve.cache_mb", Range::Whole(1..=1_000_000)),
+    ("archive.every", Range::Time(100)),
+    ("archive.results_per_file", Range::Whole(1..=100_000_000)),
     ("serve.max_days", Range::Whole(1..=MOST_DAYS)),
 ];
 

@@ -25,6 +25,11 @@ pub(crate) struct Config {
     pub(crate) recheck: Duration,
     /// More requests than this at once are refused.
     pub(crate) max_requests: usize,
+    /// A request whose body falls silent for this long is ended.
+    #[serde(with = "humantime_serde")]
+    pub(crate) body_timeout: Duration,
+    /// The memory for the history and the analyses that are kept between requests.
+    pub(crate) cache_mb: Option<u32>,
     /// The longest window that a request may ask for.
     pub(crate) max_days: u32,
 }
@@ -96,6 +101,8 @@ impl Default for Config {
             session: Duration::from_secs(12 * 3600),
             recheck: Duration::from_secs(300),
             max_requests: 256,
+            body_timeout: Duration::from_secs(30),
+            cache_mb: None,
             max_days: 400,
         }
     }

@@ -6,18 +6,22 @@ use actix_web::{
     Error, HttpMessage, HttpRequest, HttpResponse, ResponseError,
     body::{self, BoxBody},
     dev::{ServiceRequest, ServiceResponse},
+    error::ErrorInternalServerError,
     http::{
         Method, StatusCode,
         header::{self, HeaderName, HeaderValue},
     },
     middleware::Next,
+    rt,
     web::Data,
 };
+use futures_util::FutureExt;
 use tracing::Instrument;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     access::{self, Visitor},
+    body::end_when_silent,
     metrics::Requests,
     pages,
     problem::Problem,
@@ -37,21 +41,23 @@ pub(super) async fn guard(
 ) -> Result<ServiceResponse, Error> {
     let (started, id) = (Instant::now(), request_id(&request));
     let span = tracing::error_span!("request", request_id = id);
-    let mut response = answer(&site, request, next).instrument(span).await?;
+    // The query is left out of the log, since a careless client may put a secret there.
+    let (method, path, route) = (request.method().clone(), request.path().to_owned(), request.match_pattern());
+    let mut answered = limited(site.clone(), request, next).instrument(span).await;
 
-    let (request, status, took) = (response.request(), response.status().as_u16(), started.elapsed());
-    let route = request.match_pattern();
+    let status =
+        answered.as_ref().map_or_else(|error| error.as_response_error().status_code(), ServiceResponse::status);
+    let (status, took) = (status.as_u16(), started.elapsed());
     let route = route.as_deref().map_or("unmatched", |route| site.without_prefix(route));
     requests.count(route, status, took);
-    // The query is left out, since a careless client may put a secret there.
-    let (method, path, ms) = (request.method().as_str(), request.path(), took.as_millis() as u64);
+    let (method, ms) = (method.as_str(), took.as_millis() as u64);
     if matches!(route, "/healthz" | "/readyz" | "/metrics" | "/assets/{name}") && status < 400 {
         tracing::debug!(request_id = id, method, path, status, ms, "answered");
     } else {
         tracing::info!(request_id = id, method, path, status, ms, "answered");
     }
 
-    let headers = response.headers_mut();
+    let Ok(headers) = answered.as_mut().map(ServiceResponse::headers_mut) else { return answered };
     headers.insert(REQUEST_ID, HeaderValue::from_str(&id)?);
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, POLICY),
@@ -63,20 +69,45 @@ pub(super) async fn guard(
             headers.insert(name, HeaderValue::from_static(value));
         }
     }
-    Ok(response)
+    answered
 }
 
-async fn answer(site: &Site, request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, Error> {
+async fn limited(site: Data<Site>, mut request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, Error> {
     let path = site.without_prefix(request.path());
     if request.path().len() + request.query_string().len() > MAX_URL_BYTES {
         let problem = Problem::new(StatusCode::URI_TOO_LONG, format!("A URL may have {MAX_URL_BYTES} bytes."));
         return Ok(request.into_response(problem.error_response()));
     }
     // A busy server is still alive, and must not be restarted for it.
-    let turn = site.turns.try_acquire();
-    if turn.is_err() && !matches!(path, "/healthz" | "/readyz") {
-        return Ok(request.into_response(Problem::from(service::Error::Busy).error_response()));
+    if matches!(path, "/healthz" | "/readyz") {
+        return answer(&site, request, next).await;
     }
+    let (is_read, mut is_up) = (request.method().is_safe(), site.is_database_up.subscribe());
+    let needs_database = path != "/metrics" && !path.starts_with("/assets/");
+    if needs_database && !*is_up.borrow() {
+        return Ok(request.into_response(Problem::database_is_down().error_response()));
+    }
+    let as_writer = (!is_read).then(|| site.writers.clone().try_acquire_owned()).transpose();
+    let Ok(turns) = as_writer.and_then(|writer| Ok((writer, site.turns.clone().try_acquire_owned()?))) else {
+        return Ok(request.into_response(Problem::from(service::Error::Busy).error_response()));
+    };
+    if !is_read {
+        end_when_silent(&mut request, site.config.body_timeout);
+    }
+    let work = async move { (answer(&site, request, next).await, turns).0 };
+    // A read ends when its client leaves. A write may have several steps, and is seen through.
+    let work = match is_read {
+        true => work.left_future(),
+        false => rt::spawn(work.in_current_span()).map(|done| done.map_err(ErrorInternalServerError)?).right_future(),
+    };
+    tokio::select! {
+        answered = work => answered,
+        Ok(_) = is_up.wait_for(|is_up| !is_up), if needs_database => Err(Problem::database_is_down().into()),
+    }
+}
+
+async fn answer(site: &Site, request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, Error> {
+    let path = site.without_prefix(request.path());
     if let Some(refusal) = admit(site, request.request(), path).await {
         return Ok(request.into_response(refusal));
     }

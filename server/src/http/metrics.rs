@@ -1,13 +1,15 @@
 //! `/metrics`, for Prometheus.
 
 use std::{
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
 use actix_web::{HttpResponse, web::Data};
-use analysis::{BranchVerdict, Health, Status};
-use model::Filter;
+use analysis::{BranchVerdict, Health};
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
@@ -20,11 +22,14 @@ use prometheus_client::{
 };
 use service::{Result, queries::Views, sources::SourceStatus};
 
-use super::{access::Reader, problem::Problem, site::Site};
+use super::{
+    access::Reader,
+    figures::{Figures, ProjectFigures, STATUSES},
+    problem::Problem,
+    site::Site,
+};
 
 const BUCKETS_S: [f64; 8] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
-
-const MAX_BRANCHES: usize = 20;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -63,6 +68,7 @@ fn gauge(out: &mut Registry, name: &str, help: &str, samples: impl IntoIterator<
 pub(super) async fn metrics(
     site: Data<Site>,
     requests: Data<Requests>,
+    figures: Data<Figures>,
     Reader(views): Reader,
 ) -> Result<HttpResponse, Problem> {
     let (mut out, mut body) = (Registry::with_prefix("flakescope"), String::new());
@@ -79,27 +85,35 @@ pub(super) async fn metrics(
     );
     out.register("http_requests", "Requests answered", requests.answered.clone());
     out.register("http_request_duration_seconds", "The time taken to answer", requests.durations.clone());
-    let read = figures(&views, &mut out)
-        .await
-        .inspect_err(|error| tracing::warn!(error = error.in_full(), "cannot gather metrics"));
-    let help = "Whether the figures of sources and branches could be read";
-    out.register("figures_ok", help, ConstGauge::new(i64::from(read.is_ok())));
+    let (bytes, budget) = views.queries.snapshots.bytes_and_budget();
+    out.register(
+        "cache_bytes",
+        "What the history and analyses in memory are reckoned to take",
+        ConstGauge::new(bytes as i64),
+    );
+    out.register("cache_budget_bytes", "The most that they may take", ConstGauge::new(budget as i64));
+    let mut is_up = site.is_database_up.subscribe();
+    let is_whole = tokio::select! {
+        biased;
+        Ok(_) = is_up.wait_for(|is_up| !is_up) => false,
+        read = add_figures(&views, figures.into_inner(), &mut out) => {
+            read.inspect_err(|error| tracing::warn!(error = error.in_full(), "cannot gather metrics")).unwrap_or(false)
+        }
+    };
+    let help = "Whether the figures of all sources and branches could be read";
+    out.register("figures_ok", help, ConstGauge::new(i64::from(is_whole)));
     encode(&mut body, &out).map_err(anyhow::Error::from)?;
     Ok(HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(body))
 }
 
-async fn figures(views: &Views, out: &mut Registry) -> Result<()> {
-    let (mut sources, mut branches, mut open_advice) = (Vec::new(), Vec::new(), 0);
-    let mut tests = [Status::Broken, Status::Flaky, Status::Unknown, Status::Healthy].map(|status| (status, 0));
-    for project in views.projects_for(None).await? {
-        let filter = Filter::of(project.as_deref());
+/// False where some project has none yet.
+async fn add_figures(views: &Views, figures: Arc<Figures>, out: &mut Registry) -> Result<bool> {
+    let ((projects, is_whole), mut sources) = (figures.of(views).await?, Vec::new());
+    for project in views.visible_projects(None).await? {
         sources.extend(views.queries.sources.statuses(project.as_deref()).await?);
-        branches.extend(views.branches(&filter, MAX_BRANCHES).await?);
-        open_advice += views.advice(&filter).await?.open().len();
-        tests = views
-            .look(&filter, move |own| Ok(tests.map(|(status, sum)| (status, sum + own.catalog().count(status)))))
-            .await?;
     }
+    let branches = projects.iter().flat_map(|(name, own)| own.branches.iter().map(move |health| (name, health)));
+    let branches = Vec::from_iter(branches);
     let mut of_sources = |name, help, value: fn(&SourceStatus) -> Option<i64>| {
         let sample = |own: &SourceStatus| (labels([("project", &own.project), ("source", &own.name)]), value(own));
         gauge(out, name, help, sources.iter().map(sample));
@@ -135,8 +149,26 @@ async fn figures(views: &Views, out: &mut Registry) -> Result<()> {
     });
     gauge(out, "branch_verdict", "1 for the branch's verdict, and 0 for the others", verdicts);
 
-    out.register("open_advice", "Pieces of advice that are open", ConstGauge::new(open_advice as i64));
-    let tests = tests.map(|(status, count)| (labels([("status", &status.to_string())]), Some(count as i64)));
-    gauge(out, "tests", "Tests of the last 30 days, by status", tests);
-    Ok(())
+    let mut of_projects = |name, help, value: fn(&ProjectFigures) -> i64| {
+        gauge(out, name, help, projects.iter().map(|(name, own)| (labels([("project", name)]), Some(value(own)))));
+    };
+    of_projects("project_open_advice", "A project's pieces of advice that are open", |own| own.open_advice as i64);
+    of_projects("project_figures_timestamp_seconds", "When its figures were worked out", |own| own.at.timestamp());
+    let tests = projects.iter().flat_map(|(name, own)| {
+        let sample = |(status, count): (_, usize)| {
+            (labels([("project", name), ("status", &format!("{status}"))]), Some(count as i64))
+        };
+        STATUSES.into_iter().zip(own.tests).map(sample)
+    });
+    gauge(out, "project_tests", "A project's tests of the last 30 days, by status", tests);
+
+    // A sum of only some projects would look like good news.
+    if is_whole {
+        let sum =
+            |value: &dyn Fn(&ProjectFigures) -> usize| projects.iter().map(|(_, own)| value(own) as i64).sum::<i64>();
+        out.register("open_advice", "Pieces of advice that are open", ConstGauge::new(sum(&|own| own.open_advice)));
+        let sample = |nth: usize| (labels([("status", &STATUSES[nth].to_string())]), Some(sum(&|own| own.tests[nth])));
+        gauge(out, "tests", "Tests of the last 30 days, by status", (0..STATUSES.len()).map(sample));
+    }
+    Ok(is_whole)
 }

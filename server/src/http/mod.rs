@@ -2,6 +2,8 @@
 
 mod access;
 mod api;
+mod body;
+mod figures;
 mod guard;
 mod metrics;
 mod pages;

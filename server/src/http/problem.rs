@@ -21,6 +21,10 @@ impl Problem {
         Self { status: status.as_u16(), title: status.canonical_reason().unwrap_or("Error"), detail: detail.into() }
     }
 
+    pub(super) fn database_is_down() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "The database does not answer.")
+    }
+
     pub(super) fn bad_request(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
@@ -34,7 +38,11 @@ impl From<Error> for Problem {
             Error::Invalid(why) => Self::bad_request(why),
             Error::Forbidden(why) => Self::new(StatusCode::FORBIDDEN, why),
             Error::Conflict(why) => Self::new(StatusCode::CONFLICT, why),
-            Error::Busy => Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
+            Error::Store(cause) if cause.is_outage() => {
+                tracing::warn!(error = %cause, "the database does not answer");
+                Self::database_is_down()
+            }
+            Error::Busy | Error::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
             other => anyhow::Error::from(other).into(),
         }
     }

@@ -11,17 +11,19 @@ use actix_web::{
     web::{self, Data, ServiceConfig},
 };
 use anyhow::{Context, Result};
-use futures_util::FutureExt;
-use service::{Ingestion, queries::Views};
+use futures_util::{FutureExt, future::OptionFuture};
+use service::{Archive, Ingestion, queries::Views};
+use store::Probe;
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::Semaphore,
+    sync::{Semaphore, watch},
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
     access, api,
+    figures::Figures,
     guard::guard,
     metrics::{Requests, metrics},
     pages,
@@ -34,6 +36,9 @@ use crate::services::Services;
 /// How long requests and background work get to finish after a signal.
 const GRACE: Duration = Duration::from_secs(10);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+/// Together under two seconds, which is how long a request can wait for a database that is gone.
+const WATCH_EVERY: Duration = Duration::from_millis(400);
+const WATCH_TIMEOUT: Duration = Duration::from_millis(1400);
 const MAX_JSON_BYTES: usize = 64 << 10;
 
 /// Serves, and does the background work, until Ctrl-C or SIGTERM.
@@ -43,20 +48,21 @@ pub(crate) async fn serve(services: &Services, listen: &str, is_simulated: bool)
     ingestion.sources.of(None)?;
     let (sign_in, terminal) = (SignIn::new(config, credentials.clone(), is_simulated)?, terminal(services));
     views.queries.database.create().await?;
-    let turns = Semaphore::new(config.max_requests);
     let site = Data::new(Site {
         config: config.clone(),
         is_simulated,
         sign_in,
         executions: executions.clone(),
         terminal,
-        turns,
+        turns: Semaphore::new(config.max_requests).into(),
+        writers: Semaphore::new(config.max_requests.div_ceil(2)).into(),
+        is_database_up: watch::Sender::new(true),
         is_ready: false.into(),
     });
     let shared = (site.clone(), Data::new(Requests::new()), views.clone(), ingestion.clone(), executions.clone());
-    let more = (triage.clone(), credentials.clone(), bots.clone());
+    let more = (triage.clone(), credentials.clone(), bots.clone(), Data::new(Figures::default()));
     let app = move || {
-        let (triage, credentials, bots) = more.clone();
+        let (triage, credentials, bots, figures) = more.clone();
         let (site, requests, views, ingestion, executions) = shared.clone();
         let mut app = actix_web::App::new();
         if !site.config.prefix().is_empty() {
@@ -64,6 +70,7 @@ pub(crate) async fn serve(services: &Services, listen: &str, is_simulated: bool)
         }
         app.app_data(site)
             .app_data(requests)
+            .app_data(figures)
             .app_data(Data::from(views))
             .app_data(Data::from(ingestion))
             .app_data(Data::from(executions))
@@ -86,7 +93,9 @@ pub(crate) async fn serve(services: &Services, listen: &str, is_simulated: bool)
         stopping.cancel();
         stopping_site.is_ready.store(false, Ordering::Relaxed);
     };
-    let server = HttpServer::new(app).shutdown_signal(signalled).shutdown_timeout(GRACE.as_secs()).bind(listen);
+    // So that a request is dropped, with its work, when its client leaves.
+    let server = HttpServer::new(app).h1_allow_half_closed(false);
+    let server = server.shutdown_signal(signalled).shutdown_timeout(GRACE.as_secs()).bind(listen);
     let server = server.with_context(|| format!("cannot listen on {listen}: choose another address with --listen"))?;
     let addresses = server.addrs();
     let key = addresses.iter().all(|address| address.ip().is_loopback()).then(|| site.sign_in.offer_link()).flatten();
@@ -113,8 +122,10 @@ fn terminal(Services { queries, executions, config_file, .. }: &Services) -> Opt
 fn background(services: &Services, site: Data<Site>, stop: &CancellationToken) -> JoinSet<Option<()>> {
     let (ingestion, maintenance) = (services.ingestion.clone(), services.maintenance.clone());
     let (bots, executions) = (services.bots.clone(), services.executions.clone());
-    let triage = services.triage.clone();
+    let (triage, archive) = (services.triage.clone(), maintenance.archive.clone());
     let tasks = [
+        watch_database(site.clone(), Probe::new(maintenance.database.address.clone())).boxed(),
+        async move { _ = OptionFuture::from(archive.as_deref().map(Archive::sync_on_schedule)).await }.boxed(),
         become_ready(site, services.views.clone(), ingestion.clone()).boxed(),
         async move { tokio::join!(ingestion.sync_on_schedule(), ingestion.read_queued_runs()).0 }.boxed(),
         async move { maintenance.prune_on_schedule().await }.boxed(),
@@ -139,9 +150,25 @@ async fn readiness(site: Data<Site>, views: Data<Views>) -> Result<&'static str,
     if !site.is_ready.load(Ordering::Relaxed) {
         return Err(unready("The server is loading history, or stopping."));
     }
-    match tokio::time::timeout(PROBE_TIMEOUT, views.queries.database.revision()).await {
-        Ok(Ok(_)) => Ok("ready\n"),
-        _ => Err(unready("The database does not answer.")),
+    let mut is_up = site.is_database_up.subscribe();
+    tokio::select! {
+        Ok(_) = is_up.wait_for(|is_up| !is_up) => Err(Problem::database_is_down()),
+        asked = tokio::time::timeout(PROBE_TIMEOUT, views.queries.database.revision()) => match asked {
+            Ok(Ok(_)) => Ok("ready\n"),
+            _ => Err(Problem::database_is_down()),
+        },
+    }
+}
+
+async fn watch_database(site: Data<Site>, mut probe: Probe) {
+    loop {
+        let is_up = probe.is_answered(WATCH_TIMEOUT).await;
+        match (site.is_database_up.send_replace(is_up), is_up) {
+            (true, false) => tracing::error!("the database does not answer, so requests get 503"),
+            (false, true) => tracing::info!("the database answers again"),
+            _ => {}
+        }
+        tokio::time::sleep(WATCH_EVERY).await;
     }
 }
 

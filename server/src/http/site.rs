@@ -1,9 +1,8 @@
 use std::sync::{Arc, atomic::AtomicBool};
 
-use actix_web::{HttpRequest, Route, guard, http::StatusCode, web};
-use tokio::sync::Semaphore;
+use actix_web::{HttpRequest, Route, guard, web};
+use tokio::sync::{Semaphore, watch};
 
-use super::problem::Problem;
 use super::sign_in::SignIn;
 use crate::{config::serve::Config, questions::Params};
 
@@ -17,7 +16,10 @@ pub(super) struct Site {
     /// For a reader on this machine. None where the database cannot be named without its password.
     pub(super) terminal: Option<::web::Terminal>,
     /// One for each request that is being answered.
-    pub(super) turns: Semaphore,
+    pub(super) turns: Arc<Semaphore>,
+    /// Half as many, and one more for each request that may have a body, so that those cannot crowd readers out.
+    pub(super) writers: Arc<Semaphore>,
+    pub(super) is_database_up: watch::Sender<bool>,
     /// History is loaded, and no signal has come.
     pub(super) is_ready: AtomicBool,
 }
@@ -44,15 +46,4 @@ pub(super) fn params_of(request: &HttpRequest) -> Params {
     let decoded = |value| percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned();
     let in_path = request.match_info().iter().map(|(name, value)| (name.to_owned(), decoded(value)));
     Params(in_path.chain(url::form_urlencoded::parse(request.query_string().as_bytes()).into_owned()).collect())
-}
-
-pub(super) async fn json_of<T: serde::de::DeserializeOwned>(
-    body: web::Payload,
-    most_bytes: usize,
-) -> Result<T, Problem> {
-    let too_large =
-        |_| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("The body may be at most {} KiB.", most_bytes >> 10));
-    let body = body.to_bytes_limited(most_bytes).await.map_err(too_large)?;
-    let body = body.map_err(|_| Problem::bad_request("The body was cut off."))?;
-    serde_json::from_slice(&body).map_err(|error| Problem::bad_request(format!("The body is no request: {error}.")))
 }

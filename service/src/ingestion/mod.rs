@@ -114,7 +114,7 @@ impl Ingestion {
 
     /// Brings the categories of the config's stored projects up to date with its rules.
     pub async fn catch_up(&self) -> Result<()> {
-        let (stored, own) = (self.database.store().await?.projects().await?, self.projects());
+        let (stored, own) = (self.database.projects().await?, self.projects());
         for project in stored.iter().filter(|project| own.contains(project.as_str())) {
             self.recorder.catch_up(project).await?;
         }

@@ -3,22 +3,22 @@ use std::{
     path::Path,
 };
 
-use analysis::Export;
+use analysis::export::{Export, Table};
 use model::{Filter, Window};
 use store::{Address, Selection};
 
-use super::{
-    Maintenance,
+use super::Maintenance;
+use crate::{
+    Error, Result, compute,
     staged::{Staged, unwritable},
 };
-use crate::{Error, Result, compute};
 
 /// About as many results are in memory at once.
 const SLICE_RESULTS: usize = 500_000;
 
 impl Maintenance {
-    /// Writes results as Parquet: one file, or a folder with a file for each day. Gives their number, and the window.
-    pub async fn export(&self, filter: &Filter, path: &Path, by_day: bool) -> Result<(usize, Window)> {
+    /// Writes a table as Parquet: one file, or a folder with a file for each day. Gives the rows and the window.
+    pub async fn export(&self, table: Table, filter: &Filter, path: &Path, by_day: bool) -> Result<(usize, Window)> {
         let selection = self.snapshots.selection(filter).await?;
         let slices = self.database.store().await?.slices(&selection, SLICE_RESULTS).await?;
         let is_same = |file: &Path| file.canonicalize().is_ok_and(|a| path.canonicalize().is_ok_and(|b| a == b));
@@ -37,16 +37,23 @@ impl Maintenance {
             for day in slices.chunk_by(|a, b| a.since.date_naive() == b.since.date_naive()) {
                 let folder = staged.path().join(format!("day={}", day[0].since.date_naive()));
                 fs::create_dir(&folder).map_err(unwritable(path))?;
-                rows += self.write(filter, &selection, day, &folder.join("results.parquet")).await?;
+                rows += self.write(table, filter, &selection, day, &folder.join(format!("{table}.parquet"))).await?;
             }
         } else {
-            rows = self.write(filter, &selection, &slices, &staged.path()).await?;
+            rows = self.write(table, filter, &selection, &slices, &staged.path()).await?;
         }
         staged.finish().map(|()| (rows, selection.window))
     }
 
-    async fn write(&self, filter: &Filter, selection: &Selection, slices: &[Window], path: &Path) -> Result<usize> {
-        let mut export = Export::new(File::create(path).map_err(unwritable(path))?)?;
+    async fn write(
+        &self,
+        table: Table,
+        filter: &Filter,
+        selection: &Selection,
+        slices: &[Window],
+        path: &Path,
+    ) -> Result<usize> {
+        let mut export = Export::of(table, File::create(path).map_err(unwritable(path))?)?;
         let (store, mut loader, mut rows) = (self.database.store().await?, self.snapshots.loader().await?, 0);
         for &window in slices {
             let history = filter.apply(&loader.load(store, &Selection { window, ..selection.clone() }).await?);

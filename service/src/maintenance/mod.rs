@@ -1,7 +1,6 @@
 //! Looking after the database: export, copy, backup, deletion and retention.
 
 mod export;
-mod staged;
 
 use std::{num::NonZeroU32, path::Path, sync::Arc, time::Duration};
 
@@ -11,10 +10,10 @@ use serde::Deserialize;
 use store::{
     Access, Address, Store,
     admin::{Copied, Deleted},
+    archive::Progress,
 };
 
-use self::staged::Staged;
-use crate::{Database, Error, Result, queries::Snapshots};
+use crate::{Archive, Database, Error, Result, queries::Snapshots, staged::Staged};
 
 const EVERY: Duration = Duration::from_secs(6 * 3600);
 const LOOK_EVERY: Duration = Duration::from_secs(600);
@@ -38,6 +37,7 @@ pub struct Maintenance {
     pub database: Arc<Database>,
     pub snapshots: Arc<Snapshots>,
     pub retention: Retention,
+    pub archive: Option<Arc<Archive>>,
     /// Limits deleting and pruning to one project.
     pub project: Option<String>,
 }
@@ -75,12 +75,24 @@ impl Maintenance {
         if deleted == Deleted::default() { Err(Error::NotFound(missing)) } else { Ok(deleted) }
     }
 
+    pub async fn archive_progress(&self) -> Result<Progress> {
+        Ok(self.database.store().await?.archive_progress().await?)
+    }
+
+    /// The database forgets its archive, and with it the runs that only the archive has.
+    pub async fn detach_archive(&self) -> Result<()> {
+        Ok(self.database.store().await?.reset_archive(None).await?)
+    }
+
     pub async fn count_runs(&self, before: Time) -> Result<u64> {
         Ok(self.database.store().await?.count_runs_before(self.project.as_deref(), before).await?)
     }
 
-    /// Removes the runs that started earlier, and whatever nothing uses any more.
+    /// Removes the runs that started earlier, and whatever nothing uses any more. An archive is written first.
     pub async fn prune(&self, before: Option<Time>) -> Result<Deleted> {
+        if let Some(archive) = self.archive.as_ref().filter(|_| before.is_some()) {
+            archive.sync().await?;
+        }
         Ok(self.database.store().await?.prune(self.project.as_deref(), before, Utc::now()).await?)
     }
 

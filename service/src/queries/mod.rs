@@ -2,6 +2,7 @@
 
 mod cache;
 mod causes;
+mod kept;
 mod limit;
 mod owners;
 mod patches;
@@ -22,7 +23,7 @@ use model::{Bisection, Filter, History, Id, Verification, Window};
 
 pub(crate) use self::causes::Placed;
 pub use self::{
-    cache::{Freshness, RecentRuns, Snapshots},
+    cache::{Freshness, Lifetime, RecentRuns, Snapshots},
     causes::{CauseDetail, CauseQuery},
     owners::OwnerFiles,
     patches::Patches,

@@ -6,7 +6,7 @@ use std::{
 
 use analysis::{
     Analysis, Change, Comparison, Exclusions, FailureRow, GroupRow, Recommendations, RegionCoverage, RegionRow, RunRow,
-    SuiteRow, TestRow,
+    SuiteRow, TestRow, UnstableNames,
     triage::{RenameSuggestion, Watch},
     views::{self, Clusters, Day, Facets, Index, SkuRow, TestCatalog},
 };
@@ -23,7 +23,7 @@ pub(super) fn lru<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync +
 /// All of a project's runs, as far back as advice looks. Advice always comes from these: seen alone, a branch with a
 /// regression would be told to raise its timeout. The snapshots of every filter that narrows them down share one.
 pub(super) struct ProjectHistory {
-    history: History,
+    pub(super) history: History,
     pub(super) exclusions: Exclusions,
     recommendations: OnceLock<Arc<Recommendations>>,
 }
@@ -81,6 +81,7 @@ answers! {
     pub index: Index = |own| own.analysis.index();
     pub tests: Arc<Vec<TestRow>> = |own| Arc::new(own.analysis.tests());
     pub catalog: TestCatalog = |own| TestCatalog::new(own.tests().clone());
+    pub unstable_names: Option<UnstableNames> = |own| UnstableNames::among(own.tests().iter());
     pub changes: Vec<Change> = |own| own.analysis.changes();
     pub runs: Vec<RunRow> = |own| own.analysis.runs();
     pub days: Vec<Day> = |own| own.analysis.days();

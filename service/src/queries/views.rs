@@ -73,6 +73,8 @@ fn unnarrowed(filter: &Filter) -> Filter {
 
 impl Views {
     pub const GRID_COLUMNS: usize = 50;
+    /// An id is looked for in this many projects at most, since each must be loaded for it.
+    pub const MOST_SEARCHED: usize = 50;
 
     pub fn new(queries: Arc<Queries>, project: Option<String>, max_days: u32) -> Self {
         let caller = Caller::at_the_database();
@@ -87,13 +89,22 @@ impl Views {
     /// The projects that a reader's question may be about, where they `asked` for one or for none. Only someone who
     /// may see every project asks about all at once, so that nothing is ever computed from a project and then hidden.
     pub async fn projects_for(&self, asked: Option<&str>) -> Result<Vec<Option<String>>> {
+        let visible = self.visible_projects(asked).await?;
+        if visible == [None] && !self.queries.snapshots.all_projects_fit().await? {
+            return Ok(self.queries.database.projects().await?.into_iter().map(Some).collect());
+        }
+        Ok(visible)
+    }
+
+    /// As [`Self::projects_for`], for a question that loads no history.
+    pub async fn visible_projects(&self, asked: Option<&str>) -> Result<Vec<Option<String>>> {
         let Some(visible) = self.caller.projects(Role::Viewer) else {
             return Ok(vec![asked.or(self.project.as_deref()).map(Into::into)]);
         };
         if asked.is_some() {
             return self.admit(asked).map(|()| vec![asked.map(Into::into)]);
         }
-        let stored = self.queries.database.store().await?.projects().await?;
+        let stored = self.queries.database.projects().await?;
         let (mut projects, empty): (Vec<_>, Vec<_>) = visible.into_iter().partition(|name| stored.contains(name));
         if projects.is_empty() {
             projects.extend(empty.into_iter().next());
@@ -109,6 +120,15 @@ impl Views {
         work: impl Fn(Option<String>) -> F,
     ) -> Result<T> {
         let mut projects = self.projects_for(asked).await?;
+        if projects.len() > Self::MOST_SEARCHED {
+            let unnamed = Error::Invalid(format!("There are {} projects: name one with `project`.", projects.len()));
+            return match is_by_id {
+                true => work(projects.swap_remove(0))
+                    .await
+                    .map_err(|error| if error.refusal().is_some() { unnamed } else { error }),
+                false => Err(unnamed),
+            };
+        }
         if projects.len() > 1 && !is_by_id {
             let names = model::text::list(projects.into_iter().flatten());
             return Err(Error::Invalid(format!("You may see the projects {names}: name one with `project`.")));
@@ -144,7 +164,7 @@ impl Views {
             let why = format!("The parameter `{name}` is wrong: a window may be at most {} days long.", self.max_days);
             return Err(Error::Invalid(why));
         }
-        self.slow.admit(format!("{filter:?}"), self.queries.snapshots.get(filter, Freshness::Recent)).await
+        self.slow.admit(format!("{filter:?}"), self.queries.snapshots.as_asked(filter)).await
     }
 
     /// Works on the filter's snapshot, off the async workers.
@@ -159,6 +179,9 @@ impl Views {
 
     /// Loads and analyses recent history, so that the first reader does not wait for it.
     pub async fn warm(&self, branches: usize) -> Result<()> {
+        if self.project.is_none() && !self.queries.snapshots.all_projects_fit().await? {
+            return Ok(());
+        }
         let (filter, snapshot) =
             (Filter::of(self.project.as_deref()), self.snapshot(&Filter::of(self.project.as_deref())).await?);
         compute(move || snapshot.warm(None)).await?;
@@ -215,13 +238,14 @@ impl Views {
         let entries = self.queries.database.journal().await?.entries(None).count();
         let slot = self.verdicts.get_with(format!("{question} {freshness:?} {entries} {branch}"), Arc::default);
         let judge = async {
-            let asked_at = self.queries.database.revision().await?;
+            let asked_at = self.queries.database.revision_of(filter.project.as_deref()).await?;
             let mut slot = slot.lock().await;
             if let Some(known) = slot.as_ref().filter(|known| known.stands(asked_at, freshness)) {
                 return Ok(known.health.clone());
             }
             // Read again after the wait, so that this one verdict serves all who have come meanwhile.
-            let (began, revision) = (Instant::now(), self.queries.database.revision().await?);
+            let (began, revision) =
+                (Instant::now(), self.queries.database.revision_of(filter.project.as_deref()).await?);
             let health = Arc::new(self.queries.health(&filter, branch, at, freshness).await?);
             *slot = Some(Verdict { health: health.clone(), revision, made: Instant::now(), took: began.elapsed() });
             Ok(health)

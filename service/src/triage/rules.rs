@@ -87,7 +87,7 @@ impl Triage {
                 "an incident must have begun before it ended, in the past, and last at most {most} days"
             )));
         }
-        let mut projects = self.queries.database.store().await?.projects().await?;
+        let mut projects = self.queries.database.projects().await?;
         projects.retain(|project| filter.project.as_ref().is_none_or(|asked| asked == project));
         let subject = Id::of(["incident".into(), since.to_rfc3339(), until.to_rfc3339()]);
         Ok(Draft::new(&only(projects.into_iter().collect())?, subject, "Incident", Act::Incident { since, until }))

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use sqlx::AnyConnection;
 
 use crate::{
-    Document, Error, Result, Store, columns, documents, raise_epoch,
+    Document, Error, Result, Store,
+    archive::Identity,
+    columns, documents,
+    revision::{self, raise_epoch},
     sql::{self, ROWS_PER_STATEMENT},
 };
 
@@ -66,9 +69,16 @@ impl Store {
     /// Works on a damaged run too. The names of its tests stay until the next prune that removes a run.
     pub async fn delete_run(&self, project: Option<&str>, id: Id) -> Result<Deleted> {
         let (mut tx, _) = self.begin_revision().await?;
-        let sql = "DELETE FROM runs WHERE id = $1 AND project = coalesce($2, project) RETURNING project, started_ms";
-        let query = sqlx::query_as::<_, (String, i64)>(sql).bind(id.to_bits()).bind(project.map(sql::text));
-        let Some((project, started)) = query.fetch_all(&mut *tx).await?.pop() else { return Ok(Deleted::default()) };
+        let mut found: Vec<(String, i64)> = Vec::new();
+        for sql in [
+            "DELETE FROM runs WHERE id = $1 AND project = coalesce($2, project) RETURNING project, started_ms",
+            "UPDATE archived SET pruned = 0 WHERE pruned = 1 AND run_id = $1 AND project = coalesce($2, project)
+             RETURNING project, started_ms",
+        ] {
+            found
+                .extend(sqlx::query_as(sql).bind(id.to_bits()).bind(project.map(sql::text)).fetch_all(&mut *tx).await?);
+        }
+        let Some((project, started)) = found.pop() else { return Ok(Deleted::default()) };
         let started = Time::from_timestamp_millis(started).unwrap_or_default();
         Removals::change(&mut tx, &project, |removals| removals.runs.extend([(id, started)])).await?;
         tx.commit().await?;
@@ -88,7 +98,9 @@ impl Store {
         ] {
             *count = sqlx::query(sql).bind(&project).execute(&mut *tx).await?.rows_affected();
         }
-        raise_epoch(&mut tx).await?;
+        let archived = sqlx::query("UPDATE archived SET pruned = 0 WHERE pruned = 1 AND project = $1").bind(&project);
+        deleted.runs += archived.execute(&mut *tx).await?.rows_affected();
+        revision::remove_project(&mut tx, &project).await?;
         if deleted != Deleted::default() {
             tx.commit().await?;
         }
@@ -103,7 +115,8 @@ impl Store {
     }
 
     /// Removes the runs that started before a time and what only they used, old finished tasks, and expired leases.
-    /// It works in short transactions, so that writers get their turn. No decision or other document is removed.
+    /// It works in short transactions, so that writers get their turn. No decision or other document is removed,
+    /// and where the database has an archive, no run that is not in it as it now stands.
     pub async fn prune(&self, project: Option<&str>, before: Option<Time>, now: Time) -> Result<Deleted> {
         let mut deleted = Deleted::default();
         if let Some(before) = before {
@@ -126,10 +139,19 @@ impl Store {
     }
 
     async fn prune_some(&self, project: &str, before: Time) -> Result<u64> {
-        let (mut tx, _) = self.begin_revision().await?;
-        let sql = "DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE project = $1 AND started_ms < $2 LIMIT $3)";
-        let query = sqlx::query(sql).bind(project).bind(before.timestamp_millis()).bind(ROWS_PER_STATEMENT as i64);
-        let count = query.execute(&mut *tx).await?.rows_affected();
+        let (mut tx, _) = self.begin_revision_of(&[project.into()].into()).await?;
+        let sql = match documents::get::<Identity>(&mut tx, "", "").await? {
+            Some(_) => {
+                "UPDATE archived SET pruned = 1 WHERE run_id IN (
+                     SELECT id FROM runs JOIN archived own ON own.run_id = id AND own.revision = runs.revision
+                     WHERE runs.project = $1 AND runs.started_ms < $2 LIMIT $3) RETURNING run_id"
+            }
+            None => "SELECT id FROM runs WHERE project = $1 AND started_ms < $2 LIMIT $3",
+        };
+        let query =
+            sqlx::query_scalar(sql).bind(project).bind(before.timestamp_millis()).bind(ROWS_PER_STATEMENT as i64);
+        let runs = HashSet::from_iter(query.fetch_all(&mut *tx).await?);
+        let count = delete_listed(&mut tx, "DELETE FROM runs WHERE id IN ({list})", runs).await?;
         if count > 0 {
             Removals::change(&mut tx, project, |removals| removals.before = removals.before.max(Some(before))).await?;
             tx.commit().await?;
@@ -141,22 +163,31 @@ impl Store {
     /// no lock: only the runs that arrive meanwhile are read under it.
     async fn sweep(&self) -> Result<(u64, u64)> {
         let mut snapshot = self.begin_snapshot().await?;
-        let seen: i64 = sqlx::query_scalar("SELECT number FROM revision").fetch_one(&mut *snapshot).await?;
+        let seen = revision::numbers(&mut snapshot).await?;
         let mut unused = Unused {
             // A former id may be in a link, a quarantine or a dismissal.
             tests: numbers(&mut snapshot, "SELECT number FROM tests WHERE former_name IS NULL").await?,
             clusters: numbers(&mut snapshot, "SELECT DISTINCT cluster FROM signatures").await?,
         };
-        unused.spare_those_of_runs_after(&mut snapshot, -1).await?;
+        let runs = sqlx::query_scalar("SELECT id FROM runs").fetch_all(&mut *snapshot).await?;
+        unused.spare_those_of(&mut snapshot, &runs).await?;
         snapshot.commit().await?;
 
         let (mut tx, _) = self.begin_revision().await?;
-        unused.spare_those_of_runs_after(&mut tx, seen).await?;
+        for (project, number) in revision::numbers(&mut tx).await? {
+            // Taking the lock has added one.
+            let since = seen.get(&project).copied().unwrap_or(-1);
+            if number != since + 1 {
+                let query = sqlx::query_scalar("SELECT id FROM runs WHERE project = $1 AND revision > $2");
+                let runs = query.bind(project).bind(since).fetch_all(&mut *tx).await?;
+                unused.spare_those_of(&mut tx, &runs).await?;
+            }
+        }
         let tests = delete_listed(&mut tx, "DELETE FROM tests WHERE number IN ({list})", unused.tests).await?;
         let signatures =
             delete_listed(&mut tx, "DELETE FROM signatures WHERE cluster IN ({list})", unused.clusters).await?;
         if tests > 0 {
-            raise_epoch(&mut tx).await?;
+            raise_epoch(&mut tx, None).await?;
         }
         tx.commit().await?;
         Ok((tests, signatures))
@@ -169,9 +200,7 @@ struct Unused {
 }
 
 impl Unused {
-    async fn spare_those_of_runs_after(&mut self, db: &mut AnyConnection, revision: i64) -> Result<()> {
-        let query = sqlx::query_scalar("SELECT id FROM runs WHERE revision > $1").bind(revision);
-        let runs: Vec<i64> = query.fetch_all(&mut *db).await?;
+    async fn spare_those_of(&mut self, db: &mut AnyConnection, runs: &[i64]) -> Result<()> {
         let damaged = |run, what: String| Error::Damaged { run: Id::from_bits(run), what };
         for runs in runs.chunks(ROWS_PER_STATEMENT) {
             let of_runs = |statement| sql::listing(statement, runs.iter().copied());

@@ -1,5 +1,5 @@
 use analysis::{
-    Change, GroupRow, Status, SuiteRow, TestRow, Trend,
+    Change, GroupRow, Status, SuiteRow, TestRow, Trend, UnstableNames,
     views::{DimensionRate, Grid, GroupHistory, Mark, TestDetail},
 };
 
@@ -14,6 +14,7 @@ pub struct Tests<'a> {
     pub page: Paged<'a, &'a TestRow>,
     /// In the order of the page's rows.
     pub recent: &'a [Vec<Mark>],
+    pub unstable_names: Option<&'a UnstableNames>,
 }
 
 impl Tests<'_> {

@@ -1,6 +1,6 @@
 //! A branch that looks worse than another only because it draws regions that the other does not.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use model::text;
 
@@ -10,6 +10,9 @@ use crate::{
     group_by,
     judge::{MIN_RUNS, Observation, Role, TestHistory},
 };
+
+/// Each branch is compared with at most this many, so that thousands of them do not take millions of comparisons.
+const MOST_COMPARED: usize = 20;
 
 pub(super) fn candidates<'a>(analysis: &'a Analysis, found: &[Candidate<'a>]) -> Vec<Candidate<'a>> {
     let avoided = found
@@ -42,24 +45,33 @@ fn for_history<'a>(analysis: &'a Analysis, record: &'a TestHistory, guilty: &BTr
         own.map(|(.., observation)| observation.failed()).collect()
     };
 
+    // The branches to compare with, the busiest first.
+    let mut others: Vec<_> = branches.iter().rev().map(|(name, runs)| (*name, runs, regions_of(runs))).collect();
+    // The other branch must have run often enough for a region's absence to mean something.
+    others.retain(|(_, runs, regions)| runs.len() >= MIN_RUNS.max(2 * regions.len()));
+    others.sort_by_key(|(_, runs, _)| Reverse(runs.len()));
+    let others: Vec<_> = others
+        .into_iter()
+        .take(MOST_COMPARED)
+        .map(|(name, runs, regions)| (name, rate_in(runs, &regions), regions))
+        .collect();
+
     let mut candidates = Vec::new();
     for (&branch, runs) in &branches {
-        let against = |(&other, others): (&&'a str, &Vec<(&'a str, &'a str, &'a Observation)>)| {
-            let (ours, theirs) = (regions_of(runs), regions_of(others));
+        let ours = regions_of(runs);
+        let against = |&(other, on_other, ref theirs): &(&str, Rate, BTreeSet<&str>)| {
             let (shared, own): (BTreeSet<&str>, BTreeSet<&str>) =
                 ours.iter().partition(|region| theirs.contains(*region));
-            // The other branch must have run often enough for a region's absence to mean something.
-            let absence_counts = others.len() >= MIN_RUNS.max(2 * theirs.len());
-            if !absence_counts || shared.is_empty() || !own.iter().any(|region| guilty.contains(region)) {
+            if shared.is_empty() || !own.iter().any(|region| guilty.contains(region)) {
                 return None;
             }
             let blamed = |(_, region, o): &&(&str, &str, &Observation)| {
                 own.contains(region) && o.failed() && (guilty.contains(region) || is_regional(o))
             };
             let regions: BTreeSet<&str> = runs.iter().filter(blamed).map(|(_, region, _)| *region).collect();
-            let (overall, on_shared, on_other) =
-                (rate_in(runs, &ours), rate_in(runs, &shared), rate_in(others, &theirs));
-            let candidate = Candidate {
+            let (overall, on_shared) = (rate_in(runs, &ours), rate_in(runs, &shared));
+            let is_worse = overall.or_zero() > on_other.or_zero() && overall.or_zero() > on_shared.or_zero();
+            is_worse.then(|| Candidate {
                 branch: Some(branch),
                 summary: format!(
                     "Use one region list on {branch} and {other}: only {branch} draws {}, which explains its extra failures of {}.",
@@ -82,18 +94,9 @@ fn for_history<'a>(analysis: &'a Analysis, record: &'a TestHistory, guilty: &BTr
                     vec![record],
                     runs.iter().filter(blamed).map(|(.., o)| *o).collect(),
                 )
-            };
-            (overall.or_zero() > on_other.or_zero() && overall.or_zero() > on_shared.or_zero())
-                .then_some((others.len(), candidate))
+            })
         };
-        candidates.extend(
-            branches
-                .iter()
-                .filter(|(other, _)| **other != branch)
-                .filter_map(against)
-                .max_by_key(|(runs, _)| *runs)
-                .map(|(_, candidate)| candidate),
-        );
+        candidates.extend(others.iter().filter(|(other, ..)| *other != branch).find_map(against));
     }
     candidates
 }

@@ -1,7 +1,5 @@
 //! Failures that say themselves that the region is at fault: no such machine size, no stock, no quota.
 
-use foldhash::HashSet;
-
 use super::{Culprit, Reason, Spread, have_stopped};
 use crate::{Analysis, Rate, group_by, judge::Observation};
 
@@ -23,17 +21,15 @@ pub(super) fn culprits<'a>(analysis: &'a Analysis, spread: &Spread<'a>) -> Vec<C
     });
     let stated: Vec<_> = stated.collect();
     // One pull request may itself have asked for what is missing. Other code must have met the same refusal.
-    let is_corroborated = |reason: Reason, sku: Option<&str>| {
-        let alike =
-            stated.iter().filter(|each| (each.1, each.2) == (reason, sku)).map(|each| (analysis.run(each.3), each.3));
-        let pulls: HashSet<_> =
-            alike.clone().filter_map(|(run, _)| run.pull.as_ref().map(|pull| pull.number)).collect();
-        pulls.len() > 1 || alike.into_iter().any(|(run, observation)| run.pull.is_none() || observation.is_flake())
-    };
+    let mut alike = group_by(&stated, |each| (each.1, each.2));
+    alike.retain(|_, all| {
+        let pull = |observation| analysis.run(observation).pull.as_ref().map(|pull| pull.number);
+        all.iter().any(|each| pull(each.3).is_none() || pull(each.3) != pull(all[0].3) || each.3.is_flake())
+    });
 
     let mut culprits = Vec::new();
     for (region, all) in group_by(&stated, |each| each.0) {
-        let all: Vec<_> = all.into_iter().filter(|each| is_corroborated(each.1, each.2)).collect();
+        let all: Vec<_> = all.into_iter().filter(|each| alike.contains_key(&(each.1, each.2))).collect();
         let Some(reason) = crate::most_common(all.iter().map(|each| each.1)) else { continue };
         let sku = crate::most_common(all.iter().filter(|each| each.1 == reason).filter_map(|each| each.2));
         let failures: Vec<&Observation> = all.iter().map(|each| each.3).collect();

@@ -12,11 +12,10 @@ use super::{
 };
 use crate::{Case, normalize::redact::Redactor};
 
-/// What is remembered between runs: about 100 MB at the very most.
-const MOST_CACHES: usize = 8;
+/// A cache holds this many rows, or the rows of this many runs where that is more, so no suite is too large for it.
 const MOST_ROWS: usize = 30_000;
-const MOST_SPELLINGS: usize = 2 * MOST_ROWS;
-const READ_AHEAD: usize = 32;
+const MOST_RUNS_OF_ROWS: usize = 8;
+const MOST_CACHES: usize = 8;
 
 #[derive(Clone, Debug)]
 pub(in crate::normalize) enum Row {
@@ -30,8 +29,6 @@ struct Entry {
     row: Row,
     /// Its identity as reported, where the stable one left something out.
     in_full: Option<Arc<Test>>,
-    /// The number of the last run that had it.
-    run: u32,
     /// The last spelling that was remembered for it, and the outcome in that.
     spelled: Option<(Id, Outcome)>,
 }
@@ -42,13 +39,15 @@ pub(in crate::normalize) struct IdentityCache {
     positions: HashMap<Id, usize>,
     entries: Vec<Entry>,
     /// The place and outcome of the cases that need not be parsed again.
-    spellings: HashMap<Id, (usize, Outcome)>,
-    /// Where the next case is, if the report keeps the order of the first one.
-    expected: usize,
+    spellings: HashMap<Id, (u32, Outcome)>,
+    /// The place of the last case, and that of the next while the report keeps the order of the first one.
+    last: usize,
+    expected: Option<usize>,
     /// How many results the last run had.
     usual_size: usize,
-    /// Counts the runs that have borrowed it.
-    run: u32,
+    largest_size: usize,
+    /// By place: whether this run has had it.
+    seen: Vec<bool>,
     /// This run has had one of the entries twice.
     has_repeats: bool,
     tests: HashSet<Id>,
@@ -67,7 +66,9 @@ impl IdentityCaches {
 
     pub(in crate::normalize) fn give_back(&self, cache: IdentityCache) {
         let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if idle.len() < MOST_CACHES && (1..=MOST_ROWS).contains(&cache.entries.len()) {
+        if cache.entries.len() > cache.most_rows() {
+            tracing::debug!(names = cache.entries.len(), "few test names repeat, so they are read afresh");
+        } else if idle.len() < MOST_CACHES && !cache.entries.is_empty() {
             idle.push(cache);
         }
     }
@@ -76,12 +77,17 @@ impl IdentityCaches {
 impl IdentityCache {
     /// Gives the number of results to expect.
     pub(in crate::normalize) fn begin_run(&mut self) -> usize {
-        (self.run, self.has_repeats) = (self.run.wrapping_add(1), false);
+        self.seen.fill(false);
+        self.has_repeats = false;
         self.usual_size
     }
 
     pub(in crate::normalize) fn end_run(&mut self, size: usize) {
-        self.usual_size = size;
+        (self.usual_size, self.largest_size) = (size, size.max(self.largest_size));
+    }
+
+    fn most_rows(&self) -> usize {
+        MOST_ROWS.max(MOST_RUNS_OF_ROWS * self.largest_size)
     }
 
     /// False where no two cases of this run are of one test.
@@ -92,50 +98,44 @@ impl IdentityCache {
     /// The row of a case, and its place in the cache.
     pub(in crate::normalize) fn find(&mut self, case: &Case, scope: &Scope, redactor: &Redactor) -> (Row, usize) {
         let place = self.place_of(case, scope, redactor);
-        (self.row_at(place), place)
+        self.visit(place);
+        (self.entries[place].row.clone(), place)
     }
 
     pub(in crate::normalize) fn remember(&mut self, spelling: Id, scope: &Scope, place: usize, outcome: Outcome) {
         let spelling = within(spelling, scope);
         // The reason for a skip may be new in every run.
-        if self.spellings.len() == MOST_SPELLINGS {
+        if self.spellings.len() >= 2 * self.entries.len().max(MOST_ROWS) {
             self.spellings.clear();
         }
-        self.spellings.insert(spelling, (place, outcome));
+        self.spellings.insert(spelling, (place as u32, outcome));
         self.entries[place].spelled = Some((spelling, outcome));
     }
 
-    /// The test of a case that was remembered, its place and its outcome.
+    /// The place and the outcome of a case that was remembered.
     #[inline]
-    pub(in crate::normalize) fn spelled(&mut self, spelling: Id, scope: &Scope) -> Option<(Arc<Test>, usize, Outcome)> {
+    pub(in crate::normalize) fn spelled(&mut self, spelling: Id, scope: &Scope) -> Option<(usize, Outcome)> {
         let spelling = within(spelling, scope);
-        // The next entry is in the cache, and the map is not.
-        let (place, outcome) = match self.entries.get(self.expected).and_then(|entry| entry.spelled) {
-            Some((expected, outcome)) if expected == spelling => (self.expected, outcome),
-            _ => *self.spellings.get(&spelling)?,
+        // Where the order is kept, the next entry is in the processor's cache, and the map is not.
+        let (place, outcome) = match self.expected.and_then(|place| Some((place, self.entries.get(place)?.spelled?))) {
+            Some((place, (expected, outcome))) if expected == spelling => (place, outcome),
+            _ => self.spellings.get(&spelling).map(|(place, outcome)| (*place as usize, *outcome))?,
         };
-        let Row::Test(test) = self.row_at(place) else { return None };
-        Some((test, place, outcome))
+        self.visit(place);
+        Some((place, outcome))
     }
 
     #[inline]
-    fn row_at(&mut self, place: usize) -> Row {
-        if place == self.expected && place.is_multiple_of(READ_AHEAD) {
-            self.read_ahead(place);
-        }
-        self.expected = place + 1;
-        let entry = &mut self.entries[place];
-        self.has_repeats |= std::mem::replace(&mut entry.run, self.run) == self.run;
-        entry.row.clone()
+    fn visit(&mut self, place: usize) {
+        self.expected = Some(place + 1).filter(|_| std::mem::replace(&mut self.last, place) + 1 == place);
+        self.has_repeats |= std::mem::replace(&mut self.seen[place], true);
     }
 
-    /// Cloning a test waits for its count to arrive in the cache. Reading several first lets them arrive together.
-    fn read_ahead(&self, from: usize) {
-        for entry in self.entries[from..].iter().take(READ_AHEAD) {
-            if let Row::Test(test) = &entry.row {
-                std::hint::black_box(Arc::strong_count(test));
-            }
-        }
+    /// Cloning a test waits for its count to arrive from memory. Reading all first lets them arrive together.
+    pub(in crate::normalize) fn tests_at(&self, places: &[usize]) -> impl Iterator<Item = Option<Arc<Test>>> {
+        let test = |place: &usize| if let Row::Test(test) = &self.entries[*place].row { Some(test) } else { None };
+        std::hint::black_box(places.iter().filter_map(test).map(Arc::strong_count).sum::<usize>());
+        places.iter().map(move |place| test(place).cloned())
     }
 
     fn place_of(&mut self, case: &Case, scope: &Scope, redactor: &Redactor) -> usize {
@@ -148,6 +148,7 @@ impl IdentityCache {
                 self.shared.insert(test.fingerprint());
             }
             self.entries.push(entry);
+            self.seen.push(false);
             self.entries.len() - 1
         })
     }
@@ -197,6 +198,6 @@ impl Entry {
             }
             other => (Row::Other(other), None),
         };
-        Self { row, in_full, run: 0, spelled: None }
+        Self { row, in_full, spelled: None }
     }
 }

@@ -7,6 +7,7 @@ mod naming;
 use std::borrow::Cow;
 
 use model::Test;
+use unicode_normalization::UnicodeNormalization;
 
 use self::dialect::{Field, Meaning, without_noise};
 pub(super) use self::{
@@ -45,13 +46,15 @@ fn clean(test: &Test, redactor: &Redactor) -> Test {
 
 /// Without what is surely no part of its identity.
 fn quiet(test: &Test) -> Test {
+    // macOS writes an accent apart from its letter, and other systems write the two as one.
+    let composed = |text: &str| if text.is_ascii() { text.to_owned() } else { text.nfc().collect() };
     let group = |field, text| {
-        let text = without_noise(field, text);
+        let text = composed(&without_noise(field, text));
         // A namespace of PHP's has backslashes too, and no extension.
         let is_path = text.rsplit_once('\\').is_some_and(|(_, last)| last.contains('.'));
-        if is_path { text.replace('\\', "/") } else { text.into() }
+        if is_path { text.replace('\\', "/") } else { text }
     };
-    let name = without_noise(Field::Name, test.name());
+    let name = composed(&without_noise(Field::Name, test.name()));
     Test::new(group(Field::Suite, test.suite()), group(Field::Class, test.classname()), name)
         .with_variant(test.variant().unwrap_or_default())
 }

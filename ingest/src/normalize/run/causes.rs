@@ -112,6 +112,9 @@ impl Causes {
     pub(super) fn passed(&mut self, normalizer: &Normalizer, names: &[String], output: &str, started: Option<Time>) {
         names.iter().for_each(|name| self.users.entry(name.clone()).or_default().passed = true);
         let allowance = MOST_FROM_OUTPUT.min(MOST_FROM_PASSES - self.read_from_passes);
+        if allowance == 0 || !log::may_have_trouble(output) {
+            return;
+        }
         for entry in log::troubles(output).take(allowance) {
             self.read_from_passes += 1;
             // A controller's log that is printed after each test still holds the errors of the earlier ones.

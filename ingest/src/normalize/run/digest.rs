@@ -98,8 +98,9 @@ impl Normalizer {
     }
 
     pub(super) fn step_text(&self, text: &str, own_names: &[String]) -> String {
-        let text = names::step_text(&self.redactor.clean(text, STEP_BYTES * 4), own_names);
-        head(&text, STEP_BYTES).into()
+        let mut text = names::step_text(&self.redactor.clean(text, STEP_BYTES * 4), own_names);
+        text.truncate(text.floor_char_boundary(STEP_BYTES));
+        text
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::normalize::{
     Normalizer,
-    pattern::Pattern,
+    pattern::{Clues, Pattern},
     regions::{fold_region, known},
     text::sole,
 };
@@ -61,7 +61,8 @@ impl Sightings {
                 self.add(normalizer, &rule.name, Rank::OwnRule, value, source);
             }
         }
-        for region in SETTING.values(text).take(64).filter_map(known) {
+        static KEYS: Clues = Clues::new("location|region|zone");
+        for region in KEYS.lines(text).flat_map(|line| SETTING.values(line)).take(64).filter_map(known) {
             self.add(normalizer, REGION, Rank::Log, &region, source);
         }
     }

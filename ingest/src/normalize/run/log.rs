@@ -1,14 +1,28 @@
 //! The errors in a log.
 
-use crate::normalize::{pattern::Pattern, text::head};
+use crate::normalize::{
+    pattern::{Clues, Pattern},
+    text::head,
+};
 
 /// A longer line is a dump, not a message.
 const ENTRY_BYTES: usize = 16 * 1024;
 const MOST_CONTINUATIONS: usize = 40;
 
-static TROUBLE: Pattern = Pattern::built_in(
-    r"(?i)err|fail|warn|fatal|panic|exceed|denied|forbidden|unable|cannot|could not|insufficient|exhaust|back-?off|killed|no space|timeout|timed out|shutdown signal|\.go:\d+:\d+: ",
-);
+macro_rules! words {
+    () => {
+        "err|fail|warn|fatal|panic|exceed|denied|forbidden|unable|cannot|could not|insufficient|exhaust|back-?off|killed|\
+         no space|timeout|timed out|shutdown signal"
+    };
+}
+
+static TROUBLE: Pattern = Pattern::built_in(concat!("(?i)", words!(), r"|\.go:\d+:\d+: "));
+
+/// A quick look, for the output of tests that passed, which is most of a report.
+pub(super) fn may_have_trouble(log: &str) -> bool {
+    static WORDS: Clues = Clues::new(words!());
+    WORDS.lines(log).next().is_some()
+}
 
 /// A line that speaks of trouble, with the lines that continue it.
 #[derive(Clone, Copy, Debug)]

@@ -34,6 +34,8 @@ pub(super) struct Results {
     reports: Vec<Report>,
     /// The place and outcome of the last case, if its duration was all that it had to add.
     repeatable: Option<(usize, Outcome)>,
+    /// The outcomes and durations of the last few `positions`: repeated cases that are not in `all` yet.
+    waiting: Vec<(Outcome, Option<f64>)>,
     is_settled: bool,
 }
 
@@ -49,6 +51,7 @@ impl Results {
             scope,
             reports: Vec::new(),
             repeatable: None,
+            waiting: Vec::new(),
             is_settled: false,
         }
     }
@@ -70,6 +73,7 @@ impl Results {
 
     /// With no format it was no report, or a copy of another, and its results are dropped.
     pub(super) fn end_report(&mut self, format: Option<Format>) {
+        self.catch_up();
         let Some(report) = self.reports.pop() else { return };
         match format {
             Some(_) => self.reports.push(Report { format, ..report }),
@@ -94,6 +98,7 @@ impl Results {
     }
 
     fn begin_block(&mut self) {
+        self.catch_up();
         let start = self.all.len();
         self.blocks.pop_if(|empty| empty.start == start);
         self.blocks.push(Block { start, repeated_case: self.scope.dialect.repeated_case });
@@ -101,6 +106,7 @@ impl Results {
 
     /// What a case stands for, and its place in the cache.
     pub(super) fn row_of(&mut self, case: &Case, redactor: &Redactor) -> (Row, usize) {
+        self.catch_up();
         self.repeatable = None;
         self.cache.find(case, &self.scope, redactor)
     }
@@ -122,14 +128,26 @@ impl Results {
     /// See [`Sink::repeat`](crate::formats::Sink::repeat).
     #[inline]
     pub(super) fn repeat(&mut self, spelling: Id, duration_s: Option<f64>) -> bool {
-        let Some((test, place, outcome)) = self.cache.spelled(spelling, &self.scope) else { return false };
+        const AT_ONCE: usize = 32;
+        let Some((place, outcome)) = self.cache.spelled(spelling, &self.scope) else { return false };
         self.positions.push(place);
-        self.all.push(TestResult { test, outcome, duration_s, detail: None });
+        self.waiting.push((outcome, duration_s));
+        if self.waiting.len() == AT_ONCE {
+            self.catch_up();
+        }
         true
+    }
+
+    /// Only the spellings of tests are remembered, so each of those that wait has one.
+    fn catch_up(&mut self) {
+        let tests = self.cache.tests_at(&self.positions[self.all.len()..]).flatten();
+        let result = |(test, (outcome, duration_s))| TestResult { test, outcome, duration_s, detail: None };
+        self.all.extend(tests.zip(self.waiting.drain(..)).map(result));
     }
 
     /// Decides, once all cases are in, what it means that several have one name.
     pub(super) fn settle(&mut self, is_green: bool) {
+        self.catch_up();
         if std::mem::replace(&mut self.is_settled, true) {
             return;
         }

@@ -45,7 +45,11 @@ impl Timeline {
     pub(super) fn read(output: &str) -> Self {
         let mut timeline = Self::default();
         if ["STEP", "> Enter [", "Attempt #", "[FAILED]"].iter().any(|sign| output.contains(sign)) {
-            output.lines().for_each(|line| timeline.line(head(line, LINE_BYTES)));
+            let (output, mut start) = (output.strip_suffix('\n').unwrap_or(output), 0);
+            for end in memchr::memchr_iter(b'\n', output.as_bytes()).chain([output.len()]) {
+                timeline.line(head(&output[start..end], LINE_BYTES));
+                start = end + 1;
+            }
         }
         timeline
     }
@@ -96,8 +100,8 @@ impl Timeline {
 
     fn step(&mut self, event: Event<'_>, logged: Option<Time>) {
         // Under v1, projects put the time in the text.
-        let inner =
-            log_time(event.text, None).filter(|(_, end)| *end <= 36 && event.text[*end..].starts_with([':', ' ']));
+        let inner = event.text.contains(':').then(|| log_time(event.text, None)).flatten();
+        let inner = inner.filter(|(_, end)| *end <= 36 && event.text[*end..].starts_with([':', ' ']));
         let text = inner.map_or(event.text, |(_, end)| event.text[end..].trim_start_matches([':', ' ']));
         let started = event.time.or(logged).or(inner.map(|(time, _)| time));
         self.close(started);
@@ -158,7 +162,7 @@ impl Timeline {
 impl Mark {
     /// From what follows "In [": `It] at: FILE:LINE @ TIME`.
     fn placed(rest: &str) -> Self {
-        let (place, time) = rest.rsplit_once(" @ ").map_or((rest, None), |(place, time)| (place, ginkgo_time(time)));
+        let (place, time) = split_at_last(rest, b'@').map_or((rest, None), |(place, time)| (place, ginkgo_time(time)));
         Self { phase: phase_of(rest), location: place.rsplit(' ').next().and_then(location), time, ..Self::default() }
     }
 
@@ -197,7 +201,7 @@ struct Event<'l> {
 
 impl<'l> Event<'l> {
     fn of(line: &'l str) -> Self {
-        let Some((text, clock)) = line.rsplit_once(" @ ") else {
+        let Some((text, clock)) = split_at_last(line, b'@') else {
             // Ginkgo 2.0 to 2.4 put the time straight after the text.
             let split = line.rmatch_indices(' ').nth(1).map(|(at, _)| line.split_at(at));
             let timed = split.filter(|(_, clock)| clock.matches('/').count() == 2);
@@ -210,7 +214,13 @@ impl<'l> Event<'l> {
             .and_then(|rest| rest.rsplit_once(" ("))
             .map_or((clock, None), |(clock, took)| (clock, seconds(took)));
         let text =
-            text.rsplit_once(" - ").filter(|(_, place)| location(place).is_some()).map_or(text, |(text, _)| text);
+            split_at_last(text, b'-').filter(|(_, place)| location(place).is_some()).map_or(text, |(text, _)| text);
         Self { text, time: ginkgo_time(clock), took }
     }
+}
+
+/// At the last `sign` that has a space on each side.
+fn split_at_last(text: &str, sign: u8) -> Option<(&str, &str)> {
+    let at = text.as_bytes().windows(3).rposition(|three| three == [b' ', sign, b' '])?;
+    Some((&text[..at], &text[at + 3..]))
 }

@@ -5,7 +5,7 @@ use service::{
     executions::{ExecutionRequest, Queued},
 };
 
-use crate::http::{access::Writer, problem::Problem, site::json_of};
+use crate::http::{access::Writer, body::json_of, problem::Problem};
 
 /// Queue a run or a verification
 ///

@@ -1,6 +1,10 @@
 //! Runs that are pushed, and the state of the sources that are pulled.
 
-use std::io::Write;
+use std::{
+    io::{self, Write},
+    os::fd::AsRawFd,
+    path::{Path, PathBuf},
+};
 
 use actix_web::{HttpMessage, HttpRequest, http::StatusCode, web};
 use analysis::quarantine::{Examination, Examined};
@@ -14,14 +18,14 @@ use service::{
     queries::Views,
     sources::SourceStatus,
 };
-use tempfile::NamedTempFile;
 use tokio::sync::Semaphore;
 
 use crate::{
     http::{
         access::{Reader, Writer},
+        body::{is_declared_over, json_of, unfinished},
         problem::Problem,
-        site::{json_of, params_of},
+        site::params_of,
     },
     questions::{describe, parameters::OfProject},
     run_args::{DimensionArgs, RunArgs, UPLOAD_BYTES},
@@ -43,7 +47,7 @@ pub(super) async fn list_sources(
     of: web::Query<OfProject>,
 ) -> Result<web::Json<Vec<SourceStatus>>, Problem> {
     let mut all = Vec::new();
-    for project in views.projects_for(of.project.as_deref()).await? {
+    for project in views.visible_projects(of.project.as_deref()).await? {
         all.extend(views.queries.sources.statuses(project.as_deref()).await?);
     }
     Ok(web::Json(all))
@@ -63,6 +67,7 @@ pub(super) async fn list_sources(
         (status = OK, description = "The run is stored", body = Summary),
         (status = BAD_REQUEST, description = "A parameter is wrong", body = Problem),
         (status = UNAUTHORIZED, description = "The bearer token is missing or wrong", body = Problem),
+        (status = REQUEST_TIMEOUT, description = "The body stopped coming", body = Problem),
         (status = PAYLOAD_TOO_LARGE, description = "The body is larger than 1 GiB", body = Problem),
         (status = UNPROCESSABLE_ENTITY, description = "The body holds no readable report", body = Problem),
     ),
@@ -84,8 +89,11 @@ pub(super) async fn upload_run(
     let run = params.parse::<RunArgs>()?.with_shard_of(&mut dimensions).into_description();
     let project = project_of(&caller, project, &ingestion)?;
     let labels = dimensions.into_labels(&project, model::Dimension::UPLOAD);
-    let file = receive(body).await?;
-    let files = vec![Source { path: file.path().into(), name: "upload".into() }];
+    if is_declared_over(&request, UPLOAD_BYTES) {
+        return Err(too_large());
+    }
+    let (_file, path) = receive(body).await?;
+    let files = vec![Source { path, name: "upload".into() }];
 
     let _turn = PARSERS.acquire().await;
     let (summary, pass) = ingestion.files(labels, files, run, false, &|_, _| ()).await?;
@@ -128,15 +136,34 @@ fn project_of(caller: &Caller, named: Option<String>, ingestion: &Ingestion) -> 
     caller.need(Role::Uploader, Some(&project)).map(|()| project)
 }
 
-async fn receive(mut body: web::Payload) -> Result<NamedTempFile, Problem> {
-    let (mut file, mut size) = (NamedTempFile::new().context("cannot make a file for an upload")?, 0);
+fn too_large() -> Problem {
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "An upload may be at most 1 GiB: gzip or zip it.")
+}
+
+/// Gives the file, which is removed with it, and a path that leads there.
+async fn receive(mut body: web::Payload) -> Result<(impl Sized, PathBuf), Problem> {
+    let (mut file, path) = temporary_file().context("cannot make a file for an upload")?;
+    let mut size = 0;
     while let Some(chunk) = body.next().await {
-        let chunk = chunk.map_err(|_| Problem::bad_request("The body was cut off."))?;
+        let chunk = chunk.map_err(|error| unfinished(&error))?;
         size += chunk.len();
         if size > UPLOAD_BYTES {
-            return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "An upload may be at most 1 GiB: gzip or zip it."));
+            return Err(too_large());
         }
         file.write_all(&chunk).context("cannot write an upload to disk")?;
     }
-    Ok(file)
+    Ok((file, path))
+}
+
+/// On Linux it has no name, so that even a killed server leaves nothing behind. Elsewhere one cannot be opened again.
+fn temporary_file() -> io::Result<(Box<dyn Write>, PathBuf)> {
+    Ok(if Path::new("/proc/self/fd").is_dir() {
+        let file = tempfile::tempfile()?;
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        (Box::new(file), path.into())
+    } else {
+        let file = tempfile::NamedTempFile::new()?;
+        let path = file.path().into();
+        (Box::new(file), path)
+    })
 }

@@ -92,7 +92,7 @@ async fn respond<F: Future<Output = Html>>(
     let ui = || Ui { submitted: submitted.clone(), ..frame(site, request) };
     let shown = async {
         let (params, is_by_id) = (params_of(request).without_blanks(), request.match_info().get("id").is_some());
-        let mut projects = views.projects_for(params.get("project")).await?.into_iter();
+        let mut projects = views.projects_for(params.get("project")).await?.into_iter().take(Views::MOST_SEARCHED);
         loop {
             let visit =
                 Visit::begin(site, views.clone(), params.clone().or("project", projects.next().flatten()), ui())

@@ -16,7 +16,8 @@ pub(super) fn tests(visit: &Visit, ui: &Ui, snapshot: &Snapshot) -> Html {
         Vec::from_iter(found.iter().copied().filter(|test| query.status.is_none_or(|status| status == test.status)));
     let page = visit.page(&listed);
     let recent = page.rows.iter().map(|test| snapshot.analysis.recent(snapshot.index(), test.id, Tests::RECENT));
-    Ok(render(&Tests { ui, found: &found, recent: &Vec::from_iter(recent), page })?)
+    let unstable_names = snapshot.unstable_names().as_ref();
+    Ok(render(&Tests { ui, unstable_names, found: &found, recent: &Vec::from_iter(recent), page })?)
 }
 
 pub(super) async fn test(visit: Visit) -> Html {

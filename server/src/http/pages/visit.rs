@@ -51,6 +51,7 @@ impl Visit {
         let (snapshot, project) = (views.snapshot(&filter).await?, filter.project.as_deref());
         (ui.facets, ui.namesakes) = (views.facets(&filter).await?, views.namesakes(&filter).await?);
         ui.scope = snapshot.analysis.scope_of_runs();
+        ui.reader.sees_every_project &= views.queries.snapshots.all_projects_fit().await?;
         if !ui.reader.sees_every_project {
             ui.params.retain(|(name, _)| name != "project");
             ui.params.extend(project.map(|project| ("project".into(), project.into())));

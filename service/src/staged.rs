@@ -13,7 +13,7 @@ const PREFIX: &str = ".flakescope-partial-";
 const CONTENT: &str = "partial";
 
 /// Removed when it is dropped unfinished. What a killed process left is removed by the next one in that folder.
-pub(super) struct Staged<'a> {
+pub(crate) struct Staged<'a> {
     folder: TempDir,
     place: &'a Path,
     /// Shows that its writer is alive. None on a file system without locks, where nothing is swept either.
@@ -21,23 +21,23 @@ pub(super) struct Staged<'a> {
 }
 
 impl<'a> Staged<'a> {
-    pub(super) fn beside(place: &'a Path) -> Result<Self> {
+    pub(crate) fn beside(place: &'a Path) -> Result<Self> {
         let parent = place.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         sweep(parent);
         let folder = TempDir::with_prefix_in(PREFIX, parent).map_err(unwritable(place))?;
         Ok(Self { _lock: lock(folder.path()), folder, place })
     }
 
-    pub(super) fn path(&self) -> PathBuf {
+    pub(crate) fn path(&self) -> PathBuf {
         self.folder.path().join(CONTENT)
     }
 
-    pub(super) fn finish(self) -> Result<()> {
+    pub(crate) fn finish(self) -> Result<()> {
         fs::rename(self.path(), self.place).map_err(unwritable(self.place))
     }
 }
 
-pub(super) fn unwritable(place: &Path) -> impl Fn(std::io::Error) -> Error {
+pub(crate) fn unwritable(place: &Path) -> impl Fn(std::io::Error) -> Error {
     move |error| Error::File(place.display().to_string(), error)
 }
 
