@@ -7,8 +7,10 @@ CREATE TABLE revisions (
 INSERT INTO revisions (project, number, epoch) SELECT DISTINCT project, 0, 0 FROM runs;
 CREATE INDEX runs_by_project ON runs (project, started_ms);
 
--- The steps of a run's tests, and the traces and output of its failures. Older rows have both within their other values.
+-- The steps of a run's tests, and the long messages, traces and output of its failures.
+-- Older rows have them within their other values.
 ALTER TABLE results ADD COLUMN steps BLOB;
+ALTER TABLE results ADD COLUMN messages BLOB;
 ALTER TABLE results ADD COLUMN evidence BLOB;
 
 -- Where each run is in the archive. `revision` is that of the run as it was written there, or -1 before that.

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use model::{Evidence, Failure, Id};
+use model::{Failure, Id};
 use sqlx::AnyConnection;
 
 use crate::{
-    Error, Result, Store, columns,
+    Error, Result, Store,
+    aside::Aside,
     sql::{self, ROWS_PER_STATEMENT},
 };
 
@@ -30,9 +31,9 @@ pub struct StoredFailure {
     pub failure: Failure,
     run: i64,
     place: i64,
-    /// As they were read.
+    /// As it was read, and its row.
+    original: Failure,
     record: String,
-    evidence: Option<Box<Evidence>>,
 }
 
 impl Store {
@@ -73,46 +74,41 @@ impl Store {
             sqlx::query_as(sql).bind(run).bind(place).bind(ROWS_PER_STATEMENT as i64).bind(project.map(sql::text));
         let mut tx = self.begin_snapshot().await?;
         let rows: Vec<(i64, i64, String)> = query.fetch_all(&mut *tx).await?;
-        let mut evidence = evidence_of(&mut tx, rows.iter().map(|(run, ..)| *run).collect()).await?;
+        let mut asides = asides_of(&mut tx, rows.iter().map(|(run, ..)| *run).collect()).await?;
         tx.commit().await?;
         let read = |(run, place, record): (i64, i64, String)| {
-            let mut failure: Failure = serde_json::from_str(&record).map_err(|error| damaged(run, error))?;
-            failure.evidence = evidence.get_mut(&run).and_then(|own| own.remove(&place)).or(failure.evidence);
-            Ok(StoredFailure { evidence: failure.evidence.clone(), failure, run, place, record })
+            let failure = serde_json::from_str(&record).map_err(|error| damaged(run, error))?;
+            let failure = asides.entry(run).or_default().give_back(place, failure);
+            Ok(StoredFailure { original: failure.clone(), failure, run, place, record })
         };
         rows.into_iter().map(read).collect()
     }
 
     /// Writes those that were changed, and says how many. One whose run was replaced meanwhile is left alone.
     pub async fn update_failures(&self, failures: &[StoredFailure]) -> Result<usize> {
-        let mut changed = Vec::new();
-        for each in failures {
-            let record = serde_json::to_string(&Failure { evidence: None, ..each.failure.clone() })?;
-            changed.extend((record != each.record || each.failure.evidence != each.evidence).then_some((each, record)));
-        }
+        let changed = Vec::from_iter(failures.iter().filter(|each| each.failure != each.original));
         if changed.is_empty() {
             return Ok(0);
         }
-        let runs = BTreeSet::from_iter(changed.iter().map(|(each, _)| each.run));
+        let runs = BTreeSet::from_iter(changed.iter().map(|each| each.run));
         let of_runs = |statement| sql::listing(statement, runs.iter().copied());
         let projects = sqlx::query_scalar(of_runs("SELECT DISTINCT project FROM runs WHERE id IN ({list})"));
         let projects = BTreeSet::from_iter(projects.persistent(false).fetch_all(&self.readers).await?);
         let (mut tx, revisions) = self.begin_revision_of(&projects).await?;
-        let (mut evidence, mut written) = (evidence_of(&mut tx, runs.clone()).await?, 0);
-        for (each, record) in &changed {
-            let sql = "UPDATE failures SET record = $1 WHERE run_id = $2 AND place = $3 AND record = $4";
-            let query = sqlx::query(sql).bind(record).bind(each.run).bind(each.place).bind(&each.record);
-            if query.execute(&mut *tx).await?.rows_affected() > 0 {
-                let own = evidence.entry(each.run).or_default();
-                own.remove(&each.place);
-                own.extend(each.failure.evidence.clone().map(|evidence| (each.place, evidence)));
+        let (mut asides, mut written) = (asides_of(&mut tx, runs.clone()).await?, 0);
+        for StoredFailure { failure, run, place, record, .. } in changed {
+            let is_same = sqlx::query("SELECT 1 FROM failures WHERE run_id = $1 AND place = $2 AND record = $3");
+            if is_same.bind(run).bind(place).bind(record).fetch_optional(&mut *tx).await?.is_some() {
+                let record = asides.entry(*run).or_default().take_from(*place, failure.clone())?;
+                let update = sqlx::query("UPDATE failures SET record = $1 WHERE run_id = $2 AND place = $3");
+                update.bind(record).bind(run).bind(place).execute(&mut *tx).await?;
                 written += 1;
             }
         }
-        for (run, own) in evidence {
-            let column = columns::pack_evidence(&Vec::from_iter(own)).map_err(Error::Compress)?;
-            let query = sqlx::query("UPDATE results SET evidence = $1 WHERE run_id = $2");
-            query.bind(column).bind(run).execute(&mut *tx).await?;
+        for (run, aside) in asides {
+            let [messages, evidence] = aside.pack().map_err(Error::Compress)?;
+            let update = sqlx::query("UPDATE results SET messages = $1, evidence = $2 WHERE run_id = $3");
+            update.bind(messages).bind(evidence).bind(run).execute(&mut *tx).await?;
         }
         for (project, revision) in revisions {
             let touch = sqlx::query(of_runs("UPDATE runs SET revision = $1 WHERE project = $2 AND id IN ({list})"));
@@ -123,16 +119,17 @@ impl Store {
     }
 }
 
-/// By run and place, for the runs that have any.
-async fn evidence_of(db: &mut AnyConnection, runs: BTreeSet<i64>) -> Result<HashMap<i64, HashMap<i64, Box<Evidence>>>> {
+async fn asides_of(db: &mut AnyConnection, runs: BTreeSet<i64>) -> Result<HashMap<i64, Aside>> {
     if runs.is_empty() {
         return Ok(HashMap::default());
     }
-    let query =
-        sql::listing("SELECT run_id, evidence FROM results WHERE run_id IN ({list}) AND length(evidence) > 0", runs);
-    let rows: Vec<(i64, Vec<u8>)> = sqlx::query_as(query).persistent(false).fetch_all(db).await?;
-    let unpack = |run, column: &[u8]| columns::unpack_evidence(Some(column)).map_err(|error| damaged(run, error));
-    rows.into_iter().map(|(run, column)| Ok((run, unpack(run, &column)?))).collect()
+    let query = sql::listing("SELECT run_id, messages, evidence FROM results WHERE run_id IN ({list})", runs);
+    let rows =
+        sqlx::query_as::<_, (i64, Option<Vec<u8>>, Option<Vec<u8>>)>(query).persistent(false).fetch_all(db).await?;
+    let unpack = |(run, messages, evidence): (i64, Option<Vec<u8>>, Option<Vec<u8>>)| {
+        Ok((run, Aside::unpack(messages.as_deref(), evidence.as_deref()).map_err(|error| damaged(run, error))?))
+    };
+    rows.into_iter().map(unpack).collect()
 }
 
 fn damaged(run: i64, what: impl ToString) -> Error {

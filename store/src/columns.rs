@@ -5,8 +5,7 @@
 
 use std::{cell::RefCell, io};
 
-use foldhash::HashMap;
-use model::{Detail, Dimension, Evidence, Outcome, Repetition, Step};
+use model::{Detail, Dimension, Outcome, Repetition, Step};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 const VERSION: u8 = 1;
@@ -18,6 +17,7 @@ const MAX_JSON_BYTES: u64 = 1 << 30;
 thread_local! {
     /// Setting one up takes as long as reading a column does.
     static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+    static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
 }
 
 pub(crate) fn damaged(what: &str) -> io::Error {
@@ -25,7 +25,12 @@ pub(crate) fn damaged(what: &str) -> io::Error {
 }
 
 fn pack(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    Ok([&[VERSION][..], &zstd::bulk::compress(bytes, ZSTD_LEVEL)?].concat())
+    Ok([
+        &[VERSION][..],
+        &COMPRESSOR
+            .with_borrow_mut(|zstd| zstd.set_compression_level(ZSTD_LEVEL).and_then(|()| zstd.compress(bytes)))?,
+    ]
+    .concat())
 }
 
 fn frame(column: &[u8]) -> io::Result<&[u8]> {
@@ -111,15 +116,6 @@ pub(crate) fn unpack_json<T: DeserializeOwned + Default>(column: &[u8]) -> io::R
     Ok(serde_json::from_slice(&DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(frame(column)?, size as usize))?)?)
 }
 
-/// Of each failure by its place. Together, because a run's traces and output are much alike.
-pub(crate) fn pack_evidence(evidence: &[(i64, Box<Evidence>)]) -> io::Result<Vec<u8>> {
-    if evidence.is_empty() { Ok(Vec::new()) } else { pack_json(&evidence) }
-}
-
-pub(crate) fn unpack_evidence(column: Option<&[u8]>) -> io::Result<HashMap<i64, Box<Evidence>>> {
-    Ok(unpack_json::<Vec<_>>(column.unwrap_or_default())?.into_iter().collect())
-}
-
 /// All of a [`Detail`] but its failure, which has a row of its own, and its steps, which have a column.
 #[derive(Serialize, Deserialize)]
 struct StoredDetail<R> {
@@ -169,7 +165,7 @@ pub fn read_as_every_column(bytes: &[u8], size: usize) -> [bool; 6] {
         unpack_outcomes(bytes, size).is_ok(),
         unpack_durations(bytes, size).is_ok(),
         unpack_details(bytes, size).is_ok(),
-        unpack_evidence(Some(bytes)).is_ok(),
+        crate::aside::Aside::unpack(Some(bytes), Some(bytes)).is_ok(),
         crate::steps::unpack(bytes, size).is_ok(),
     ]
 }

@@ -1,11 +1,13 @@
 use std::{collections::BTreeSet, io, ops::AddAssign};
 
 use foldhash::HashMap;
-use model::{Evidence, Failure, Id, Origin, Problem, Run, RunRecord};
+use model::{Id, Origin, Problem, Run, RunRecord};
 use sqlx::AnyConnection;
 
 use crate::{
-    Error, Reading, Result, Store, archive, columns, compute, find, load,
+    Error, Reading, Result, Store, archive,
+    aside::Aside,
+    columns, compute, find, load,
     place::{self, Namespaces},
     sql::{self, ROWS_PER_STATEMENT},
     steps,
@@ -40,8 +42,8 @@ struct Packed {
     run: Run,
     record: String,
     size: usize,
-    /// Tests, outcomes, details, durations, steps and evidence.
-    columns: [Vec<u8>; 6],
+    /// Tests, outcomes, details, durations, steps, messages and evidence.
+    columns: [Vec<u8>; 7],
     receipts: Option<String>,
     failures: Vec<(i64, String)>,
 }
@@ -186,8 +188,8 @@ impl Store {
         .execute(&mut *db)
         .await?;
 
-        let add = "INSERT INTO results (run_id, size, receipts, tests, outcomes, details, durations, steps, evidence)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+        let add = "INSERT INTO results (run_id, size, receipts, tests, outcomes, details, durations, steps, messages, evidence)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
         let query = sqlx::query(add).bind(id).bind(size as i64).bind(receipts);
         columns.into_iter().fold(query, |query, column| query.bind(column)).execute(&mut *db).await?;
 
@@ -208,26 +210,27 @@ fn pack(mut record: RunRecord, numbers: &[u32]) -> Result<Packed> {
     receipts.iter_mut().flatten().filter(|receipt| receipt.cut.is_none()).for_each(|whole| whole.results.clear());
     let mut order: Vec<(u32, u32)> = numbers.iter().copied().zip(0..).collect();
     order.sort_unstable();
-    let (mut failures, mut evidence) = (Vec::new(), Vec::<(i64, Box<Evidence>)>::new());
-    let mut add = |place: i64, failure: &mut Failure| {
-        evidence.extend(failure.evidence.take().map(|own| (place, own)));
-        serde_json::to_string(failure).map(|json| failures.push((place, json)))
-    };
-    record.failures.iter_mut().zip(1..).try_for_each(|(failure, nth)| add(-nth, failure))?;
+    let (mut failures, mut aside) = (Vec::new(), Aside::default());
+    for (failure, nth) in record.failures.into_iter().zip(1..) {
+        failures.push((-nth, aside.take_from(-nth, failure)?));
+    }
     for ((_, index), place) in order.iter().zip(0..) {
-        let failure = record.results[*index as usize].detail.as_mut().and_then(|detail| detail.failure.as_mut());
-        failure.map(|failure| add(place, failure)).transpose()?;
+        if let Some(failure) = record.results[*index as usize].detail.as_mut().and_then(|own| own.failure.take()) {
+            failures.push((place, aside.take_from(place, failure)?));
+        }
     }
     let results = || order.iter().map(|(_, index)| &record.results[*index as usize]);
     let details = || results().zip(0u32..).filter_map(|(result, at)| Some((at, result.detail.as_deref()?)));
     let columns = || -> io::Result<_> {
+        let [messages, evidence] = aside.pack()?;
         Ok([
             columns::pack_tests(order.iter().map(|(number, _)| *number))?,
             columns::pack_outcomes(results().map(|result| result.outcome))?,
             columns::pack_details(details())?,
             columns::pack_durations(results().map(|result| result.duration_s))?,
             steps::pack(details().map(|(at, detail)| (at, &detail.steps[..])))?,
-            columns::pack_evidence(&evidence)?,
+            messages,
+            evidence,
         ])
     };
     Ok(Packed {

@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod archive;
+mod aside;
 pub mod clusters;
 mod columns;
 mod connect;

@@ -13,7 +13,9 @@ use serde::Deserialize;
 use sqlx::{Any, AnyConnection, Transaction};
 
 use crate::{
-    Error, Result, Selection, Store, columns, revision,
+    Error, Result, Selection, Store,
+    aside::Aside,
+    columns, revision,
     sql::{self, Engine, ROWS_PER_STATEMENT},
     steps,
 };
@@ -73,6 +75,7 @@ struct Row {
     tests: Vec<u8>,
     outcomes: Vec<u8>,
     details: Vec<u8>,
+    messages: Option<Vec<u8>>,
     /// `[[place, failure], …]`.
     failures: String,
     #[sqlx(default)]
@@ -209,7 +212,7 @@ impl HistoryLoader {
         macro_rules! selecting {
             ($more:literal) => {
                 concat!(
-                    "SELECT id, namespace, revision, record, size, tests, outcomes, details", $more, ",
+                    "SELECT id, namespace, revision, record, size, tests, outcomes, details, messages", $more, ",
                      (SELECT '[' || coalesce(string_agg('[' || place || ',' || failures.record || ']', ','), '') || ']'
                       FROM failures WHERE failures.run_id = id) AS failures
                      FROM runs JOIN results ON results.run_id = id WHERE id IN ({list})"
@@ -363,11 +366,11 @@ fn unpack((row, tests): (Row, Arc<[TestIndex]>)) -> Result<(i64, i64, Arc<Stored
 
 fn stored_run(row: &Row, tests: Arc<[TestIndex]>) -> io::Result<StoredRun> {
     let mut details = BTreeMap::from_iter(columns::unpack_details(&row.details, row.size())?);
-    let (mut evidence, mut failures) = (columns::unpack_evidence(row.evidence.as_deref())?, Vec::new());
+    let (mut aside, mut failures) = (Aside::unpack(row.messages.as_deref(), row.evidence.as_deref())?, Vec::new());
     let mut failure_rows: Vec<(i64, Failure)> = serde_json::from_str(&row.failures)?;
     failure_rows.sort_by_key(|(place, _)| std::cmp::Reverse(*place));
-    for (place, mut failure) in failure_rows {
-        failure.evidence = evidence.remove(&place).or(failure.evidence);
+    for (place, failure) in failure_rows {
+        let failure = aside.give_back(place, failure);
         match u32::try_from(place).ok().filter(|_| place < row.size) {
             Some(at) => details.entry(at).or_default().failure = Some(failure),
             None => failures.push(failure),

@@ -148,7 +148,8 @@ fn a_tie_is_suggested_where_the_limit_matches_one_value() {
         suggested.notes[0].ends_with("type = \"interval\"\nkey = \"default/wait-b\"\nsteps = [\"Waiting for nodes\"]"),
         "{suggested:?}"
     );
-    assert!(make(&[raise()], &[], INTERVALS).notes[0].contains("2 match"));
+    let chosen = make(&[raise()], &[], INTERVALS);
+    assert!(chosen.diff.contains("+  default/wait-nodes: ") && !chosen.diff.contains("-  - 1200s"), "{chosen:?}");
 }
 
 #[test]

@@ -160,12 +160,12 @@ pub(super) fn step_text(text: &str, own_names: &[String]) -> String {
     if text.as_bytes().windows(2).any(follows_digit) || text.contains('/') {
         changes.extend(VALUES.iter().flat_map(|(value, with)| value.matches(text).map(|range| (range, *with))));
     }
-    let mut previous = "";
+    let (mut previous, regions) = ("", regions::mentions(text));
     for range in words(text) {
         let word = &text[range.clone()];
         let before = std::mem::replace(&mut previous, word);
         // What is made up has a digit, a joint, or no vowel.
-        if word.bytes().all(|byte| byte.is_ascii_alphabetic()) && !looks_random(word) {
+        if word.bytes().all(|byte| byte.is_ascii_alphabetic()) && !is_generated_suffix(word) && !is_hex_id(word) {
             continue;
         }
         let quoted = text[..range.start].ends_with(['"', '\'']);
@@ -183,7 +183,7 @@ pub(super) fn step_text(text: &str, own_names: &[String]) -> String {
             changes.push((range.start + stem.len()..range.end, if number { "<n>" } else { "<id>" }));
         }
     }
-    changes.extend(regions::mentions(text).into_iter().map(|mention| (mention.range, "<region>")));
+    changes.extend(regions.into_iter().map(|mention| (mention.range, "<region>")));
     changes.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
     model::text::one_line(&replaced(text, changes))
 }

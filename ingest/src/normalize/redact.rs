@@ -1,6 +1,6 @@
 //! Takes secrets out of text before it is stored.
 
-use std::{borrow::Cow, ops::Range};
+use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
 use super::{pattern::Pattern, text::bounded};
 use crate::console::printable;
@@ -58,6 +58,12 @@ static LABELLED: [Pattern; 7] = [
     ),
 ];
 
+/// Nearly every line with a hint is innocent, and one pass over it shows that.
+static ANY: LazyLock<Pattern> = LazyLock::new(|| {
+    let each = SHAPES.iter().chain(&LABELLED).map(|pattern| format!("(?:{})", pattern.source()));
+    Pattern::trusted(Vec::from_iter(each).join("|"))
+});
+
 #[derive(Debug, Default)]
 pub(super) struct Redactor {
     own: Vec<Pattern>,
@@ -91,7 +97,8 @@ impl Redactor {
         while let Some(hint) = HINT.matches(&text[end..]).next().map(|hint| end + hint.start) {
             let start = text[..hint].rfind('\n').map_or(0, |newline| newline + 1);
             end = text[hint..].find('\n').map_or(text.len(), |newline| hint + newline);
-            let found = SHAPES.iter().chain(labelled).flat_map(|each| each.groups(&text[start..end]));
+            let all = ANY.is_match(&text[start..end]).then(|| SHAPES.iter().chain(labelled));
+            let found = all.into_iter().flatten().flat_map(|each| each.groups(&text[start..end]));
             secrets.extend(found.map(|secret| start + secret.start..start + secret.end));
         }
         if secrets.is_empty() {
