@@ -1,4 +1,9 @@
 # flakescope on PostgreSQL. It needs flakescope.toml beside this file, and POSTGRES_PASSWORD in the environment.
+x-s3-key: &s3-key
+  AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:-}
+  AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:-}
+  AWS_REGION: ${AWS_REGION:-us-east-1}
+
 services:
   flakescope:
     build: .
@@ -16,6 +21,8 @@ services:
       FLAKESCOPE_READ_TOKEN: ${FLAKESCOPE_READ_TOKEN:-}
       GITHUB_TOKEN: ${GITHUB_TOKEN:-}
       GITHUB_WEBHOOK_SECRET: ${GITHUB_WEBHOOK_SECRET:-}
+      AWS_ENDPOINT_URL: ${AWS_ENDPOINT_URL:-}
+      <<: *s3-key
     volumes:
       - type: bind
         source: ./flakescope.toml
@@ -46,5 +53,24 @@ services:
       timeout: 3s
       retries: 20
 
+  # These two are for the archive: see examples/archive.
+  seaweedfs:
+    profiles: [archive]
+    image: chrislusf/seaweedfs:4.18
+    restart: unless-stopped
+    command: [server, -dir=/data, -s3, -master.telemetry=false]
+    environment: *s3-key
+    volumes:
+      - archive:/data
+
+  trino:
+    profiles: [archive]
+    image: trinodb/trino:434
+    restart: unless-stopped
+    environment: *s3-key
+    volumes:
+      - ./examples/archive/hive.properties:/etc/trino/catalog/hive.properties:ro
+
 volumes:
   postgres:
+  archive:

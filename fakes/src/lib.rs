@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a fake that cannot start should fail its test")]
 
 pub mod bucket;
+pub mod cluster;
 pub mod files;
 pub mod github;
 pub mod http;

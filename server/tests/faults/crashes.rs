@@ -144,3 +144,26 @@ fn a_server_outlives_a_crash_of_postgres_and_an_ingest_can_be_run_again() {
     eventually("the server syncs again", || (replicas::runs_of(&server)? == 22).then_some(()));
     assert_whole(&flakescope, 22);
 }
+
+#[test]
+fn a_project_does_not_wait_for_another_that_is_being_written() {
+    let Some(postgres) = Server::start() else { return };
+    let database = postgres.database();
+    let flakescope = on(&database);
+    write_builds(&flakescope, "first", [1]);
+    write_builds(&flakescope, "second", [2]);
+    flakescope.ask(&words("ingest prow first --project busy"));
+    // The locks that a writer of that project holds.
+    let hold = "DO $$ BEGIN PERFORM 1 FROM revision FOR SHARE; UPDATE revisions SET number = number + 1; \
+                PERFORM pg_sleep(600); END $$";
+    let address = database.address.clone();
+    thread::spawn(move || try_sql(&address, hold));
+    let waits = |event: &str| {
+        sql(&database, &format!("SELECT count(*) FROM pg_stat_activity WHERE wait_event = '{event}'")) == [1]
+    };
+    eventually("the project is locked", || waits("PgSleep").then_some(()));
+    let mut same = start(&flakescope, "ingest prow second --project busy");
+    eventually("its next writer waits", || waits("transactionid").then_some(()));
+    assert_eq!(flakescope.ask(&words("ingest prow second --project other"))["runs_added"], 1);
+    same.kill().and_then(|()| same.wait()).unwrap();
+}

@@ -9,6 +9,7 @@ mod api;
 mod browser;
 mod calm;
 mod history;
+mod load;
 mod mcp;
 mod pages;
 mod reach;
