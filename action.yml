@@ -18,8 +18,10 @@ inputs:
     description: Fail this step where a failure may be the change's doing.
     default: "false"
   workflows:
-    description: The workflows to read, one a line, by file or by name. By default, the one that started this run.
-    default: ${{ github.event.workflow_run.name }}
+    description: >-
+      The workflows to read, one a line, by file, name or id. By default, the one whose run started this one, and on any
+      other trigger all.
+    default: ${{ github.event.workflow_run.workflow_id }}
   days:
     description: How many days of runs to read.
     default: "14"
@@ -38,51 +40,65 @@ inputs:
   database:
     description: A postgres:// URL. By default, a SQLite file in the Actions cache.
     default: ""
+  sha256:
+    description: The checksum that the release's archive must have. By default, the one that is published beside it.
+    default: ""
+  releases:
+    description: A mirror of the releases, which has the files under vVERSION/.
+    default: ""
 
 outputs:
   verdict:
-    description: new, waiting, excused or green. Empty where the run is not of a pull request.
+    description: new, waiting, excused or green. Empty where the run tested no pull request.
     value: ${{ steps.annotate.outputs.verdict }}
 
 runs:
   using: composite
   steps:
-    - id: binary
-      name: Look for flakescope
+    - id: plan
+      name: Install flakescope
       shell: bash
+      env:
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        CONCLUSION: ${{ github.event.workflow_run.conclusion }}
+        HEAD_REPOSITORY: ${{ github.event.workflow_run.head_repository.full_name }}
+        FLAKESCOPE_SHA256: ${{ inputs.sha256 }}
+        RELEASES: ${{ inputs.releases }}
       run: |
-        if ! command -v flakescope > /dev/null; then
-          cd "$GITHUB_ACTION_PATH"
-          echo "sources=$(find . -type f -not -path './.git/*' | sort | git hash-object --stdin-paths | git hash-object --stdin)" >> "$GITHUB_OUTPUT"
-          echo "$RUNNER_TEMP/flakescope-tool/bin" >> "$GITHUB_PATH"
+        if [[ $CONCLUSION == skipped || $CONCLUSION == action_required ]]; then
+          echo "That run had no jobs, so there is nothing to explain."
+          exit 0
         fi
-    - id: built
-      if: steps.binary.outputs.sources != ''
-      uses: actions/cache/restore@v4
-      with:
-        path: ${{ runner.temp }}/flakescope-tool
-        key: flakescope-tool-${{ runner.os }}-${{ runner.arch }}-${{ steps.binary.outputs.sources }}
-    - name: Build flakescope
-      if: steps.binary.outputs.sources != '' && steps.built.outputs.cache-hit != 'true'
-      shell: bash
-      run: |
+        echo "go=true" >> "$GITHUB_OUTPUT"
+        # GitHub lets a run that an outsider can start restore a cache, but not save one.
+        case $GITHUB_EVENT_NAME in
+          pull_request_target | issue_comment) ;;
+          workflow_run) [[ $HEAD_REPOSITORY != "$GITHUB_REPOSITORY" ]] || echo "trusted=true" >> "$GITHUB_OUTPUT" ;;
+          *) echo "trusted=true" >> "$GITHUB_OUTPUT" ;;
+        esac
+
+        command -v flakescope > /dev/null && exit 0
+        tool=$RUNNER_TEMP/flakescope-tool
+        echo "$tool/bin" >> "$GITHUB_PATH"
+        # The script has the version of this action in it.
+        export FLAKESCOPE_RELEASES=${RELEASES:-https://github.com/${ACTION_REPOSITORY:-$GITHUB_REPOSITORY}/releases/download}
+        status=0
+        PATH=$tool/bin:$PATH sh "$GITHUB_ACTION_PATH/scripts/install" "$tool/bin" || status=$?
+        [[ $status == 3 && -z $FLAKESCOPE_SHA256 ]] || exit "$status"
+        echo "::warning::This version has no published binary, so it is compiled. Pin the action to a release to save minutes."
         cd "$GITHUB_ACTION_PATH"
-        cargo install --locked --path server --root "$RUNNER_TEMP/flakescope-tool" --target-dir "$RUNNER_TEMP/flakescope-build"
-    - if: steps.binary.outputs.sources != '' && steps.built.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
-      with:
-        path: ${{ runner.temp }}/flakescope-tool
-        key: ${{ steps.built.outputs.cache-primary-key }}
+        cargo install --locked --debug --path server --root "$tool" --target-dir "$RUNNER_TEMP/flakescope-build"
 
     - id: history
-      if: inputs.database == ''
-      uses: actions/cache/restore@v4
+      if: steps.plan.outputs.go == 'true' && inputs.database == ''
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/flakescope-history
         key: flakescope-history-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: flakescope-history-
     - id: annotate
       name: Explain the failures
+      if: steps.plan.outputs.go == 'true'
       shell: bash
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
@@ -127,8 +143,8 @@ runs:
           *) exit "$status" ;;
         esac
     # Also after a failure: a first reading that met the rate limit goes on from here next time.
-    - if: always() && steps.history.outputs.cache-primary-key != ''
-      uses: actions/cache/save@v4
+    - if: always() && steps.plan.outputs.trusted == 'true' && steps.history.outputs.cache-primary-key != ''
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/flakescope-history
         key: ${{ steps.history.outputs.cache-primary-key }}

@@ -6,7 +6,7 @@ x-s3-key: &s3-key
 
 services:
   flakescope:
-    build: .
+    build: { context: ., target: from-source }
     restart: unless-stopped
     depends_on:
       postgres:
@@ -28,11 +28,6 @@ services:
         source: ./flakescope.toml
         target: /etc/flakescope.toml
         read_only: true
-    healthcheck:
-      test: [CMD, wget, --quiet, --no-proxy, --output-document=/dev/null, "http://127.0.0.1:8080/readyz"]
-      interval: 15s
-      timeout: 5s
-      start_period: 2m
     # Requests, and then background work, each get 10 seconds.
     stop_grace_period: 25s
     cap_drop: [ALL]

@@ -49,6 +49,22 @@ pub struct Change {
     pub summary: String,
 }
 
+impl Change {
+    /// Where its start was not seen, the news is that it ended, or that it has been so all along.
+    pub fn headline(&self) -> String {
+        let words = match (self.kind, self.ended.is_some()) {
+            _ if self.began_in_window => return self.kind.to_string(),
+            (ChangeKind::BeganFailing, true) => "stopped failing",
+            (ChangeKind::BeganFailing, false) => "failing all along",
+            (ChangeKind::BeganFlaking, true) => "stopped flaking",
+            (ChangeKind::BeganFlaking, false) => "flaky all along",
+            (ChangeKind::SlowedDown, true) => "sped up",
+            (ChangeKind::SlowedDown, false) => "slow all along",
+        };
+        words.into()
+    }
+}
+
 impl Analysis {
     /// Newest first.
     pub fn changes(&self) -> Vec<Change> {

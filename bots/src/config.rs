@@ -10,20 +10,29 @@ use url::Url;
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    /// Whose pull requests are commented on. With none, nothing is posted.
+    /// The repositories whose pull requests get comments. With none, no comment is posted.
     pub(super) repositories: Vec<Repository>,
-    /// Log what would be posted to GitHub, and post nothing.
+    /// With `true`, it logs what would go to GitHub, and sends nothing.
     pub dry_run: bool,
+    /// Whether to make a check run, where the bot is an App. The default is `true`.
     pub(super) check_run: bool,
-    /// How often one workflow run's failed jobs are started again.
+    /// How often a workflow run's failed jobs are run again when every failure is excused and the base is not broken.
+    /// Re-runs by people count too, and Prow jobs are never started. The default is 0.
     pub(super) max_reruns: u32,
+    /// How often the database is looked at. The default is `"5s"`. Notifications take 12 times as long, and issues 60
+    /// times.
     #[serde(with = "humantime_serde")]
     poll_every: Duration,
-    /// The account that the token posts as, where GitHub does not tell.
+    /// The account that the token posts as. It is needed only with a token that another App issued, and is then
+    /// `NAME[bot]`. Without it, the bot deletes its first comment, logs the name to set, and posts no more.
     pub(super) login: Option<String>,
+    /// As for a GitHub source. By default, the bot uses the address of the repository's source.
     api_url: Option<Url>,
+    /// As for a GitHub source. By default, the bot uses the credentials of the repository's source.
     token_env: Option<String>,
+    /// As for a GitHub source.
     app_id: Option<u64>,
+    /// As for a GitHub source.
     app_key_env: Option<String>,
     pub(super) issues: Vec<IssuesConfig>,
     pub(super) fixes: Vec<FixesConfig>,
@@ -73,14 +82,20 @@ impl Config {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct IssuesConfig {
+    /// Where the issues are opened. Required.
     pub(super) repository: Repository,
+    /// The branch whose failures count. Required.
     pub(super) branch: String,
+    /// The project whose causes these are. By default it is the config's.
     pub(super) project: Option<String>,
-    /// How long something must have been failing.
+    /// How long something must have been failing, and how long after an issue was closed a failure opens it again. The
+    /// default is `"3d"`.
     #[serde(default = "default_after", with = "humantime_serde")]
     pub(super) after: Duration,
+    /// The most issues that are open at once. Broken jobs and the costliest tests come first. The default is 10.
     #[serde(default = "default_max_open")]
     pub(super) max_open: usize,
+    /// Labels besides `flakescope`.
     #[serde(default)]
     pub(super) labels: Vec<String>,
     #[serde(default)]
@@ -91,10 +106,13 @@ pub(super) struct IssuesConfig {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct FixesConfig {
+    /// Where the pull requests are opened. Required.
     pub(super) repository: Repository,
+    /// Their base. Required.
     pub(super) branch: String,
+    /// The project whose causes these are. By default it is the config's.
     pub(super) project: Option<String>,
-    /// With 0, it only follows those that people have asked for.
+    /// The most that are open at once. With 0, it only follows those that people have asked for. Required.
     pub(super) max_open: usize,
 }
 
@@ -109,9 +127,11 @@ fn default_max_open() -> usize {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Owners {
-    /// Part of the name of a test, its suite or a job. Empty for everything.
+    /// Part of the name of a test, its suite or a job. Without it the entry matches everything. The first that matches
+    /// decides, and with none the cause's owner is mentioned.
     #[serde(default)]
     pub(super) contains: String,
+    /// Whom to mention, as `@person` or `@organisation/team`. Required.
     pub(super) mention: Vec<Mention>,
 }
 
@@ -144,16 +164,22 @@ impl TryFrom<String> for Mention {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NotificationConfig {
+    /// The variable that holds the URL, which is never stored or logged. Required.
     pub(super) url_env: String,
+    /// `"slack"` (the default) or `"json"`.
     #[serde(default)]
     pub(super) format: MessageFormat,
+    /// The project that it is about. By default it is the config's.
     pub(super) project: Option<String>,
-    /// With none, the default branch.
+    /// The branches that it is about. By default it tells of the default branch's verdict, and of all advice.
     #[serde(default)]
     pub(super) branches: Vec<String>,
+    /// What to send: `"verdict"` when a branch's verdict changes, `"advice"` for new advice and for a fix that did not
+    /// hold, `"triage"` for all that people do about causes, and `"summary"` for the past week, at once and then every
+    /// Monday. The default is the first two.
     #[serde(default = "default_topics")]
     pub(super) on: Vec<Topic>,
-    /// With any, only what is about their causes.
+    /// With any, only what is about these owners' causes is sent.
     #[serde(default)]
     pub(super) owners: Vec<String>,
 }

@@ -27,7 +27,7 @@ jobs:
       CLUSTER_NAME: ${{ inputs.name }}
       FOCUS: ${{ inputs.focus }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           ref: ${{ inputs.commit }}
           persist-credentials: false

@@ -15,10 +15,10 @@ jobs:
   e2e:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: make test-e2e
       - if: ${{ !cancelled() && !github.event.pull_request.head.repo.fork }}
-        uses: OWNER/flakescope@main
+        uses: OWNER/flakescope@v0.1.0
         with:
           reports: _artifacts/**/*.xml
           outcome: ${{ job.status }}

@@ -8,6 +8,7 @@ use std::{
     sync::{Arc, Mutex},
     task::{Context, Poll},
     thread,
+    time::Duration,
 };
 
 use actix_web::{
@@ -106,6 +107,7 @@ struct Log {
     requests: Vec<Request>,
     faults: Vec<(String, Fault, usize)>,
     unknown: Vec<String>,
+    latency: Duration,
 }
 
 type Handler = dyn Fn(&Request) -> Option<Reply> + Send + Sync;
@@ -144,6 +146,11 @@ impl Server {
     /// The next `times` requests whose [`Request::target`] holds `part` meet the fault.
     pub fn fail(&self, part: &str, fault: Fault, times: usize) {
         self.log.lock().unwrap().faults.push((part.into(), fault, times));
+    }
+
+    /// Every answer takes this long from now on.
+    pub fn delay(&self, latency: Duration) {
+        self.log.lock().unwrap().latency = latency;
     }
 
     pub fn heal(&self) {
@@ -188,6 +195,10 @@ async fn answer(log: Arc<Mutex<Log>>, handler: Arc<Handler>, request: HttpReques
             fault.clone()
         })
     };
+    let latency = log.lock().unwrap().latency;
+    if !latency.is_zero() {
+        tokio::time::sleep(latency).await;
+    }
     let handle = || {
         handler(&request).unwrap_or_else(|| {
             log.lock().unwrap().unknown.push(format!("{} {target}", request.method));

@@ -231,7 +231,7 @@ impl Failure {
     /// Why no test is named where [`Self::hides_tests`], and the step of a GitHub workflow that would change that.
     pub const NO_TESTS: &str = "It uploaded no test report, and its log has no output of a runner that flakescope knows. \
         Have the runner write JUnit XML. On GitHub, then add this step after the tests:";
-    pub const UPLOAD_STEP: &str = "- { uses: actions/upload-artifact@v4, if: always(), \
+    pub const UPLOAD_STEP: &str = "- { uses: actions/upload-artifact@v6, if: always(), \
         with: { name: \"junit-${{ github.job }}-${{ strategy.job-index }}\", path: \"**/junit*.xml\" } }";
 
     /// For a failure of a job that has no results: a step that runs tests failed, and not for a reason outside them.

@@ -1,5 +1,12 @@
 //! Where GitHub is, and the variables that hold the credentials for it.
 
+use std::{
+    collections::BTreeMap,
+    process::{Command, Stdio},
+    sync::{Mutex, PoisonError},
+};
+
+use model::Secret;
 use url::Url;
 
 use crate::{
@@ -28,7 +35,7 @@ impl GitHubAccess {
     pub fn client(&self, repository: Repository) -> Result<GitHub, Error> {
         let of_environment = || variable("GITHUB_API_URL").as_deref().unwrap_or(PUBLIC_API).parse();
         let api = self.api_url.clone().map_or_else(of_environment, Ok);
-        let api = api.map_err(|error| Error::setting("GITHUB_API_URL", format_args!("not a URL: {error}")))?;
+        let api: Url = api.map_err(|error| Error::setting("GITHUB_API_URL", format_args!("not a URL: {error}")))?;
         let required =
             |name| secret(name).ok_or_else(|| Error::setting(repository.as_str(), format_args!("{name} is not set")));
         let key = self.app_key_env.as_deref().unwrap_or("GITHUB_APP_PRIVATE_KEY");
@@ -39,8 +46,24 @@ impl GitHubAccess {
         ) {
             (Some(id), _) => Auth::App { id, private_key: required(key)? },
             (None, Some(name)) => Auth::Token(required(name)?),
-            (None, None) => secret("GITHUB_TOKEN").or_else(|| secret("GH_TOKEN")).map_or(Auth::Anonymous, Auth::Token),
+            (None, None) => {
+                let token = secret("GITHUB_TOKEN").or_else(|| secret("GH_TOKEN")).or_else(|| token_of_gh(&api));
+                token.map_or(Auth::Anonymous, Auth::Token)
+            }
         };
         Ok(GitHub::new(Http::new(policy())?, api, repository, auth))
     }
+}
+
+/// The token with which GitHub's command line is signed in to this API's host. It is asked once for each.
+fn token_of_gh(api: &Url) -> Option<Secret> {
+    static ASKED: Mutex<BTreeMap<String, Option<Secret>>> = Mutex::new(BTreeMap::new());
+    let host = api.host_str()?.trim_start_matches("api.");
+    let ask = || {
+        let output =
+            Command::new("gh").args(["auth", "token", "--hostname", host]).stdin(Stdio::null()).output().ok()?;
+        let token = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+        (output.status.success() && !token.is_empty()).then(|| Secret::new(token))
+    };
+    ASKED.lock().unwrap_or_else(PoisonError::into_inner).entry(host.into()).or_insert_with(ask).clone()
 }

@@ -106,6 +106,10 @@ impl GitHub {
         matches!(self.auth, Auth::App { .. })
     }
 
+    pub fn is_anonymous(&self) -> bool {
+        matches!(self.auth, Auth::Anonymous)
+    }
+
     pub fn app_id(&self) -> Option<&str> {
         match &self.auth {
             Auth::App { id, .. } => Some(id),
@@ -265,12 +269,11 @@ impl GitHub {
         let access = if method == Method::GET { "read" } else { "write" };
         let (needed, repository) = (format!("the permission \"{permission}: {access}\""), &self.repository);
         let holder = if self.is_app() { "App" } else { "token" };
-        let is_anonymous = matches!(self.auth, Auth::Anonymous);
         let advice = match (&error.fault, error.status()) {
-            (Fault::RateLimited { .. }, _) | (_, Some(401 | 403)) if is_anonymous => {
-                format!("Set GITHUB_TOKEN to a token with {needed}")
+            (Fault::RateLimited { .. }, _) | (_, Some(401 | 403)) if self.is_anonymous() => {
+                format!("Set GITHUB_TOKEN to a token with {needed}, or run `gh auth login`")
             }
-            (_, Some(404)) if is_anonymous => {
+            (_, Some(404)) if self.is_anonymous() => {
                 format!("Check the name {repository}; if it is private, set GITHUB_TOKEN")
             }
             (_, Some(401)) => {

@@ -15,26 +15,34 @@ pub(crate) const IN_ARTIFACTS: &str = "$ARTIFACTS/";
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Suite {
+    /// A shell command that runs before the tests.
     pub setup: Option<String>,
+    /// The shell command that runs the tests. Required, unless the suite runs on a CI service.
     pub command: Option<String>,
-    /// Runs after a failure, before the cleanup.
+    /// A shell command that runs after a failure, before the cleanup.
     pub collect: Option<String>,
+    /// A shell command that runs however the others ended.
     pub cleanup: Option<String>,
-    /// A glob. Without one, whatever lands in `$ARTIFACTS` is read.
+    /// A glob for the reports. Only files written during the execution count, and executions take turns unless it has
+    /// `{name}` or starts with `$ARTIFACTS/`. By default, whatever lands in `$ARTIFACTS` is read, or else the exit
+    /// status alone counts.
     pub reports: Option<String>,
-    /// For the setup and the command together.
+    /// The limit for `setup` and `command` together. The default is `"4h"`.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
-    /// For `collect`, and for each attempt at `cleanup`.
+    /// The limit for `collect`, and for each attempt at `cleanup`. The default is `"1h"`.
     #[serde(with = "humantime_serde")]
     pub(crate) cleanup_timeout: Duration,
-    /// Between SIGTERM and SIGKILL.
+    /// The time between SIGTERM and SIGKILL. The default is `"10s"`.
     #[serde(with = "humantime_serde")]
     pub(crate) grace: Duration,
+    /// The values to run with, as in `{ region = ["eastus", "westus2"] }`.
     pub matrix: BTreeMap<String, Vec<String>>,
-    /// Values may hold `{KEY}` for a key of the matrix, `{name}`, `{commit}` and `{focus}`.
+    /// Variables for the commands. A value may hold `{KEY}` for a key of the matrix, `{name}`, `{commit}` and
+    /// `{focus}`.
     env: BTreeMap<String, String>,
-    /// The job that its runs are stored under, and whose history says what to expect. By default, its own name.
+    /// The job that its runs are stored under, and whose history says what to expect. By default it is the suite's
+    /// name.
     job: Option<String>,
     pub github: Option<Workflow>,
     pub prow: Option<Gangway>,
@@ -44,15 +52,17 @@ pub struct Suite {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Workflow {
-    /// One of the config's sources, whose credentials are used.
+    /// One of the config's sources, whose credentials are used. Required.
     pub repository: String,
-    /// Its file's name.
+    /// The name of the workflow's file. Required.
     pub workflow: String,
+    /// The branch or tag to dispatch it on. Required.
     #[serde(rename = "ref")]
     pub git_ref: String,
-    /// Templates, as in `env`.
+    /// Its inputs. A value may hold the same placeholders as in `env`.
     #[serde(default)]
     inputs: BTreeMap<String, String>,
+    /// How often the service is asked whether it has ended. The default is `"30s"`.
     #[serde(default = "default_poll", with = "humantime_serde")]
     pub(crate) poll: Duration,
 }
@@ -61,10 +71,14 @@ pub struct Workflow {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Gangway {
+    /// The address of Prow's Gangway. Required.
     pub(crate) gangway: Url,
+    /// The periodic job to start. Required.
     pub job: String,
+    /// The variable that holds the token. The default is `"GANGWAY_TOKEN"`.
     #[serde(default = "default_token_env")]
     pub(crate) token_env: String,
+    /// How often the service is asked whether it has ended. The default is `"30s"`.
     #[serde(default = "default_poll", with = "humantime_serde")]
     pub(crate) poll: Duration,
 }

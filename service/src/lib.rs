@@ -6,6 +6,7 @@
 pub mod access;
 pub mod archive;
 mod bisections;
+mod checkup;
 mod database;
 mod decisions;
 mod error;

@@ -25,13 +25,22 @@ const LEAST_DELAY: Duration = Duration::from_secs(3600);
 /// The keys that every kind of source has.
 #[derive(Deserialize)]
 struct Common {
+    /// Names it in `sync NAME` and in `status`. By default it is the name of the job, the tab or the repository.
     name: Option<String>,
+    /// The project that its runs go to. By default it is the config's.
     project: Option<String>,
+    /// The branch of runs that name none.
     branch: Option<String>,
+    /// The region of runs that name none.
     region: Option<String>,
+    /// Dimensions of every run, as in `{ mode = "managed" }`.
     #[serde(default)]
     dimensions: BTreeMap<String, String>,
+    /// How many days back it is read. The default is 30.
     days: Option<u32>,
+    /// If its jobs have fewer runs than this within `days`, on average, the first sync reads 90 days and says so.
+    min_runs: Option<usize>,
+    /// With no run for this long, the source is `quiet`. The default is `"7d"`.
     #[serde(default, with = "humantime_serde")]
     stale_after: Option<Duration>,
 }
@@ -43,12 +52,14 @@ pub struct SourceConfig {
     pub labels: Labels,
     pub(crate) source: Box<dyn Source>,
     pub(crate) days: u32,
+    pub(crate) min_runs: usize,
     /// A source whose newest run is older than this has gone quiet.
     stale_after: Duration,
 }
 
 impl SourceConfig {
-    pub const COMMON_KEYS: [&str; 7] = ["name", "project", "branch", "region", "dimensions", "days", "stale_after"];
+    pub const COMMON_KEYS: [&str; 8] =
+        ["name", "project", "branch", "region", "dimensions", "days", "min_runs", "stale_after"];
 
     /// Its runs go to `project` unless it names another.
     pub fn from_toml(mut entry: Spanned<DeTable<'_>>, project: &str) -> Result<Self, toml::de::Error> {
@@ -65,6 +76,7 @@ impl SourceConfig {
             labels: Labels { branch: common.branch, ..labels },
             source,
             days: common.days.unwrap_or(DEFAULT_DAYS),
+            min_runs: common.min_runs.unwrap_or(0),
             stale_after: common.stale_after.unwrap_or(DEFAULT_STALE_AFTER),
         })
     }

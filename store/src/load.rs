@@ -26,7 +26,9 @@ const RUNS_PER_BATCH: usize = 50;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rename {
+    /// A test's old name, as reports show it. Required.
     pub from: String,
+    /// Its new name. Required.
     pub to: String,
 }
 

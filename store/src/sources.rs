@@ -48,6 +48,8 @@ pub struct Health {
     pub branches: std::collections::BTreeSet<String>,
     /// A hash of the settings of the last attempt.
     pub settings: Option<Id>,
+    /// With `min_runs`: it has as many runs, or all that can be had.
+    pub has_reached_back: bool,
 }
 
 impl Document for Health {

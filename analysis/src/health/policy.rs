@@ -9,20 +9,24 @@ use crate::{JobNames, stats::MIN_SEGMENT};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
-    /// With none, every job that ran on the branch within `days` is required.
+    /// The jobs that must be green. Each must have reports, and `"e2e (os=linux)"` names one leg of a matrix. By
+    /// default, every job that ran on the branch within `days` is required, so a retired job is `stale` for that long
+    /// and then is not missed.
     pub required_jobs: Vec<String>,
-    /// Nothing waits for these, so they hold no gate and their failures cost nothing.
+    /// Jobs that nothing waits for. They hold no gate, and their failures cost nothing. `*` stands for any text.
     pub non_blocking_jobs: JobNames,
-    /// How far back a verdict looks.
+    /// How many days a verdict looks back. The default is 30.
     pub days: u32,
-    /// The fewest finished runs that a job is judged on.
+    /// The fewest finished runs that a job is judged on. The default is 3.
     pub min_runs: usize,
-    /// A job whose newest finished run is this old is stale.
+    /// A job whose newest finished run is this old is stale. The default is `"7d"`.
     #[serde(with = "humantime_serde")]
     pub max_age: Duration,
-    /// With one, a flaky branch closes the gate where a job's share of red runs is higher.
+    /// A flaky branch closes the gate where a job's share of red runs is higher than this, from 0 to 1. By default it
+    /// never does.
     pub max_flake_rate: Option<f64>,
-    /// The branch that regressions are measured against. By default, the release branch before this one.
+    /// The branch that regressions are measured against. By default it is the previous release, by the numbers in its
+    /// name.
     pub against: Option<String>,
     /// What differs for single branches, by their names.
     pub branches: BTreeMap<String, BranchPolicy>,
@@ -31,7 +35,9 @@ pub struct Policy {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct BranchPolicy {
+    /// Replaces the list in `[health]` for this branch.
     pub required_jobs: Option<Vec<String>>,
+    /// Replaces the branch in `[health]` for this branch.
     pub against: Option<String>,
 }
 

@@ -21,22 +21,26 @@ pub type Files = BTreeMap<String, String>;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Setting {
-    /// Relative to the config file.
+    /// The file, from the folder of the config. Required.
     pub file: String,
+    /// How the value is written: `"interval"`, `"shell-array"`, `"matrix"`, `"timeout-minutes"`, `"prow-timeout"`,
+    /// `"timeout-pattern"` or `"regions-pattern"`. Required.
     #[serde(rename = "type")]
     pub form: Form,
-    /// The name of the interval, array, matrix key, job or step. For a pattern, a regular expression whose first
-    /// group is the value.
+    /// The name of the interval, array, matrix key, job or step. For a pattern, it is a regular expression whose first
+    /// group is the value. Required.
     pub key: String,
-    /// The shell function or workflow job to look in.
+    /// The shell function or the workflow job to look in, where the key is there more than once.
     pub within: Option<String>,
-    /// Of a pattern's value, where that is a bare number.
+    /// `"ms"`, `"s"`, `"m"` or `"h"`, for a pattern whose value is a bare number.
     pub unit: Option<Unit>,
-    /// Parts of the names of what it governs. An empty list admits all.
+    /// Parts of the names of the steps that it governs, in any case. An empty list admits all.
     #[serde(default)]
     pub steps: Vec<String>,
+    /// The same for tests.
     #[serde(default)]
     pub tests: Vec<String>,
+    /// The same for jobs. A limit with neither `steps` nor `tests` is the job's own.
     #[serde(default)]
     pub jobs: Vec<String>,
     /// A variable that overrides it, so that `verify` needs no patched checkout.

@@ -18,6 +18,14 @@ pub struct UnstableNames {
 }
 
 impl UnstableNames {
+    pub(crate) const ADVICE: &str =
+        "A test needs the same name in every run to have a flake rate, so take the part that changes out of its name.";
+
+    pub(crate) fn evidence(&self) -> String {
+        let Self { count, examples: [first, second] } = self;
+        format!("{count} test names were each seen only once, such as \"{first}\" and \"{second}\".")
+    }
+
     pub fn among<'a>(tests: impl IntoIterator<Item = &'a TestRow, IntoIter: Clone>) -> Option<Self> {
         let (tests, is_single) = (tests.into_iter(), |test: &TestRow| test.passed + test.failed + test.skipped == 1);
         if tests.clone().filter(|test| is_single(test)).count() < MIN_RUNS {
@@ -48,11 +56,6 @@ fn shape_of(name: &str) -> Vec<&str> {
 
 impl fmt::Display for UnstableNames {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { count, examples: [first, second] } = self;
-        write!(
-            f,
-            "{count} test names were each seen only once, such as \"{first}\" and \"{second}\". A test needs the same name \
-             in every run to have a flake rate, so take the part that changes out of its name."
-        )
+        write!(f, "{} {}", self.evidence(), Self::ADVICE)
     }
 }

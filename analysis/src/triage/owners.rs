@@ -13,20 +13,25 @@ use crate::{Advice, most_common};
 pub struct Ownership {
     /// The first that matches decides.
     pub rules: Vec<OwnerRule>,
-    /// A `[label]` in a test's name that starts with one of these names its owner.
+    /// A `[label]` in a test's name that starts with one of these names its owner. The default is `["sig-", "team-",
+    /// "team:"]`.
     pub labels: Vec<String>,
-    /// By project. Without an entry, the file is looked for beside the config.
+    /// The path of each project's CODEOWNERS file, as in `{ shop = "../shop/.github/CODEOWNERS" }`. By default it is
+    /// looked for beside the config.
     pub codeowners: BTreeMap<String, PathBuf>,
-    /// Each team's people and groups, for a team that the sign-in does not know by that name.
+    /// Each team's people and groups, for a team that the sign-in does not know by that name, as in `{ sig-storage =
+    /// ["acme/storage"] }`.
     pub teams: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OwnerRule {
-    /// Part of the name of a test, of its file or of a job.
+    /// Part of the name of a test, of its file or of a job. The first rule that matches decides. Required.
     pub contains: String,
+    /// Who owns those causes. Required.
     pub owners: Vec<String>,
+    /// The project that it applies to. By default it applies to all.
     pub project: Option<String>,
 }
 

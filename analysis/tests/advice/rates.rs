@@ -327,3 +327,15 @@ fn a_lucky_streak_is_no_fix_and_a_long_one_is() {
     };
     assert_eq!([25, 90].map(trend), [(Status::Flaky, false), (Status::Healthy, true)]);
 }
+
+#[test]
+fn a_change_whose_start_was_not_seen_is_named_by_its_end() {
+    let world = World::new(1).runs("main", 160, |run| {
+        run.fails_if("calmed down", run.n < 60 && run.n % 3 == 1);
+        run.fails_if("never passed", true);
+        run.fails_if("broke", run.n >= 150);
+    });
+    let mut seen = Vec::from_iter(world.analysis().changes().iter().map(|change| change.headline()));
+    seen.sort();
+    assert_eq!(seen, ["began to fail", "failing all along", "stopped flaking"]);
+}

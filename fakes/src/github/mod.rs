@@ -3,6 +3,7 @@
 mod git;
 mod model;
 mod posts;
+mod shop;
 mod wire;
 
 use std::{
@@ -15,7 +16,10 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 use url::Url;
 
-pub use self::model::{Artifact, Comment, Issue, Job, Pull, State, Step, WorkflowRun};
+pub use self::{
+    model::{Artifact, Comment, Issue, Job, Pull, State, Step, WorkflowRun},
+    wire::workflow_id,
+};
 use crate::{
     http::{Reply, Request, Server},
     keys,
@@ -217,7 +221,8 @@ impl State {
     }
 
     fn workflows(&self) -> std::collections::BTreeSet<&str> {
-        self.runs.iter().map(|run| run.workflow.as_str()).collect()
+        let files = self.files.keys().filter_map(|path| path.strip_prefix(".github/workflows/"));
+        self.runs.iter().map(|run| run.workflow.as_str()).chain(files).collect()
     }
 
     fn artifact(&self, id: &str) -> Option<&Artifact> {

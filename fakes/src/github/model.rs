@@ -152,7 +152,7 @@ impl WorkflowRun {
     /// Adds an artifact that was uploaded as the latest job to end was ending. Without a zip, it has expired.
     pub fn artifact(&mut self, name: &str, zip: Option<Vec<u8>>) -> u64 {
         let (id, created) = (next_id(), self.jobs.iter().map(|job| job.ended).max().unwrap() - TimeDelta::seconds(20));
-        self.artifacts.push(Artifact { id, name: name.into(), created, zip });
+        self.artifacts.push(Artifact { id, name: name.into(), created, retention_days: 90, zip });
         id
     }
 }
@@ -218,6 +218,7 @@ pub struct Artifact {
     pub id: u64,
     pub name: String,
     pub created: Time,
+    pub retention_days: i64,
     /// Any other file where it was uploaded without archiving.
     pub zip: Option<Vec<u8>>,
 }

@@ -15,7 +15,7 @@ fn number_for(name: &str) -> u64 {
     name.bytes().fold(0, |sum, byte| (sum * 31 + u64::from(byte)) % 1_000_003)
 }
 
-pub(super) fn workflow_id(file: &str) -> u64 {
+pub fn workflow_id(file: &str) -> u64 {
     number_for(file)
 }
 
@@ -102,6 +102,7 @@ pub(super) fn artifact(artifact: &Artifact) -> Value {
         "size_in_bytes": artifact.zip.as_ref().map_or(1000, Vec::len),
         "expired": artifact.zip.is_none(),
         "created_at": time(artifact.created),
+        "expires_at": time(artifact.created + TimeDelta::days(artifact.retention_days)),
     })
 }
 

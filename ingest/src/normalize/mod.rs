@@ -40,7 +40,7 @@ const MESSAGE_BYTES: usize = 4000;
 pub struct Settings {
     /// One with the name of a built-in rule replaces it.
     rules: Vec<CheckedRule>,
-    /// The first group, or else the whole match, is a secret.
+    /// Regular expressions for your own secrets. The first group, or else the whole match, is removed.
     redact: Vec<Pattern>,
     dimensions: Vec<DimensionRule>,
 }

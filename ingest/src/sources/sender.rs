@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use model::{Dimension, Id, Origin, Problem, Run, RunKey, RunRecord, Time};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
 
 use super::{Error, open_run::OpenRun};
 use crate::normalize::{Baselines, Normalizer};
@@ -65,6 +68,12 @@ pub enum Message {
     Known(usize),
     /// Runs that are the newest of their jobs, and could be listed but not read.
     Unread(usize),
+    /// From a source that reads runs in groups, and knows only how many groups there are: so many more were listed, and
+    /// so many more were read.
+    Groups {
+        listed: usize,
+        read: usize,
+    },
     /// True once every run that was sent before it is stored.
     Cursor(Cursor),
 }
@@ -77,18 +86,25 @@ pub struct RunSender {
     /// Remote runs that started earlier are not read.
     pub(super) since: Time,
     pub(super) now: Time,
+    pub(super) deadline: Option<Instant>,
     messages: mpsc::Sender<Message>,
 }
 
 impl RunSender {
     pub fn new(normalizer: Arc<Normalizer>, labels: Labels, since: Time, now: Time) -> (Self, mpsc::Receiver<Message>) {
         let (messages, receiver) = mpsc::channel(WAITING_RUNS);
-        (Self { normalizer, labels: Arc::new(labels), baselines: Arc::default(), since, now, messages }, receiver)
+        let (labels, baselines) = (Arc::new(labels), Arc::default());
+        (Self { normalizer, labels, baselines, since, now, deadline: None, messages }, receiver)
     }
 
     /// What is known of the passing logs of the project's jobs. Reading adds to it.
     pub fn with_baselines(self, baselines: Arc<Baselines>) -> Self {
         Self { baselines, ..self }
+    }
+
+    /// A source that reads its newest runs first stops then, and leaves the rest to the next reading.
+    pub fn until(self, deadline: Option<Instant>) -> Self {
+        Self { deadline, ..self }
     }
 
     pub(super) fn key(&self, job: &str, build: &str, attempt: u32) -> RunKey {

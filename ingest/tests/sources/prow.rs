@@ -242,3 +242,29 @@ async fn a_wrong_name_says_what_to_check() {
         assert!(error.contains(advice) && error.contains(location), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_failed_build_says_that_some_of_its_folders_were_not_searched() {
+    let (bucket, mut kept) = (Bucket::start(300), Kept::default());
+    for (hours, result) in [(1, "FAILURE"), (2, "SUCCESS")] {
+        let folder = add(&bucket, hours, Some(result), Some(&passing()));
+        for (cluster, node) in (0..250).flat_map(|cluster| (0..3).map(move |node| (cluster, node))) {
+            bucket.put(&format!("{folder}/artifacts/clusters/{cluster}/{node}.log"), "noise");
+        }
+    }
+    sync(&mut kept, &bucket, JOB).await;
+    kept.assert_problem("only 200 of its folders were searched for the cause, and at least 52 more were not");
+    assert_eq!(kept.records.iter().map(|record| record.run.problems.len()).collect::<Vec<_>>(), [0, 1]);
+}
+
+#[tokio::test]
+async fn a_bucket_that_refuses_globs_is_listed_plainly() {
+    for status in [400, 403, 501] {
+        let (bucket, mut kept) = (Bucket::start(2), Kept::default());
+        (1..=40).for_each(|hours| drop(add(&bucket, hours, Some("SUCCESS"), Some(&passing()))));
+        bucket.server.fail("matchGlob", Fault::Answer(Reply::new(status, "no globs here")), ALWAYS);
+        sync(&mut kept, &bucket, JOB).await;
+        assert_eq!((kept.outcomes(), kept.problems.len()), (vec!["passed whole 1".to_owned(); 40], 0));
+        assert!(bucket.server.count("matchGlob") < 40, "it remembers the refusal");
+    }
+}

@@ -1,6 +1,9 @@
 //! Google Cloud Storage, through its JSON API.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -17,6 +20,7 @@ const PATH: &AsciiSet = &SEGMENT.remove(b'/');
 pub struct Gcs {
     endpoint: Url,
     credentials: Option<GoogleCredentials>,
+    refuses_globs: AtomicBool,
 }
 
 #[derive(Deserialize)]
@@ -40,7 +44,7 @@ struct Item {
 
 impl Gcs {
     pub fn new(endpoint: Url, credentials: Option<GoogleCredentials>) -> Self {
-        Self { endpoint, credentials }
+        Self { endpoint, credentials, refuses_globs: AtomicBool::new(false) }
     }
 
     /// Google's endpoint with the credentials that the environment names, or an emulator, which gets none.
@@ -52,6 +56,8 @@ impl Gcs {
         })
     }
 
+    /// Proxies and emulators that lack globs refuse them with all kinds of status. If the plain listing works, the glob
+    /// was the reason, and none is sent again.
     pub(super) async fn list(
         &self,
         http: &Http,
@@ -59,6 +65,18 @@ impl Gcs {
         query: Query<'_>,
         token: Option<&str>,
     ) -> Result<Listing, Error> {
+        if query.glob.is_some() && !self.refuses_globs.load(Ordering::Relaxed) {
+            match self.page(http, bucket, query, token).await {
+                Err(error) if token.is_none() && error.status().is_some() && !error.is_transient() => {}
+                listed => return listed,
+            }
+        }
+        let listing = self.page(http, bucket, Query { glob: None, ..query }, token).await?;
+        self.refuses_globs.fetch_or(query.glob.is_some(), Ordering::Relaxed);
+        Ok(listing)
+    }
+
+    async fn page(&self, http: &Http, bucket: &str, query: Query<'_>, token: Option<&str>) -> Result<Listing, Error> {
         let mut url = self.url(&format!("storage/v1/b/{}/o", utf8_percent_encode(bucket, SEGMENT)));
         let parameters = [
             ("prefix", Some(query.prefix)),

@@ -22,7 +22,7 @@ pub struct Query<'a> {
     pub prefix: &'a str,
     /// Only what lies directly under the prefix, with deeper objects summed up as folders.
     pub shallow: bool,
-    /// A GCS glob over whole names. S3 and emulators ignore it, so the caller filters again.
+    /// A GCS glob over whole names. S3 and emulators ignore or refuse it, so the caller filters again.
     pub glob: Option<&'a str>,
     /// Names before this one are left out, and perhaps this one too.
     pub after: Option<&'a str>,

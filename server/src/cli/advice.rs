@@ -107,7 +107,7 @@ pub(super) async fn recommend(backend: &Backend, format: Format, args: Recommend
         }
         if args.ids.is_empty() {
             if standing.is_empty() && questions.is_empty() && runs.is_some() {
-                prose.paragraph("These runs call for no change.");
+                prose.paragraph("These runs call for no change. `flakescope doctor` says what they cannot show.");
             }
             if coverage.red_runs > 0 {
                 prose.paragraph(coverage);
@@ -152,7 +152,7 @@ fn print_patch(patch: &Patch, format: Format) -> Result<Exit> {
     Ok(if patch.diff.is_empty() { Exit::No } else { Exit::Yes })
 }
 
-fn describe(prose: &mut Prose, number: usize, advice: &Advice) {
+pub(super) fn describe(prose: &mut Prose, number: usize, advice: &Advice) {
     let state = if advice.state == AdviceState::Open { String::new() } else { format!("[{}] ", advice.state) };
     prose.heading(format!("{number}. {state}{}", advice.summary));
     advice.evidence.iter().for_each(|evidence| prose.item(evidence));

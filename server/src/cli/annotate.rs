@@ -56,7 +56,7 @@ pub(super) async fn run(
     // Posting takes turns through the database. With a server, it is that server's bot which posts.
     let server = backend.server().filter(|_| !args.post);
     let Some((number, repository)) = find_pull(&bots.queries, &bots.project, &args).await? else {
-        eprintln!("This run is not of a pull request, so there is nothing to annotate.");
+        eprintln!("This run tested no pull request, so there is nothing to annotate.");
         return Ok(Exit::Yes);
     };
     let annotation: Annotation = match server {
@@ -105,7 +105,7 @@ async fn find_pull(queries: &Queries, project: &str, args: &Args) -> Result<Opti
     let of_ci = || event["pull_request"]["number"].as_u64().or_else(|| variable("PULL_NUMBER")?.parse().ok());
     let number = match (args.pr.or_else(of_ci), event["workflow_run"]["id"].as_u64()) {
         (Some(number), _) => Some(number),
-        (None, Some(id)) => pull_of_workflow_run(queries, project, id).await?,
+        (None, Some(id)) => pull_of_workflow_run(queries, project, id, &event["workflow_run"]["conclusion"]).await?,
         (None, None) if event.is_object() || variable("JOB_TYPE").is_some() => None,
         (None, None) => bail!("name the pull request with --pr"),
     };
@@ -116,9 +116,13 @@ async fn find_pull(queries: &Queries, project: &str, args: &Args) -> Result<Opti
 }
 
 /// The event does not name a fork's pull request, but ingestion has looked it up.
-async fn pull_of_workflow_run(queries: &Queries, project: &str, id: u64) -> Result<Option<u64>> {
+async fn pull_of_workflow_run(queries: &Queries, project: &str, id: u64, conclusion: &Value) -> Result<Option<u64>> {
     let analysis = queries.snapshots.analyse(&Filter::of(Some(project)), false).await?;
     let found = analysis.history().runs.iter().rev().find(|stored| Explanation::workflow_run(&stored.run) == Some(id));
+    // Such a run may have had no job at all.
+    if found.is_none() && matches!(conclusion.as_str(), Some("skipped" | "cancelled" | "action_required")) {
+        return Ok(None);
+    }
     let found =
         found.with_context(|| format!("the workflow run {id} is not stored: run `flakescope ingest github` first"))?;
     Ok(found.run.pull.as_ref().map(|pull| pull.number))

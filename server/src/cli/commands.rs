@@ -3,18 +3,17 @@
 use anyhow::Result;
 
 use super::{
-    advice, annotate, archive, bisect, causes, classify, db, decisions, diagnose, exec, fix, ingest, init,
+    ServeArgs, advice, annotate, archive, bisect, causes, classify, db, decisions, diagnose, doctor, exec, fix, ingest,
+    init,
     output::{Exit, Format},
-    parse, quarantine, report, run, search, sources, tokens, upload, verdicts, verify, worker,
+    parse, quarantine, ready, report, run, search, sources, tokens, upload, verdicts, verify, worker,
 };
-use crate::{backend::Backend, services::Services};
+use crate::{backend::Backend, filter::FilterArgs, services::Services};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Write a config for a GitHub repository, a Prow job or a TestGrid dashboard
-    #[command(after_help = "Examples:
-  flakescope init acme/shop
-  flakescope init gs://BUCKET/logs/JOB --output -")]
+    /// Get started: write a config, read the newest runs and print the first findings
+    #[command(after_help = init::EXAMPLES)]
     Init(init::Args),
     /// Store what is new in every source of the config
     #[command(after_help = "Examples:
@@ -26,6 +25,9 @@ pub(crate) enum Command {
   flakescope status
   flakescope status --format json")]
     Status,
+    /// Say what this setup cannot answer, and the smallest change that would let it
+    #[command(after_help = doctor::EXAMPLES)]
+    Doctor(FilterArgs),
     /// Store runs from reports, a Prow bucket, TestGrid or GitHub Actions
     #[command(subcommand)]
     #[command(after_help = "Examples:
@@ -130,6 +132,9 @@ pub(crate) enum Command {
     /// Remove the runs that are older than the retention, and what only they used
     #[command(after_help = db::PRUNE_EXAMPLES)]
     Prune(db::PruneArgs),
+    /// Ask the server on this machine whether it is ready, as a container's health check
+    #[command(after_help = "Examples:\n  flakescope ready --listen 127.0.0.1:8080\n\nExits 1 where it is not.")]
+    Ready(ServeArgs),
 }
 
 impl Command {
@@ -143,7 +148,9 @@ impl Command {
         let Services { queries, triage, ingestion, executions, maintenance, bots, .. } = services;
         let project = services.views.project.as_deref();
         match self {
-            Self::Init(args) => init::run(&args, project),
+            Self::Init(args) => init::run(&args, &queries.database.address, project, format).await,
+            Self::Doctor(filter) => doctor::run(&backend()?, &queries.sources, project, format, filter).await,
+            Self::Ready(args) => ready::run(&args).await,
             Self::Sync(args) => sources::sync(ingestion, triage, project, format, &args).await,
             Self::Status => sources::status(&backend()?, &queries.sources, project, format).await,
             Self::Ingest(command) => command.run(ingestion, format).await,

@@ -12,6 +12,7 @@ mod commands;
 mod db;
 mod decisions;
 mod diagnose;
+mod doctor;
 mod exec;
 mod fix;
 mod ingest;
@@ -21,6 +22,9 @@ mod output;
 mod parse;
 mod plan;
 mod quarantine;
+mod ready;
+#[cfg(test)]
+mod reference;
 mod report;
 mod run;
 mod search;
@@ -46,6 +50,7 @@ use crate::{config::Config, filter::FilterArgs};
 const EXAMPLES: &str = "\
 Examples:
   flakescope demo                                    Browse a simulated history
+  flakescope init                                    Read this checkout's runs on GitHub
   flakescope ingest prow gs://BUCKET/logs/JOB        Read a Prow job's last 30 days
   flakescope ingest junit reports/ --branch main     Store one run from JUnit files
   flakescope report tests                            Flake rates, worst first
@@ -121,7 +126,7 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct ServeArgs {
-    /// The address to listen on
+    /// The address that the server listens on
     #[arg(long, value_name = "ADDR", env = "FLAKESCOPE_LISTEN", default_value = "127.0.0.1:8080")]
     pub(crate) listen: String,
 }
@@ -133,10 +138,10 @@ impl Cli {
 
     /// Some commands need none, and must work beside a broken one.
     pub(crate) fn load_config(&self) -> Result<Config> {
-        use commands::Command::{Cleanup, Init, Parse};
+        use commands::Command::{Cleanup, Init, Parse, Ready};
         let load = || Config::load(self.config.as_deref(), self.project.as_deref());
         match self.command {
-            Command::Once(Init(_) | Parse(_)) | Command::Demo(_) | Command::Completions { .. } => {
+            Command::Once(Init(_) | Parse(_) | Ready(_)) | Command::Demo(_) | Command::Completions { .. } => {
                 Ok(Config::empty_at(None))
             }
             // A pending cleanup was written down with its command, and must not wait for a typo to be mended.

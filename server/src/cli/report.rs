@@ -49,7 +49,7 @@ enum Report {
     Failures,
     /// Failures by their cluster of near-duplicate signatures
     Clusters,
-    /// When tests began to fail, to flake or to slow down
+    /// When tests began to fail, to flake or to slow down, and when that stopped
     Changes,
     /// Runs, newest first
     Runs,

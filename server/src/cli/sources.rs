@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use model::{Failure, Problem, Time, text};
 use service::{
     Ingestion, Sources, Triage,
-    ingestion::{Progress, Summary},
+    ingestion::{Extent, Progress, Summary},
     queries::Freshness,
     sources::{SourceStatus, State},
 };
@@ -35,8 +35,9 @@ pub(super) async fn sync(
     format: Format,
     args: &SyncArgs,
 ) -> Result<Exit> {
+    let extent = if args.full { Extent::Full } else { Extent::New };
     let (summary, errors) =
-        with_bar(async |progress| ingestion.sync(project, &args.names, args.full, progress).await).await?;
+        with_bar(async |progress| ingestion.sync(project, &args.names, extent, progress).await).await?;
     triage.settle_fixes(Freshness::Exact).await?;
     print_summary(&summary, format)?;
     if errors.is_empty() { Ok(Exit::Yes) } else { bail!("{}", errors.join("\nerror: ")) }
@@ -58,8 +59,14 @@ pub(super) async fn with_bar<T>(work: impl AsyncFnOnce(Progress<'_>) -> T) -> T 
     done
 }
 
+pub(super) fn print_notes(summary: &Summary) {
+    for note in summary.notes.iter().chain(&no_tests(summary.jobs_without_tests())) {
+        eprintln!("note: {}", text::one_line(note));
+    }
+}
+
 pub(super) fn print_summary(summary: &Summary, format: Format) -> Result<()> {
-    no_tests(summary.jobs_without_tests()).inspect(|note| eprintln!("note: {}", text::one_line(note)));
+    print_notes(summary);
     if format == Format::Json {
         return output::print_json(summary);
     }
@@ -80,16 +87,20 @@ pub(super) fn print_summary(summary: &Summary, format: Format) -> Result<()> {
     ))
 }
 
+pub(super) async fn statuses(backend: &Backend, sources: &Sources, project: Option<&str>) -> Result<Vec<SourceStatus>> {
+    match backend.server() {
+        Some(server) => server.get("/sources", &Params::default().or("project", project)).await,
+        None => Ok(sources.statuses(project).await?),
+    }
+}
+
 pub(super) async fn status(
     backend: &Backend,
     sources: &Sources,
     project: Option<&str>,
     format: Format,
 ) -> Result<Exit> {
-    let statuses: Vec<SourceStatus> = match backend.server() {
-        Some(server) => server.get("/sources", &Params::default().or("project", project)).await?,
-        None => sources.statuses(project).await?,
-    };
+    let statuses = statuses(backend, sources, project).await?;
     format.print_rows(&statuses, || table(&statuses))?;
     Ok(if statuses.iter().any(|status| status.state == State::Failing) {
         Exit::No

@@ -76,7 +76,7 @@ pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
     let columns = [
         Text("Status"),
         Number("Flaked"),
-        Number("95%"),
+        Number("95% range"),
         Number("Failed"),
         Number("Red/week"),
         Text("Trend"),
@@ -131,7 +131,7 @@ pub(super) fn suites(rows: &[SuiteRow]) -> Table {
         [rate(rates.flakiness.rate()), interval(&rates.flakiness), failed_runs(rates), trend(rates.trend), named(suite)]
     };
     Table::new(
-        [Number("Runs with a flake"), Number("95%"), Number("Runs failed"), Text("Trend"), Wide("Suite")],
+        [Number("Runs with a flake"), Number("95% range"), Number("Runs failed"), Text("Trend"), Wide("Suite")],
         rows.iter().zip(names).map(cells),
     )
 }
@@ -156,7 +156,7 @@ pub(super) fn regions(rows: &[RegionRow], coverage: RegionCoverage) -> Table {
     let columns = [
         Text("Region"),
         Number("Runs with a flake"),
-        Number("95%"),
+        Number("95% range"),
         Number("Runs failed"),
         Text("Trend"),
         Wide("Suite"),
@@ -181,7 +181,7 @@ pub(super) fn rates(rows: &[GroupRow]) -> Table {
     };
     let columns = [
         Number("Runs with a flake"),
-        Number("95%"),
+        Number("95% range"),
         Number("Runs failed"),
         Number("In setup"),
         Number("Outages"),
@@ -242,12 +242,12 @@ pub(super) fn changes(rows: &[Change]) -> Table {
         ],
     );
     let cells = |(row, subject): (&Change, String)| {
-        let began = if row.began_in_window { day(row.began.started) } else { Cell::new("earlier", Tone::Faint) };
+        let began = if row.began_in_window { day(row.began.started) } else { Cell::new("not seen", Tone::Faint) };
         let ended = row.ended.map_or(Cell::new("ongoing", Tone::Warning), day);
         [
             began,
             ended,
-            Cell::plain(row.kind),
+            Cell::plain(row.headline()),
             Cell::optional(row.branch.as_ref()),
             Cell::optional(row.commits.as_ref()),
             Cell::plain(&row.summary),

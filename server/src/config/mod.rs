@@ -1,4 +1,6 @@
 mod ranges;
+#[cfg(test)]
+mod reference;
 pub(crate) mod serve;
 
 use std::{
@@ -38,7 +40,7 @@ pub(crate) struct Config {
     /// The variables that may hold flakescope's own secrets.
     #[serde(skip)]
     pub(crate) secret_variables: Vec<String>,
-    /// Where runs are stored unless `--project` or their source names another.
+    /// The project that runs go to, unless `--project` or their source names another. The default is `"default"`.
     pub(crate) project: Option<String>,
     #[serde(skip)]
     pub(crate) sources: Vec<SourceConfig>,

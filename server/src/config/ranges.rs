@@ -14,12 +14,13 @@ enum Range {
 }
 
 /// `*` stands for any key. The entries of a list are all under its key.
-const RANGES: [(&str, Range); 30] = [
+const RANGES: [(&str, Range); 31] = [
     ("health.days", Range::Whole(1..=MOST_DAYS)),
     ("health.min_runs", Range::Whole(1..=10_000)),
     ("health.max_age", Range::Time(1)),
     ("health.max_flake_rate", Range::Share),
     ("sources.days", Range::Whole(1..=MOST_DAYS)),
+    ("sources.min_runs", Range::Whole(0..=1_000_000)),
     ("sources.stale_after", Range::Time(1)),
     ("failures.rules.priority", Range::Whole(0..=255)),
     ("suites.*.timeout", Range::Time(1)),

@@ -8,29 +8,33 @@ use service::access::Grant;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
-    /// Where people reach the pages, for links in comments and notifications. Its path is the pages' prefix.
+    /// Where people reach the pages, for links in comments and notifications. Its path is the prefix of every page.
     pub(crate) public_url: Option<url::Url>,
+    /// How often the sources are read. The default is `"10m"`, and `"0s"` turns it off.
     #[serde(with = "humantime_serde")]
     pub(crate) sync_every: Duration,
+    /// Who may read: `"open"` (the default), `"roles"`, `"token"` or `"proxy"`.
     pub(crate) read: Readers,
     pub(crate) proxy: Option<Proxy>,
     pub(crate) oidc: Option<Oidc>,
     pub(crate) github: Option<GitHubSignIn>,
     pub(crate) roles: Vec<Grant>,
-    /// How long a sign-in lasts.
+    /// How long a sign-in lasts. The default is `"12h"`.
     #[serde(with = "humantime_serde")]
     pub(crate) session: Duration,
-    /// How often the provider is asked whether it still knows a signed-in person, and for their groups.
+    /// How often the provider is asked whether it still knows a signed-in person, and for their groups. The default is
+    /// `"5m"`.
     #[serde(with = "humantime_serde")]
     pub(crate) recheck: Duration,
-    /// More requests than this at once are refused.
+    /// More requests than this at once are refused. Uploads may take half of them. The default is 256.
     pub(crate) max_requests: usize,
-    /// A request whose body falls silent for this long is ended.
+    /// A request whose body falls silent for this long is ended. The default is `"30s"`.
     #[serde(with = "humantime_serde")]
     pub(crate) body_timeout: Duration,
-    /// The memory for the history and the analyses that are kept between requests.
+    /// The memory for the history and the analyses that are kept between requests. The default is 1024. If you set it,
+    /// a question about all projects at once is refused where they would not fit.
     pub(crate) cache_mb: Option<u32>,
-    /// The longest window that a request may ask for.
+    /// The longest window that a request may ask for. The default is 400.
     pub(crate) max_days: u32,
 }
 
@@ -50,15 +54,15 @@ pub(crate) enum Readers {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Proxy {
-    /// Only a connection from one of these is believed.
+    /// The headers are believed only on connections from these addresses or ranges. Required.
     #[serde(deserialize_with = "networks")]
     pub(crate) addresses: Vec<IpNet>,
-    /// In which the proxy names the user.
+    /// The header in which the proxy names the user. The proxy must replace it, and not pass on the client's. Required.
     pub(crate) user_header: String,
-    /// Empty admits every user that the proxy names.
+    /// The users who are admitted. By default, that is everyone whom the proxy names.
     #[serde(default)]
     pub(crate) users: Vec<String>,
-    /// In which the proxy lists the user's groups, with commas between.
+    /// The header in which the proxy lists the user's groups, with commas between them.
     pub(crate) groups_header: Option<String>,
 }
 
@@ -66,15 +70,17 @@ pub(crate) struct Proxy {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Oidc {
-    /// Exactly as the provider writes it, with or without a last slash.
+    /// The provider's URL, exactly as it writes it, with or without a last slash. Required.
     pub(crate) issuer: String,
+    /// The id of the application that you registered. Required.
     pub(crate) client_id: String,
+    /// The variable that holds the application's secret. Required.
     pub(crate) client_secret_env: String,
-    /// Besides `openid`. By default `email` and `profile`.
+    /// What to ask for besides `openid`. The default is `["email", "profile"]`.
     pub(crate) scopes: Option<Vec<String>>,
-    /// By default `email`.
+    /// The claim that names a person. The default is `"email"`.
     pub(crate) name_claim: Option<String>,
-    /// By default `groups`.
+    /// The claim that lists their groups. The default is `"groups"`.
     pub(crate) groups_claim: Option<String>,
 }
 
@@ -82,9 +88,11 @@ pub(crate) struct Oidc {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GitHubSignIn {
+    /// The id of the application that you registered. Required.
     pub(crate) client_id: String,
+    /// The variable that holds the application's secret. Required.
     pub(crate) client_secret_env: String,
-    /// Of a GitHub Enterprise Server.
+    /// The address of a GitHub Enterprise Server.
     pub(crate) url: Option<url::Url>,
 }
 

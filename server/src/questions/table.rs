@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use analysis::{
-    Advice, Change, Comparison, Coverage, Explanation, FailureRow, GroupRow, Health, OpenQuestion, RegionCoverage,
+    Advice, Change, Comparison, Coverage, Explanation, FailureRow, Gap, GroupRow, Health, OpenQuestion, RegionCoverage,
     RegionRow, RunRow, SuiteRow, TestRow,
     patch::Patch,
     quarantine::Row,
@@ -65,6 +65,7 @@ questions! {
     "/known-issues/preview" => preview_known_issue: "What a known issue would match, and whether it could be saved",
     "/renames" => renames: "Tests that seem to have been renamed",
     "/summary" => summary: "A week's red runs and CI hours by owner, and what its fixes saved",
+    "/gaps" => gaps: "What the stored runs cannot answer, and the smallest change that would let them",
     "/scope" => scope: "How many runs the filters select, and their dates",
     "/verifications" => verifications: "Experiments that test a fix, with their progress",
     "/bisections" => bisections: "Searches for the commit that made tests fail, with their progress",
@@ -191,6 +192,10 @@ struct ScopeOfRuns {
 
 async fn scope(views: Arc<Views>, filter: FilterArgs) -> Result<One<ScopeOfRuns>> {
     views.look(&filter.into(), |snapshot| one(&ScopeOfRuns { scope: snapshot.analysis.scope_of_runs() })).await
+}
+
+async fn gaps(views: Arc<Views>, filter: FilterArgs, paging: Paging) -> Result<List<Gap>> {
+    views.look(&filter.into(), move |own| paging.of(&own.analysis.gaps(own.unstable_names().as_ref()))).await
 }
 
 async fn coverage(views: Arc<Views>, Pieces { ids }: Pieces, filter: FilterArgs) -> Result<One<Coverage>> {

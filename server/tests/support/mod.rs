@@ -29,7 +29,19 @@ pub(crate) struct Output {
     pub(crate) stderr: String,
 }
 
+impl From<std::process::Output> for Output {
+    fn from(output: std::process::Output) -> Self {
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+}
+
 impl Output {
+    /// Both streams, without the line breaks that wrapping put in.
+    pub(crate) fn words(&self) -> String {
+        Vec::from_iter(self.stdout.split_whitespace().chain(self.stderr.split_whitespace())).join(" ")
+    }
+
     #[track_caller]
     pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("no JSON in {self:#?}"))
@@ -63,6 +75,18 @@ impl Flakescope {
         command
     }
 
+    /// A script in the same folder and environment, that finds `flakescope` on its PATH and can commit.
+    pub(crate) fn bash(&self, script: &str) -> Output {
+        let mut bash = Command::new("bash");
+        bash.current_dir(&self.folder).args(["-e", "-o", "pipefail", "-c", script]).env_clear();
+        for role in ["AUTHOR", "COMMITTER"] {
+            bash.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@example.test");
+        }
+        let folder = Path::new(env!("CARGO_BIN_EXE_flakescope")).parent().unwrap();
+        bash.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+        bash.envs(self.env.iter().cloned()).output().unwrap().into()
+    }
+
     pub(crate) fn run(&self, arguments: &[&str]) -> Output {
         self.run_with_input(arguments, b"")
     }
@@ -72,9 +96,7 @@ impl Flakescope {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_vec());
         thread::spawn(move || stdin.write_all(&input));
-        let output = child.wait_with_output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Output { status: output.status.code().unwrap_or(-1), stdout, stderr }
+        child.wait_with_output().unwrap().into()
     }
 
     /// The JSON of a command that must succeed.
@@ -210,6 +232,11 @@ pub(crate) fn program(names: &[&str]) -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;
     let places = names.iter().flat_map(|name| std::env::split_paths(&path).map(move |folder| folder.join(name)));
     places.into_iter().find(|file| file.is_file())
+}
+
+/// Whether these programs are there. If not, it says that the test is skipped.
+pub(crate) fn has(programs: &[&str]) -> bool {
+    programs.iter().find(|name| program(&[name]).is_none()).inspect(|name| skip(name)).is_none()
 }
 
 /// Says that a test lacks something, which in CI is a failure.

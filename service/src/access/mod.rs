@@ -43,15 +43,17 @@ pub enum Role {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Grant {
+    /// `"viewer"`, `"triager"` or `"admin"`. Required.
     pub role: Role,
-    /// Without it, in every project.
+    /// The projects in which it holds. By default it holds in all.
     projects: Option<Vec<String>>,
-    /// `*` is everyone who has signed in.
+    /// The people who have it. `"*"` is everyone who has signed in.
     #[serde(default)]
     users: Vec<String>,
+    /// The groups whose members have it.
     #[serde(default)]
     groups: Vec<String>,
-    /// Also without signing in.
+    /// With `true`, visitors who have not signed in have it too.
     #[serde(default)]
     everyone: bool,
 }

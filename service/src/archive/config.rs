@@ -7,11 +7,12 @@ use url::Url;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    /// A folder, or `s3://BUCKET/PREFIX`.
+    /// A folder, from that of the config, or `s3://BUCKET/PREFIX`. Required.
     pub(super) location: String,
+    /// How often `serve` writes new runs there. The default is `"15m"`.
     #[serde(default = "a_quarter_hour", with = "humantime_serde")]
     pub(super) every: Duration,
-    /// A day's runs share one file of each table until it has this many results.
+    /// A day's runs share one file of each table until it has this many results. The default is 2,000,000.
     #[serde(default = "two_million")]
     pub(super) results_per_file: u32,
     pub(super) trino: Option<TrinoConfig>,
@@ -21,16 +22,20 @@ pub struct Config {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TrinoConfig {
+    /// The coordinator's address. Required.
     pub(super) url: Url,
-    /// One that uses the Hive connector.
+    /// A catalog that uses the Hive connector and can read the archive. The default is `"hive"`.
     #[serde(default = "hive", deserialize_with = "identifier")]
     pub(super) catalog: String,
+    /// The schema that holds the tables. The default is `"flakescope"`.
     #[serde(default = "flakescope", deserialize_with = "identifier")]
     pub(super) schema: String,
+    /// The user that asks. The default is `"flakescope"`.
     #[serde(default = "flakescope")]
     pub(super) user: String,
+    /// The variable that holds that user's password.
     pub(super) password_env: Option<String>,
-    /// The archive as the cluster reaches it, where that differs.
+    /// The archive's location as the cluster reaches it, where that differs.
     pub(super) location: Option<String>,
 }
 

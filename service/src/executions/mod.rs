@@ -30,11 +30,12 @@ pub const DEFAULT_MAX_RUNS: usize = 100;
 #[derive(Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    /// Take `/flakescope` commands from comments in the repositories of the GitHub sources.
+    /// With `true`, `/flakescope` commands are taken from comments in the repositories of the GitHub sources.
     pub comments: bool,
+    /// How often those comments are read. The default is `"30s"`.
     #[serde(with = "humantime_serde")]
     pub comments_every: Duration,
-    /// The most executions that one request through the service may cost.
+    /// The most executions that one request through the service may cost. The default is 100.
     max_runs: usize,
 }
 

@@ -23,6 +23,7 @@ use store::{Document, sources::SavedCursor};
 use self::writer::{CursorKey, Writer};
 pub use self::{
     recorder::{Reclassified, Recorder},
+    sync::Extent,
     writer::{Progress, Summary},
 };
 use crate::{Database, Result, Sources};

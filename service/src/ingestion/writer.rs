@@ -45,6 +45,14 @@ pub struct Summary {
     /// By job, the most that any of its runs showed.
     #[serde(skip)]
     pub(crate) tests: BTreeMap<String, Tests>,
+    #[serde(skip)]
+    pub(crate) jobs: BTreeSet<String>,
+    /// Workflow runs that were listed, and left to the next reading. None for a source that has no such thing.
+    #[serde(skip)]
+    pub groups_left: Option<usize>,
+    /// What it did unasked.
+    #[serde(skip)]
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,7 +82,10 @@ impl Summary {
         self.newest = self.newest.max(other.newest);
         self.partial_runs += other.partial_runs;
         self.unread_runs += other.unread_runs;
+        self.branches.extend(other.branches);
         self.tests.extend(other.tests);
+        self.groups_left = [self.groups_left, other.groups_left].into_iter().flatten().reduce(|a, b| a + b);
+        self.notes.extend(other.notes);
     }
 
     /// The jobs whose failed tests could not be named. Where no job of a first reading names any, all may have tests.
@@ -127,11 +138,19 @@ impl Writer<'_> {
         self.batch.iter().map(|record| record.results.len()).sum()
     }
 
+    /// Where a source counts groups, those are the progress: their total is known from the start.
+    fn count_runs(&self, found: usize, read: usize) {
+        if self.summary.groups_left.is_none() {
+            (self.progress)(found as u64, read as u64);
+        }
+    }
+
     async fn take(&mut self, message: Message) -> Result<()> {
         match message {
-            Message::Run(record) if self.removals.covers(&record.run) => (self.progress)(0, 1),
+            Message::Run(record) if self.removals.covers(&record.run) => self.count_runs(0, 1),
             Message::Run(record) => {
-                (self.progress)(0, 1);
+                self.count_runs(0, 1);
+                self.summary.jobs.insert(record.run.key.job.clone());
                 self.summary.problems.extend(record.run.problems.iter().cloned());
                 self.summary.newest = self.summary.newest.max(Some(record.run.started));
                 self.summary.branches.extend(record.run.branch.clone());
@@ -145,13 +164,17 @@ impl Writer<'_> {
             Message::Problem(problem) => self.summary.problems.push(problem),
             Message::Known(count) => self.summary.runs_known += count,
             Message::Unread(count) => self.summary.unread_runs += count,
+            Message::Groups { listed, read } => {
+                self.summary.groups_left = Some((self.summary.groups_left.unwrap_or(0) + listed).saturating_sub(read));
+                (self.progress)(listed as u64, read as u64);
+            }
             Message::Sift { runs, origin, known } => {
                 let answer = self.known(&runs, origin).await?;
                 let stored: Vec<Id> = runs.iter().zip(&answer).filter_map(|(id, known)| known.then_some(*id)).collect();
                 self.note_newest(&stored).await?;
                 let count = stored.len();
                 self.summary.runs_known += count;
-                (self.progress)((runs.len() - count) as u64, 0);
+                self.count_runs(runs.len() - count, 0);
                 let _ = known.send(answer);
             }
             Message::Cursor(cursor) => {
@@ -185,6 +208,7 @@ impl Writer<'_> {
         for id in [*first, *last] {
             let run = self.database.store().await?.run(id).await?;
             self.summary.newest = self.summary.newest.max(run.as_ref().map(|run| run.started));
+            self.summary.jobs.extend(run.as_ref().map(|run| run.key.job.clone()));
             self.summary.branches.extend(run.and_then(|run| run.branch));
         }
         Ok(())

@@ -22,7 +22,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(600);
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
-    /// Without it, runs are kept for ever.
+    /// Runs older than this many days are removed from the database. By default they are kept for ever.
     pub days: Option<NonZeroU32>,
 }
 

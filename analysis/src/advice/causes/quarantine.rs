@@ -53,9 +53,7 @@ pub(super) fn candidate<'a>(analysis: &'a Analysis, cause: &Cause<'a>, ledger: &
         ),
         evidence,
         effect: Some(Effect { now: rate, expected: 0.0, expected_low: 0.0, expected_high: 0.0 }),
-        tradeoff: Some(
-            "While it is skipped, nothing catches the bugs that it would, and the flake may be one of them.".into(),
-        ),
+        tradeoff: Some("In quarantine this failure blocks no merge, even if a real bug is behind it.".into()),
         ..Candidate::new(AdviceKind::Quarantine, Reason::Flaky, vec![record], failures)
     })
 }

@@ -20,29 +20,33 @@ pub(super) const BUILT_IN: [&str; 10] = [
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Rule {
+    /// `classify --explain` shows it. A built-in rule's name replaces that rule. Required.
     pub(super) name: String,
+    /// What a match means. Required.
     pub(super) category: Category,
+    /// The cloud that a match points to: `"azure"`, `"aws"` or `"gcp"`.
     pub(super) provider: Option<Provider>,
-    /// Its category in a text that shows a cloud provider.
+    /// The category that it gives instead where the text shows a cloud provider.
     pub(super) of_cloud: Option<Category>,
-    /// The highest wins, so that a cause beats its wrappers. Every built-in rule is below the default.
+    /// From 0 to 255. The highest match wins, so that a cause beats its wrappers. The default, 100, beats every
+    /// built-in rule. Below 30, a rule finds no root causes.
     #[serde(default = "above_built_in_rules")]
     pub(super) priority: u8,
-    /// Error codes: whole words, in their exact case.
+    /// Error codes, which match as whole words and in their exact case.
     #[serde(default)]
     pub(super) codes: Vec<String>,
-    /// Regular expressions, in any case. Each run of white space in the text is one space.
+    /// Regular expressions, which match in any case. The text is unescaped and on one line, with single spaces.
     #[serde(default)]
     pub(super) patterns: Vec<String>,
-    /// Regular expressions that void a match when they are found near it.
+    /// Regular expressions that void a match when they are found within 100 bytes of it.
     #[serde(default)]
     pub(super) unless: Vec<String>,
-    /// The rule only narrows this category, and is also tried on the step that failed.
+    /// A category, usually `"timeout"`. The rule only narrows that category, and is also tried on the step that failed.
     pub(super) refines: Option<Category>,
-    /// The limit that ran out is that of the whole suite or job.
+    /// `true` where the limit that ran out is the whole suite's or job's, and not that of the test that was running.
     #[serde(default)]
     pub(super) cuts_off: bool,
-    /// Texts that the rule must match.
+    /// Texts that the rule must match. They are tried whenever the config is read.
     #[serde(default)]
     pub(super) examples: Vec<String>,
 }

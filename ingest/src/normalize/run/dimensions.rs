@@ -19,11 +19,12 @@ pub(super) const VALUE_BYTES: usize = 200;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(in crate::normalize) struct DimensionRule {
+    /// `"region"`, or the name of any other dimension. Required.
     name: String,
     /// Variables, metadata fields and report properties that hold the value.
     #[serde(default)]
     keys: Vec<String>,
-    /// Searched in a test's output and at the start of the job's log. The first group is the value.
+    /// Regular expressions for a test's output and the start of the job's log. The first group is the value.
     #[serde(default)]
     pub(super) patterns: Vec<Pattern>,
 }

@@ -76,7 +76,7 @@ pub(super) async fn list(
     Ok(listed)
 }
 
-async fn paths(github: &GitHub, options: &Options) -> Result<Vec<String>, Error> {
+pub(super) async fn paths(github: &GitHub, options: &Options) -> Result<Vec<String>, Error> {
     let (mut paths, mut workflows) = (Vec::new(), None::<Vec<Workflow>>);
     for wanted in &options.workflows {
         let all = match &workflows {

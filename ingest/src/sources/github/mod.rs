@@ -1,6 +1,7 @@
 //! GitHub Actions. A run is one attempt of one job of a workflow run, with all of its shards.
 
 mod artifacts;
+mod checkup;
 mod definition;
 mod ending;
 mod followers;
@@ -9,6 +10,7 @@ mod job;
 mod listing;
 mod log;
 mod matrix;
+mod purpose;
 mod reader;
 mod source;
 mod subject;
@@ -24,11 +26,16 @@ use model::Time;
 use remote::{Fault, github::GitHub};
 use serde::{Deserialize, Serialize};
 
-pub use self::source::Workflows;
+pub use self::{
+    checkup::Checkup,
+    purpose::{Purpose, purposes},
+    source::Workflows,
+};
 use self::{listing::Slice, reader::Reader, wire::WorkflowRun};
 use super::{Cursor, Error, Message, RunSender, problem_of};
 
-const RUNS_AT_ONCE: usize = 4;
+/// Enough to keep all of the client's connections busy where each workflow run has a single job.
+const RUNS_AT_ONCE: usize = 8;
 /// The cursor is saved after this many workflow runs, so that a first sync that is cut short need not start over.
 const RUNS_PER_SAVE: usize = 50;
 
@@ -85,22 +92,27 @@ pub async fn ingest(sender: &RunSender, github: &GitHub, options: &Options, curs
         own.done.remove(&run.id);
     }
     sender.send(Message::Known(own.done.values().map(|(_, runs)| runs).sum())).await?;
+    sender.send(Message::Groups { listed: pending.len(), read: 0 }).await?;
 
-    let read: Result<(), Error> = async {
+    let reading = async {
         let reads: Vec<_> = pending.iter().map(|run| read_or_report(&reader, run)).collect();
         let mut reads = stream::iter(reads).buffer_unordered(RUNS_AT_ONCE);
         let mut count = 0;
         while let Some(read) = reads.next().await {
             own.done.extend(read?);
             count += 1;
+            sender.send(Message::Groups { listed: 0, read: 1 }).await?;
             reader.green_logs.set_runs_left(pending.len() - count);
             if count % RUNS_PER_SAVE == 0 {
                 sender.send(cursor.advance("github", &own)).await?;
             }
         }
         Ok(())
-    }
-    .await;
+    };
+    let read: Result<(), Error> = match sender.deadline {
+        Some(deadline) => tokio::time::timeout_at(deadline, reading).await.unwrap_or(Ok(())),
+        None => reading.await,
+    };
     let RepositoryCursor { done, slices, .. } = &mut own;
     *slices = listed.slices;
     slices.retain(|_, slice| slice.runs.iter().all(|id| done.contains_key(id)));

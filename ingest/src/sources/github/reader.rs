@@ -5,7 +5,6 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use foldhash::HashMap;
 use model::Problem;
 use remote::github::GitHub;
@@ -61,8 +60,7 @@ impl<'a> Reader<'a> {
         let mut known = self.definitions.lock().await;
         if !known.contains_key(run.file()) {
             let file = self.optional::<Content>(&format!("contents/{}", run.file())).await?;
-            let yaml = file.and_then(|file| BASE64_STANDARD.decode(file.content.replace('\n', "")).ok());
-            let definition = Definition::parse(&String::from_utf8_lossy(&yaml.unwrap_or_default()));
+            let definition = Definition::parse(&file.map(|file| file.text()).unwrap_or_default());
             known.insert(run.file().into(), Arc::new(definition));
         }
         Ok(known.get(run.file()).cloned().unwrap_or_default())

@@ -23,21 +23,33 @@ pub struct Workflows {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Keys {
+    /// The repository, as `OWNER/NAME`.
     github: Repository,
+    /// The workflows to read, by file, name or id. By default all are read.
     #[serde(default, deserialize_with = "one_or_many")]
     workflows: Vec<String>,
+    /// Globs over the names of the jobs to read. By default all are read.
     #[serde(default, deserialize_with = "one_or_many")]
     jobs: Vec<Glob>,
+    /// Globs over the names of the artifacts to read. By default, those up to 32 MiB and those named like reports are
+    /// read.
     #[serde(default, deserialize_with = "one_or_many")]
     artifacts: Vec<Glob>,
+    /// The names of the values in a job's name, in order. By default they come from the workflow's file or its inputs.
     #[serde(default, deserialize_with = "one_or_many")]
     matrix: Vec<String>,
+    /// The events whose runs speak for a branch. The default is `["push", "schedule"]`.
     #[serde(default, deserialize_with = "one_or_many")]
     branch_events: Vec<String>,
+    /// `https://HOST/api/v3` on Enterprise Server. By default it is `GITHUB_API_URL`, or else github.com.
     api_url: Option<Url>,
+    /// The variable that holds the token. By default `GITHUB_TOKEN`, `GH_TOKEN` and then `gh auth token` are tried.
     token_env: Option<String>,
+    /// The id of a GitHub App to sign in as, in place of a token. By default it is `GITHUB_APP_ID`.
     app_id: Option<u64>,
+    /// The variable that holds that App's private key. The default is `"GITHUB_APP_PRIVATE_KEY"`.
     app_key_env: Option<String>,
+    /// The variable that holds the webhook's secret. The default is `"GITHUB_WEBHOOK_SECRET"`.
     webhook_secret_env: Option<String>,
 }
 

@@ -1,5 +1,6 @@
 //! The parts of GitHub's replies that are read.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use model::Time;
 use serde::Deserialize;
 
@@ -10,6 +11,7 @@ pub(super) struct Workflow {
     pub(super) id: u64,
     pub(super) name: String,
     pub(super) path: String,
+    pub(super) state: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -188,10 +190,17 @@ pub(super) struct Artifact {
     pub(super) size_in_bytes: u64,
     pub(super) expired: bool,
     pub(super) created_at: Option<Time>,
+    pub(super) expires_at: Option<Time>,
 }
 
 #[derive(Debug, Deserialize)]
 pub(super) struct Content {
     /// In Base64.
-    pub(super) content: String,
+    content: String,
+}
+
+impl Content {
+    pub(super) fn text(&self) -> String {
+        String::from_utf8_lossy(&BASE64_STANDARD.decode(self.content.replace('\n', "")).unwrap_or_default()).into()
+    }
 }

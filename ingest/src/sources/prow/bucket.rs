@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use futures_util::{StreamExt, future::join_all, stream};
-use model::{Problem, RunRecord, Time};
+use model::{Problem, RunOutcome, RunRecord, Time};
 use remote::bucket::{Bucket, Listing, Query};
 use url::Url;
 
@@ -188,6 +188,14 @@ impl Reader<'_> {
                     Err(error) => open.out_of_reach(&error, false),
                 }
             }
+        }
+        if !folders.is_empty() && open.run().outcome == RunOutcome::Failed {
+            let what = format!(
+                "only {EVIDENCE_FOLDERS} of its folders were searched for the cause, and at least {} more were not. \
+                 To search them all, copy the build to disk, and run `db delete --run` and then `ingest prow` on it",
+                folders.len()
+            );
+            open.problem(Problem::new(self.bucket.address(&files.prefix), what));
         }
     }
 

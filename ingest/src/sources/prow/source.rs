@@ -12,9 +12,10 @@ use crate::sources::{Cursor, Error, Pass, RunSender, Source, source::one_or_many
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Jobs {
+    /// One location or a list: `gs://`, `s3://`, the URL of a Prow page, or a folder.
     #[serde(rename = "prow", deserialize_with = "one_or_many")]
     pub locations: Vec<Location>,
-    /// See [`Access::deck`].
+    /// Prow's own address, for links to builds that have no `prowjob.json`.
     pub prow_url: Option<Url>,
 }
 

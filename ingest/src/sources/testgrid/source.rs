@@ -12,10 +12,13 @@ use crate::sources::{Cursor, Error, Pass, RunSender, Source, prow, source::one_o
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tabs {
+    /// One location or a list: `https://HOST/DASHBOARD#TAB`, a whole dashboard, or a saved table.
     #[serde(rename = "testgrid", deserialize_with = "one_or_many")]
     pub locations: Vec<Location>,
+    /// With `true`, each build is read from its Prow bucket, which has times, steps and regions.
     #[serde(default)]
     pub follow: bool,
+    /// The address of TestGrid's v1 API, where it has a host of its own.
     pub api_url: Option<Url>,
 }
 
