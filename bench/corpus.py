@@ -38,24 +38,58 @@ def with_timeline(element: str, rng: random.Random) -> str:
     return element.replace('"></testcase>', f'"><system-err>{"&#xA;".join(lines)}</system-err></testcase>')
 
 
+def with_trace(element: str) -> str:
+    frames = "".join(
+        f"&#xA;example.test/platform/e2e.step{n}(0xc000{n:03})&#xA;&#x9;e2e/pods.go:{n + 90}" for n in range(20)
+    )
+    return element.replace("</failure>", f"{frames}</failure>")
+
+
+def write_metadata(folder: Path, started: int, report: str, region: str, branch: str = "main") -> None:
+    (folder / "artifacts").mkdir(parents=True)
+    start = {"timestamp": started, "repos": {"acme/platform": branch}, "repo-commit": f"{started // 9000:040x}"}
+    end = {"timestamp": started + 2700, "passed": "<failure" not in report, "metadata": {"region": region}}
+    (folder / "started.json").write_text(json.dumps(start))
+    (folder / "finished.json").write_text(json.dumps(end))
+
+
 def write(root: Path, builds: int, ends_days_ago: int = 0, *, as_ginkgo: bool = False) -> None:
-    """Spreads the builds over the 28 days that end then. Ginkgo shuffles its specs, and a tenth have a timeline."""
+    """Spreads the builds over the 28 days that end then.
+
+    Ginkgo shuffles its specs, a tenth of them have a timeline, and a failure has a trace.
+    """
     rng = random.Random(ends_days_ago)
     for index in range(builds):
         started = NEWEST - ends_days_ago * DAY - (builds - 1 - index) * 28 * DAY // builds
         folder = root / "logs" / f"e2e-{index % JOBS}" / str(started)
-        (folder / "artifacts").mkdir(parents=True)
         elements = [case(number, rng) for number in range(TESTS)]
         if as_ginkgo:
-            elements[::10] = [with_timeline(element, rng) for element in elements[::10]]
+            elements[::10] = [with_trace(with_timeline(element, rng)) for element in elements[::10]]
             rng.shuffle(elements)
-        cases = "\n".join(elements)
-        (folder / "artifacts" / "junit.xml").write_text(f'<testsuite name="e2e-{index % JOBS}">\n{cases}\n</testsuite>')
-        start = {"timestamp": started, "repos": {"acme/platform": "main"}, "repo-commit": f"{started // 9000:040x}"}
-        end = {
-            "timestamp": started + 2700,
-            "passed": "<failure" not in cases,
-            "metadata": {"region": rng.choice(REGIONS)},
-        }
-        (folder / "started.json").write_text(json.dumps(start))
-        (folder / "finished.json").write_text(json.dumps(end))
+        report = suite(f"e2e-{index % JOBS}", elements)
+        write_metadata(folder, started, report, rng.choice(REGIONS))
+        (folder / "artifacts" / "junit.xml").write_text(report)
+
+
+def write_linked(root: Path, builds: int, days: int) -> None:
+    """A history too large for the disk. Each build's report is a hard link to one of a hundred for its job."""
+    rng = random.Random(0)
+    root.mkdir()
+    pool = [
+        (root / f"{nth}.xml", suite(f"e2e-{nth % JOBS}", [case(n, rng) for n in range(TESTS)]))
+        for nth in range(100 * JOBS)
+    ]
+    for file, report in pool:
+        file.write_text(report)
+    for index in range(builds):
+        started = NEWEST - (builds - 1 - index) * days * DAY // builds
+        (file, report), folder = (
+            rng.choice(pool[index % JOBS :: JOBS]),
+            root / "logs" / f"e2e-{index % JOBS}" / str(started),
+        )
+        write_metadata(folder, started, report, rng.choice(REGIONS))
+        (folder / "artifacts" / "junit.xml").hardlink_to(file)
+
+
+def suite(name: str, elements: list[str]) -> str:
+    return "\n".join([f'<testsuite name="{name}">', *elements, "</testsuite>"])

@@ -1,12 +1,14 @@
 """What an expert would script: lxml on every core, into DuckDB, and a count of flips for each test."""
 
 import json
+import sys
 from multiprocessing import Pool
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow
+from harness import seconds
 from lxml import etree
 
 
@@ -39,3 +41,11 @@ def report(database: Path) -> None:
                 from results where outcome <> 'skipped')
             select name, count(*), count_if(outcome = 'failure'), count_if(outcome <> previous) from steps group by name
         """).fetchall()
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    file = folder.with_suffix(".duckdb")
+    took, flips = seconds(lambda: ingest(folder, file)), seconds(lambda: report(file), 3)
+    results = sum(report.read_text().count("<testcase") for report in folder.rglob("junit.xml"))
+    print(f"peer: ingest {took:.2f} s, flips {flips:.2f} s, {file.stat().st_size / results:.1f} bytes a result")

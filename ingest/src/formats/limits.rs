@@ -1,4 +1,4 @@
-//! How much input is read, and how much text is kept. `docs/operations.md` lists the same figures.
+//! How much input is read, and how much text is kept. `docs/reference/limits.md` lists the same figures.
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;

@@ -8,7 +8,7 @@ use crate::{BUILT_IN, configured};
 
 #[test]
 fn the_manual_lists_every_category_and_its_config_works() {
-    let manual = include_str!("../../../docs/failures.md");
+    let manual = include_str!("../../../docs/reference/failures.md");
     assert!(model::Category::iter().all(|category| manual.contains(&format!("| `{category}` |"))));
     let blocks = manual.split("```toml\n").skip(1).map(|block| block.split_once("```").unwrap().0);
     let ours: String = blocks.filter(|block| block.contains("[failures")).collect();

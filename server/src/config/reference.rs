@@ -112,10 +112,7 @@ fn the_reference_has_every_key_that_is_read() {
             None if header.is_empty() => "Before any table".into(),
             None => format!("`{header}`"),
         };
-        page += &format!(
-            "\n## {title}\n\nSee [{}]({link}).\n\n| Key | Meaning |\n| --- | --- |\n",
-            link.replace(".md", "").replace('#', ": ").replace('-', " ")
-        );
+        page += &format!("\n## {title}\n\n[How it works]({link})\n\n| Key | Meaning |\n| --- | --- |\n");
         let refusal = refusal(header);
         for (key, doc) in keys_of(file, name) {
             assert!(refusal.contains(&key), "{header} does not take {key}: {refusal}");

@@ -160,7 +160,7 @@ fn the_manuals_queries_run_and_an_export_has_the_same_rows() {
     write_builds(&flakescope, "all", "e2e", 1..=28);
     flakescope.ask(&words("ingest prow all"));
     flakescope.ask(&words("archive sync"));
-    let queries = include_str!("../../../docs/archive.md").split("```sql\n").skip(1);
+    let queries = include_str!("../../../docs/reference/archive.md").split("```sql\n").skip(1);
     let answers = Vec::from_iter(queries.map(|query| duckdb(&flakescope, query.split("```").next().unwrap())));
     assert_eq!(answers.len(), 5);
     assert_eq!(

@@ -148,14 +148,15 @@ fn a_comparison_needs_runs_on_both_sides() {
 #[test]
 fn a_quarantined_test_is_skipped_until_it_has_earned_its_way_out() {
     let flakescope = history();
-    let skipped = || flakescope.run(&["quarantine", "list", "--for", "go"]).stdout;
+    let skipped = || flakescope.run(&["quarantine", "list", "--for", "ginkgo"]).stdout;
     assert!(flakescope.run(&["quarantine", "add", "a", "--reason", "r"]).stderr.contains("3 tests match"));
     let refused = flakescope.run(&["quarantine", "add", "always passes", "--reason", "r"]);
     assert!(refused.status == 2 && refused.stderr.contains("not known to flake"), "{refused:?}");
     let added = flakescope.run(&["quarantine", "add", "GPU", "--reason", "no stock", "--format", "json"]);
     assert!(added.stderr.contains("hides a known cause (sku_unavailable)"), "{added:?}");
     let needed = added.json()[0]["passes_to_exit"].as_u64().unwrap();
-    assert_eq!((skipped().as_str(), needed), ("^runs\\s+on\\s+a\\s+GPU$\n", 18));
+    assert!(skipped().contains(r"runs\s+on\s+a\s+GPU") && needed == 18, "{} {needed}", skipped());
+    assert_eq!(flakescope.run(&["quarantine", "list", "--for", "go"]).stdout, "\\b\\B\n", "it is no Go test");
 
     let passing = "<testsuite name='e2e'><testcase name='runs on a GPU'/></testsuite>";
     let files: Vec<String> = (0..needed).map(|n| format!("{n}.xml")).collect();

@@ -7,6 +7,7 @@ use fakes::{
     bucket::{Bucket, snowflake},
     files::{junit, zip},
     github::{self, GitHub, Pull, WorkflowRun},
+    http::{ALWAYS, Fault},
 };
 use regex::Regex;
 
@@ -127,6 +128,7 @@ fn on_any_other_ci() {
 #[test]
 fn triaging_a_week() {
     let github = GitHub::with_history(60, 1);
+    github.api.fail("/compare/", Fault::Answer(github::error(404, "No run has that commit yet")), ALWAYS);
     let printed = follow("triage", after_init(&github), &[("COMMIT", &"f".repeat(40))]);
     assert_has(&printed, &["maintainer", "tickets.example.com", "@acme/payments"]);
 }

@@ -76,7 +76,7 @@ fn where_it_cannot_start_it_says_why_and_leaves_nothing() {
 fn with_little_history_it_reaches_further_back_once_and_says_so() {
     for (hours_apart, expected) in [(48, 45), (12, 60)] {
         let bucket = Bucket::start(1000);
-        for started in (0..120).map(|nth| Utc::now().timestamp() - (1 + nth * hours_apart) * 3600) {
+        for started in (0..120).map(|nth| Utc::now().timestamp() - (3 + nth * hours_apart) * 3600) {
             let folder = format!("logs/e2e/{}", snowflake(started));
             bucket.put_build(&folder, started, Some("SUCCESS"), Some(&junit(&[("a", None)])));
         }

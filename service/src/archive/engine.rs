@@ -63,8 +63,8 @@ impl Engine {
     /// Hive reads only the days that it has been told of.
     pub(super) async fn find_partitions(&self) -> Result<()> {
         for table in Table::ALL {
-            let names = [self.schema.clone(), table.to_string()].map(Parameter::Text);
-            self.trino.execute("CALL system.sync_partition_metadata(?, ?, 'ADD')", &names).await?;
+            // Trino takes no parameters in a CALL. The config admits only plain names for the schema.
+            self.trino.execute(&format!("CALL system.sync_partition_metadata('{}', '{table}', 'ADD')", self.schema), &[]).await?;
         }
         Ok(())
     }

@@ -44,7 +44,10 @@ impl Checkup {
         for run in &runs {
             let path = |list| format!("actions/runs/{}/{list}", run.id);
             let artifacts: Vec<Artifact> = github.paged(&path("artifacts"), &[], Some("artifacts")).await?;
-            found.retention_days.extend(artifacts.iter().filter(holds_reports).filter_map(lifetime));
+            for (name, days) in artifacts.iter().filter(holds_reports).filter_map(lifetime) {
+                // The newest run comes first, and shows the setting as it is now.
+                found.retention_days.entry(name).or_insert(days);
+            }
             if job.is_none() {
                 job = github.paged::<Job>(&path("jobs"), &[], Some("jobs")).await?.pop();
             }

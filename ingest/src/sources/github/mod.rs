@@ -34,8 +34,7 @@ pub use self::{
 use self::{listing::Slice, reader::Reader, wire::WorkflowRun};
 use super::{Cursor, Error, Message, RunSender, problem_of};
 
-/// Enough to keep all of the client's connections busy where each workflow run has a single job.
-const RUNS_AT_ONCE: usize = 8;
+const RUNS_AT_ONCE: usize = 4;
 /// The cursor is saved after this many workflow runs, so that a first sync that is cut short need not start over.
 const RUNS_PER_SAVE: usize = 50;
 
