@@ -167,7 +167,7 @@ fn few_runs(jobs: &[Job<'_>]) -> Option<Gap> {
     let tested = || jobs.iter().filter(|job| job.has_tests());
     let is_short = |job: &&Job<'_>| job.runs.len() < MIN_RUNS;
     let why = format!(
-        "A test needs {MIN_RUNS} runs to be judged, and there are fewer of {}.",
+        "A test needs {MIN_RUNS} runs to be judged, and fewer are stored for {}.",
         named(tested().filter(is_short))?
     );
     let change =

@@ -94,7 +94,8 @@ pub struct Trino {
 }
 
 impl Trino {
-    pub fn start(prefix: &Path, s3: Option<&S3>) -> Self {
+    /// For a brief life, it does without Java's optimising compiler, which would take more time than it saves.
+    pub fn start(prefix: &Path, s3: Option<&S3>, is_brief: bool) -> Self {
         let (folder, home, ports) = (TempDir::new().unwrap(), prefix.join("opt/trino-server"), free_ports::<2>());
         let (root, url) = (folder.path(), format!("http://127.0.0.1:{}", ports[0]));
         for name in ["plugin", "catalog", "metastore", "coordinator", "worker"] {
@@ -121,6 +122,7 @@ impl Trino {
             let arguments = [
                 "-Xmx2G",
                 "-XX:+UseG1GC",
+                if is_brief { "-XX:TieredStopAtLevel=1" } else { "-XX:TieredStopAtLevel=4" },
                 "-Djdk.attach.allowAttachSelf=true",
                 "-Dconfig=config.properties",
                 "-cp",

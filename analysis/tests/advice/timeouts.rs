@@ -174,7 +174,7 @@ fn a_wait_inside_a_long_test_is_judged_only_by_its_own_times() {
     assert_eq!(world.open(), [(RaiseTimeout, Reason::SlowTail)]);
     let found = world.without_steps().analysis().recommend();
     assert_eq!(found.advice.iter().map(|advice| advice.kind).collect::<Vec<_>>(), [FixCause]);
-    assert!(found.questions[0].summary.contains("make the wait a step of its own"), "{:?}", found.questions);
+    assert!(found.questions[0].summary.contains("make the wait a test of its own"), "{:?}", found.questions);
 }
 
 #[test]

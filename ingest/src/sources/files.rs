@@ -4,7 +4,10 @@ use std::{
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use chrono::TimeDelta;
@@ -14,7 +17,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub use super::tree::NAMED_REPORTS;
 use super::{
-    Error, Message, RunSender, blocking,
+    Error, Message, RunSender, blocking, file_dates,
     open_run::OpenRun,
     tree::{self, Excerpt, Expect, Tree},
 };
@@ -102,6 +105,7 @@ pub async fn ingest(sender: &RunSender, sources: Vec<Source>, description: Descr
             Run { key, pipeline: Some(leg::pipeline_of(&build).into()), ..Run::default() },
             &sources,
             description,
+            || sources.iter().filter_map(|source| file_dates::written(&source.path)).max(),
         )
     })
     .await?
@@ -111,20 +115,34 @@ pub async fn ingest(sender: &RunSender, sources: Vec<Source>, description: Descr
 pub async fn ingest_each(sender: &RunSender, sources: Vec<Source>, description: Description) -> Result<(), Error> {
     let prefix = description.build.as_ref().map(|build| format!("{build}-")).unwrap_or_default();
     // Two runs can write the same bytes, so the path counts as well.
-    let name = move |source: Source| {
+    let name = move |(source, date): (Source, Option<Time>)| {
         let salt = canonical(&source.path).display().to_string();
         let sources = vec![source];
-        (format!("{prefix}{}", fingerprint(&sources, salt)), sources)
+        (format!("{prefix}{}", fingerprint(&sources, salt)), sources, date)
     };
-    let runs: Vec<_> = blocking(move || sources.into_par_iter().map(name).collect()).await?;
-    let runs = runs.into_iter().map(|(build, sources)| (description.key(sender, &build), sources)).collect();
-    let (runs, sender) = (sender.sift(Origin::Files, runs, |(key, _)| key.id()).await?, sender.clone());
+    let name_all = move || {
+        let (dates, order) = file_dates::of_each(&Vec::from_iter(sources.iter().map(|source| &*source.path)));
+        (sources.into_par_iter().zip(dates).map(name).collect::<Vec<_>>(), order)
+    };
+    let (runs, order) = blocking(name_all).await?;
+    let runs =
+        runs.into_iter().map(|(build, sources, date)| (description.key(sender, &build), sources, date)).collect();
+    let (runs, sender) = (sender.sift(Origin::Files, runs, |(key, ..)| key.id()).await?, sender.clone());
     // The job that sends an archive did not run it.
     let description = Description { is_live: false, shard: Part::default(), ..description };
-    let read = move |(key, sources): (_, Vec<_>)| {
-        read_upload(&sender, Run { key, ..Run::default() }, &sources, description.clone())
-    };
-    blocking(move || super::read_each(runs.into_iter(), read)).await?
+    blocking(move || {
+        let undated = AtomicUsize::new(0);
+        super::read_each(runs.into_iter(), |(key, sources, date): (_, Vec<_>, _)| {
+            let written = || {
+                undated.fetch_add(1, Ordering::Relaxed);
+                date
+            };
+            read_upload(&sender, Run { key, ..Run::default() }, &sources, description.clone(), written)
+        })?;
+        let warning = Some(undated.into_inner()).filter(|runs| *runs > 1).and_then(|runs| order.warning(runs));
+        warning.map_or(Ok(()), |warning| sender.blocking_send(Message::Note(warning)))
+    })
+    .await?
 }
 
 impl Description {
@@ -133,7 +151,14 @@ impl Description {
     }
 }
 
-fn read_upload(sender: &RunSender, run: Run, sources: &[Source], description: Description) -> Result<(), Error> {
+/// `written` is asked only where nothing else says when the run began.
+fn read_upload(
+    sender: &RunSender,
+    run: Run,
+    sources: &[Source],
+    description: Description,
+    written: impl FnOnce() -> Option<Time>,
+) -> Result<(), Error> {
     let Description { trigger, repository, repository_url, branch, commit, pull, outcome, url, .. } = description;
     let mut open = sender.begin(Run { trigger, repository, repository_url, branch, commit, pull, url, ..run });
     open.silence = description.names_only_failures.then_some(Reports::FailuresOnly);
@@ -146,8 +171,7 @@ fn read_upload(sender: &RunSender, run: Run, sources: &[Source], description: De
         return problems.into_iter().try_for_each(|problem| sender.blocking_send(Message::Problem(problem)));
     }
     let span = open.span();
-    let written = || sources.iter().filter_map(|source| source.path.metadata().ok()?.modified().ok()).max();
-    let reported = span.started.or_else(|| written().map(Time::from));
+    let reported = description.started.or(span.started).or_else(written);
     let reported = reported.filter(|time| !description.is_live || sender.now - *time < LONGEST_JOB);
     // A local time with no zone is read as UTC, which east of Greenwich puts it in the future.
     open.run().started = description.started.unwrap_or(reported.unwrap_or(sender.now).min(sender.now));

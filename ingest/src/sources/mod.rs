@@ -3,6 +3,7 @@
 //! A source finds runs, asks its [`RunSender`] which are stored already, reads the others and hands them over one by one.
 
 mod digest;
+mod file_dates;
 pub mod files;
 pub mod github;
 mod kinds;

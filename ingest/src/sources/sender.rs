@@ -64,6 +64,8 @@ pub enum Message {
     Run(Box<RunRecord>),
     /// One that belongs to no stored run.
     Problem(Problem),
+    /// Something that the user should know, though nothing was lost.
+    Note(String),
     /// Runs that a cursor passed over, as they are stored already.
     Known(usize),
     /// Runs that are the newest of their jobs, and could be listed but not read.

@@ -78,7 +78,7 @@ impl Kept {
                     .sort_by_key(|RunRecord { run, .. }| (run.key.job.clone(), run.key.build.clone(), run.key.attempt));
             }
             Message::Problem(problem) => self.problems.push(problem),
-            Message::Known(_) | Message::Groups { .. } => {}
+            Message::Note(_) | Message::Known(_) | Message::Groups { .. } => {}
             Message::Unread(count) => self.unread += count,
             Message::Cursor(cursor) => {
                 self.cursor = serde_json::from_str(&serde_json::to_string(&cursor).unwrap()).unwrap()

@@ -58,7 +58,11 @@ async fn read<T, F: Future<Output = Result<T, ingest::sources::Error>>>(
                     records.push(RunRecord { run: Run { trigger: Trigger::Experiment, ..record.run }, ..*record })
                 }
                 Message::Problem(problem) => runner.say(execution, &format!("{}: {}", problem.place, problem.what)),
-                Message::Known(_) | Message::Groups { .. } | Message::Unread(_) | Message::Cursor(_) => {}
+                Message::Note(_)
+                | Message::Known(_)
+                | Message::Groups { .. }
+                | Message::Unread(_)
+                | Message::Cursor(_) => {}
             }
         }
         records

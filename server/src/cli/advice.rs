@@ -1,4 +1,4 @@
-use analysis::{Advice, AdviceState, Coverage, OpenQuestion, patch::Patch};
+use analysis::{Advice, AdviceKind, AdviceState, Coverage, OpenQuestion, patch::Patch};
 use anyhow::Result;
 use model::{Filter, Id, text};
 use service::triage::{Action, Request};
@@ -157,8 +157,10 @@ pub(super) fn describe(prose: &mut Prose, number: usize, advice: &Advice) {
     prose.heading(format!("{number}. {state}{}", advice.summary));
     advice.evidence.iter().for_each(|evidence| prose.item(evidence));
     prose.field("Effect", advice.effect);
-    prose.field("Price", advice.tradeoff.as_ref());
+    prose.field("Trade-off", advice.tradeoff.as_ref());
     prose.field("At stake", advice.cost.in_words());
+    let flake = advice.test_ids.first().filter(|_| advice.kind == AdviceKind::Quarantine);
+    prose.field("Quarantine", flake.map(|test| format!("flakescope quarantine add {test} --reason flaky")));
     prose.field("Dismissed", advice.dismissed_because.as_ref());
     prose.field("Verified", advice.verification.as_ref());
     prose.field("Culprit", advice.culprit.as_ref());

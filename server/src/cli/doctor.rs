@@ -16,7 +16,7 @@ Examples:
   flakescope doctor
   flakescope doctor --job e2e --format json
 
-Exits 1 where something that is missing keeps back an answer now.";
+Exits 1 where a gap matters for the failures that it has seen.";
 
 pub(super) async fn run(
     backend: &Backend,
@@ -40,12 +40,12 @@ pub(super) async fn run(
     format.print_prose(&gaps, &gaps, || {
         let mut prose = Prose::default();
         prose.paragraph(match now.is_empty() {
-            true => "Nothing that is missing keeps back an answer now.",
+            true => "This setup has what it needs for the failures that it has seen.",
             false => "This setup cannot answer these questions:",
         });
         now.iter().for_each(|gap| describe(&mut prose, gap));
         if !later.is_empty() {
-            prose.paragraph("These have no answer either, but your failures so far hardly call for one:");
+            prose.paragraph("These questions have no answer, but so far they matter little:");
         }
         later.iter().for_each(|gap| describe(&mut prose, gap));
         prose

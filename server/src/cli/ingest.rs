@@ -133,7 +133,8 @@ impl Command {
             Self::Junit(JunitArgs { paths, each, mut dimensions, run }) => {
                 if let ([folder], true) = (&paths[..], each && paths[0].is_dir()) {
                     eprintln!(
-                        "note: that folder is one run. For a run from each thing in it, name {}",
+                        "note: that folder is stored as one run. For a run from each thing in it, name {}, after \
+                         removing this one with `flakescope db delete --run ID`. `flakescope report runs` has its id.",
                         folder.join("*").display()
                     );
                 }

@@ -73,6 +73,7 @@ fn cause(row: &TestRow) -> Cell {
 }
 
 pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
+    const LEGEND: &str = "A broken test fails every time now. \"Flaked\" counts only the failures that come and go.";
     let columns = [
         Text("Status"),
         Number("Flaked"),
@@ -116,6 +117,7 @@ pub(super) fn tests(rows: &[TestRow], all: &[TestRow]) -> Table {
     let counts = [Status::Broken, Status::Flaky, Status::Unknown, Status::Healthy].map(count).join(", ");
     Table::new(columns, rows.iter().zip(names).map(cells))
         .note(format!("{}: {counts}.", text::count(all.len(), "test")))
+        .note((!rows.is_empty()).then(|| LEGEND.to_owned()))
 }
 
 fn failed_runs(rates: &GroupRates) -> Cell {
@@ -302,7 +304,7 @@ pub(super) fn runs(rows: &[RunRow]) -> Table {
         Text("Outcome"),
         Number("Tests failed"),
         Text("Cause"),
-        Text("Code"),
+        Text("Tested"),
         Text("Region"),
         Wide("Job and build"),
     ];

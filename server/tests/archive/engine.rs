@@ -11,7 +11,7 @@ use crate::{
 fn trino_gives_the_answers_that_the_database_gave_and_its_loss_spares_recent_pages() {
     let Some(prefix) = prefix() else { return skip("TRINO_PREFIX, where trino-server and seaweedfs are installed") };
     let s3 = S3::start(&prefix);
-    let trino = Trino::start(&prefix, Some(&s3));
+    let trino = Trino::start(&prefix, Some(&s3), true);
     let flakescope = Flakescope::new().env("AWS_ENDPOINT_URL", &s3.url);
     let flakescope = flakescope.env("AWS_ACCESS_KEY_ID", ACCESS_KEY).env("AWS_SECRET_ACCESS_KEY", SECRET_KEY);
     let archive = "[archive]\nlocation = 's3://history/ci'\n";

@@ -96,3 +96,19 @@ fn a_build_seen_through_testgrid_and_prow_is_one_run_in_either_order() {
         assert_eq!(stored(&flakescope, "default", "e2e", "7").unwrap().origin, Origin::Prow);
     }
 }
+
+#[test]
+fn runs_that_lost_their_dates_in_a_copy_are_ordered_by_their_numbers_or_warned_of() {
+    let ingest = |name: fn(usize) -> String| {
+        let flakescope = Flakescope::new();
+        for nth in 1..=24 {
+            let report = fakes::files::junit(&[("invoice", (nth > 18).then_some("expected a total"))]);
+            flakescope.write(&format!("history/{}/junit.xml", name(nth)), report);
+        }
+        let output = flakescope.bash("touch history/* && flakescope ingest junit --each history/* --branch main");
+        (output.stderr, flakescope.ask(&["report", "tests"])[0]["status"].take())
+    };
+    let (note, status) = ingest(|nth| format!("build-{nth}"));
+    assert!(note.contains("ordered by the numbers in their names") && status == "broken", "{note} {status}");
+    assert!(ingest(|nth| model::Id::of([nth.to_string()]).to_string()).0.contains("Their order is unknown"));
+}

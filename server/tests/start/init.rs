@@ -88,3 +88,16 @@ fn with_little_history_it_reaches_further_back_once_and_says_so() {
         assert_eq!(flakescope.run(&["sync"]).stderr, "");
     }
 }
+
+#[test]
+fn a_workflow_run_that_was_cut_short_is_finished_without_storing_a_report_twice() {
+    let github = GitHub::with_history(1, 3);
+    let (flakescope, artifact) = (signed_in(&github), github.state().runs[0].artifacts[1].id);
+    let other = github.state().runs[0].artifacts[2].id;
+    for id in [artifact, other] {
+        github.api.fail(&format!("artifacts/{id}/zip"), Fault::Hang, 1);
+    }
+    flakescope.ask(&["init", "--read-for", "5s"]);
+    assert_eq!(flakescope.ask(&["sync"])["problems"], json!([]));
+    assert_eq!(flakescope.ask(&["report", "runs"]).as_array().unwrap().len(), 3);
+}

@@ -64,7 +64,9 @@ impl Engine {
     pub(super) async fn find_partitions(&self) -> Result<()> {
         for table in Table::ALL {
             // Trino takes no parameters in a CALL. The config admits only plain names for the schema.
-            self.trino.execute(&format!("CALL system.sync_partition_metadata('{}', '{table}', 'ADD')", self.schema), &[]).await?;
+            self.trino
+                .execute(&format!("CALL system.sync_partition_metadata('{}', '{table}', 'ADD')", self.schema), &[])
+                .await?;
         }
         Ok(())
     }

@@ -50,7 +50,7 @@ pub struct Summary {
     /// Workflow runs that were listed, and left to the next reading. None for a source that has no such thing.
     #[serde(skip)]
     pub groups_left: Option<usize>,
-    /// What it did unasked.
+    /// What the user should know, though nothing was lost.
     #[serde(skip)]
     pub notes: Vec<String>,
 }
@@ -162,6 +162,7 @@ impl Writer<'_> {
                 self.batch.push(*record);
             }
             Message::Problem(problem) => self.summary.problems.push(problem),
+            Message::Note(note) => self.summary.notes.push(note),
             Message::Known(count) => self.summary.runs_known += count,
             Message::Unread(count) => self.summary.unread_runs += count,
             Message::Groups { listed, read } => {

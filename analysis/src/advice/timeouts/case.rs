@@ -29,8 +29,8 @@ const GENEROUS: f64 = 10.0;
 const GENEROUS_PASSES: usize = 50;
 const GENEROUS_MIN_S: f64 = 600.0;
 
-pub(super) const HOW_TO_TIME: &str = "make the wait a step of its own, with Ginkgo's By or Playwright's test.step, \
-    in a report that keeps the steps of passing tests. That shows whether it is slow or hangs.";
+pub(super) const HOW_TO_TIME: &str = "make the wait a test of its own, or with Ginkgo a step (By) in a report that \
+    keeps the steps of passing tests. That shows whether it is slow or hangs.";
 
 #[derive(Clone)]
 pub(super) struct Case<'a> {

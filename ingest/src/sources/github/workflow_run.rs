@@ -116,7 +116,9 @@ impl Reader<'_> {
 
         // Where several jobs were running as it was uploaded, their logs say whose it is.
         let running: Vec<Vec<usize>> = listed.iter().map(|artifact| artifacts::running_at(artifact, jobs)).collect();
-        let rivals = running.iter().filter(|jobs| jobs.len() > 1).flatten().copied().filter(is_read);
+        // A job that an interrupted reading has stored is among them, or its artifact would be taken for another's.
+        let contested = running.iter().filter(|rivals| rivals.len() > 1 && rivals.iter().any(is_read));
+        let rivals = contested.flatten().copied().filter(|job| self.is_wanted(&jobs[*job]));
         let fetch = |job: usize| async move { Ok::<_, Error>((job, Log::fetch(self.github, &jobs[job], true).await?)) };
         let fetches: Vec<_> = std::collections::BTreeSet::from_iter(rivals).into_iter().map(fetch).collect();
         let mut logs: BTreeMap<usize, Log> = stream::iter(fetches).buffer_unordered(JOBS_AT_ONCE).try_collect().await?;

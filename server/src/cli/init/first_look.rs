@@ -80,7 +80,7 @@ fn next_steps(prose: &mut Prose, found: &Findings) {
     if found.runs_left > 0 {
         let left = text::count(found.runs_left, "older workflow run");
         prose.item(format!(
-            "`flakescope sync` reads the {left} that this first look left out. Findings may change then."
+            "`flakescope sync` reads the jobs of {left} that this first look left out. Findings may change then."
         ));
     }
     if let Some(gap) = found.gaps.iter().find(|gap| gap.matters_now) {
@@ -91,4 +91,5 @@ fn next_steps(prose: &mut Prose, found: &Findings) {
             .item(format!("`flakescope recommend --all` prints all {} pieces of advice.", found.recommendations.len()));
     }
     prose.item("`flakescope serve` shows the evidence in your browser, and keeps reading new runs.");
+    prose.item("Commit the config, and keep the database out of Git: add `flakescope.db*` to .gitignore.");
 }
