@@ -82,11 +82,9 @@ def uploads(binary: Path, postgres: str, restart: str | None) -> None:
             else:
                 replicas[fault % 2].process.kill()
                 replicas[fault % 2], kills = flakescope.listen(), kills + 1
-    runs = [
-        run
-        for at in range(0, UPLOADS, 1000)
-        for run in json.loads(replicas[0].get(f"/api/v1/runs?limit=1000&offset={at}"))
-    ]
+    # Not from a server, whose lists may lag.
+    report_runs = [binary, "--db", postgres, "report", "runs", "--format=json"]
+    runs = json.loads(subprocess.run(report_runs, capture_output=True, check=True).stdout)
     whole = sum(run["passed"] + run["failed"] + run["skipped"] == 500 for run in runs)
     print(
         f"uploads: {UPLOADS} through {kills} kills and {restarts} restarts gave {len(runs)} runs, {whole} of them exact"

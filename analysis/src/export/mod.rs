@@ -7,7 +7,7 @@ use std::{io::Write, sync::Arc};
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use model::{History, Id};
+use model::{History, Id, TestIndex};
 use parquet::{
     basic::Compression,
     errors::ParquetError,
@@ -64,21 +64,7 @@ impl<W: Write> Export<W> {
         let rows: Vec<Row<'_>> = history.runs.iter().flat_map(|stored| self.table.rows(stored)).collect();
         let mut of_tests = vec![HashMap::default(); self.buffers.len()];
         for rows in rows.chunk_by(|a, b| std::ptr::eq(a.stored, b.stored)).flat_map(|run| run.chunks(ROWS_PER_GROUP)) {
-            for (((_, _, source), buffer), of_tests) in
-                self.table.sources().iter().zip(&mut self.buffers).zip(&mut of_tests)
-            {
-                match source {
-                    Source::Run(of) => {
-                        let cell = of(rows[0].stored, history);
-                        rows.iter().for_each(|_| buffer.push(cell.clone()));
-                    }
-                    Source::Test(of) => {
-                        let mut cell = |test| of_tests.entry(test).or_insert_with(|| of(history.test(test))).clone();
-                        rows.iter().for_each(|row| buffer.push(row.test().map_or(Cell::Null, &mut cell)));
-                    }
-                    Source::Row(of) => rows.iter().for_each(|row| buffer.push(of(row))),
-                }
-            }
+            fill(self.table, &mut self.buffers, &mut of_tests, rows, history);
             self.flush_from(ROWS_PER_GROUP)?;
         }
         Ok(rows.len())
@@ -127,5 +113,28 @@ impl<W: Write> Export<W> {
         self.flush_from(1)?;
         self.file.write_all(&self.writer.into_inner()?).map_err(ParquetError::from)?;
         Ok(self.file)
+    }
+}
+
+/// Adds some rows of one run. It is not generic, so that it is optimised here and not in the caller's crate.
+fn fill(
+    table: Table,
+    buffers: &mut [Buffer],
+    of_tests: &mut [HashMap<TestIndex, Cell>],
+    rows: &[Row<'_>],
+    history: &History,
+) {
+    for (((_, _, source), buffer), of_tests) in table.sources().iter().zip(buffers).zip(of_tests) {
+        match source {
+            Source::Run(of) => {
+                let cell = of(rows[0].stored, history);
+                rows.iter().for_each(|_| buffer.push(cell.clone()));
+            }
+            Source::Test(of) => {
+                let mut cell = |test| of_tests.entry(test).or_insert_with(|| of(history.test(test))).clone();
+                rows.iter().for_each(|row| buffer.push(row.test().map_or(Cell::Null, &mut cell)));
+            }
+            Source::Row(of) => rows.iter().for_each(|row| buffer.push(of(row))),
+        }
     }
 }

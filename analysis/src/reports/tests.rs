@@ -1,3 +1,5 @@
+use std::io::{self, BufWriter, Write};
+
 use model::{Category, Id, Outcome, TestIndex, Time};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -100,6 +102,14 @@ pub struct TestRow {
 }
 
 impl TestRow {
+    /// The largest answer that there is. Written here, it is compiled with the optimiser, which the binary's own crate
+    /// mostly does without.
+    pub fn write_json(rows: &[Self], out: &mut dyn Write) -> io::Result<()> {
+        let mut out = BufWriter::with_capacity(1 << 16, out);
+        serde_json::to_writer(&mut out, rows)?;
+        writeln!(out).and_then(|()| out.flush())
+    }
+
     /// Its name, with its variant where it has one.
     pub fn title(&self) -> String {
         self.variant.as_ref().map_or_else(|| self.name.clone(), |variant| format!("{} ({variant})", self.name))

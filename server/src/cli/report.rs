@@ -1,10 +1,10 @@
-use analysis::{Analysis, UnstableNames, views::Scope};
+use analysis::{Analysis, TestRow, UnstableNames, views::Scope};
 use anyhow::{Result, bail};
 use model::{Filter, text};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    output::{Exit, Format, Table},
+    output::{Exit, Format, Table, write_out},
     tables,
 };
 use crate::{backend::Backend, filter::FilterArgs, questions::Params};
@@ -88,6 +88,10 @@ pub(super) async fn run(backend: &Backend, format: Format, args: Args) -> Result
     let is_short = matches!(format, Format::Text | Format::Markdown) && !args.all && args.limit.is_none();
     let printer = Printer { format, limit: args.limit.or(is_short.then_some(SHORT)), scope: scope(runs) };
     match args.report {
+        Report::Tests if format == Format::Json => {
+            let rows = rows.of("tests", Analysis::tests).await?;
+            write_out(|out| TestRow::write_json(printer.shown(&rows), out))
+        }
         Report::Tests => {
             let rows = rows.of("tests", Analysis::tests).await?;
             let troubled = rows.iter().take_while(|row| !is_short || row.failed + row.retried > 0).count();
@@ -119,8 +123,12 @@ struct Printer {
 }
 
 impl Printer {
+    fn shown<'r, R>(&self, rows: &'r [R]) -> &'r [R] {
+        &rows[..self.limit.map_or(rows.len(), |limit| limit.min(rows.len()))]
+    }
+
     fn print<R: Serialize>(&self, rows: &[R], table: impl FnOnce(&[R]) -> Table) -> Result<()> {
-        let shown = &rows[..self.limit.map_or(rows.len(), |limit| limit.min(rows.len()))];
+        let shown = self.shown(rows);
         let more = (shown.len() < rows.len()).then(|| format!("{} more: use --all.", rows.len() - shown.len()));
         self.format.print_rows(shown, || table(shown).note(more).note(self.scope.clone()))
     }

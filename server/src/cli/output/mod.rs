@@ -86,7 +86,7 @@ pub(crate) fn print(text: &str) -> Result<()> {
 }
 
 /// A reader that has gone, as `head` does, is no error, and must not change a verdict's exit status.
-fn write_out(write: impl FnOnce(&mut BufWriter<io::StdoutLock<'_>>) -> io::Result<()>) -> Result<()> {
+pub(super) fn write_out(write: impl FnOnce(&mut BufWriter<io::StdoutLock<'_>>) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
