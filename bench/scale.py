@@ -83,7 +83,7 @@ def uploads(binary: Path, postgres: str, restart: str | None) -> None:
                 replicas[fault % 2].process.kill()
                 replicas[fault % 2], kills = flakescope.listen(), kills + 1
     # Not from a server, whose lists may lag.
-    report_runs = [binary, "--db", postgres, "report", "runs", "--format=json"]
+    report_runs = [str(binary), "--db", postgres, "report", "runs", "--format=json"]
     runs = json.loads(subprocess.run(report_runs, capture_output=True, check=True).stdout)
     whole = sum(run["passed"] + run["failed"] + run["skipped"] == 500 for run in runs)
     print(

@@ -124,8 +124,8 @@ impl Store {
         let sql = "SELECT run_id, size, pruned, archived.revision, runs.revision, runs.started_ms
                    FROM archived LEFT JOIN runs ON id = run_id WHERE day = $1 AND part = $2
                    ORDER BY archived.project, archived.started_ms, run_id";
-        let rows: Vec<(i64, i64, i64, i64, Option<i64>, Option<i64>)> =
-            sqlx::query_as(sql).bind(part.day).bind(part.number).fetch_all(&self.readers).await?;
+        type Row = (i64, i64, i64, i64, Option<i64>, Option<i64>);
+        let rows: Vec<Row> = sqlx::query_as(sql).bind(part.day).bind(part.number).fetch_all(&self.readers).await?;
         let mut plan = Plan::default();
         for (id, size, pruned, archived, stored, started) in rows {
             let id = Id::from_bits(id);
@@ -189,7 +189,7 @@ impl Store {
         match identity {
             Some(identity) => documents::put(&mut tx, "", "", &identity).await?,
             None => {
-                drop(sqlx::query("DELETE FROM documents WHERE kind = $1").bind(Identity::KIND).execute(&mut *tx).await?)
+                sqlx::query("DELETE FROM documents WHERE kind = $1").bind(Identity::KIND).execute(&mut *tx).await?;
             }
         }
         Ok(tx.commit().await?)

@@ -22,7 +22,7 @@ impl State {
             "user.email=robot@example.test",
         ]);
         let mut child = git.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        child.stdin.take()?.write_all(input).unwrap();
+        child.stdin.take().unwrap().write_all(input).unwrap();
         let output = child.wait_with_output().unwrap();
         output.status.success().then(|| String::from_utf8(output.stdout).unwrap().trim().into())
     }

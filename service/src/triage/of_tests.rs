@@ -73,7 +73,8 @@ pub(super) fn find_test<'a>(snapshot: &'a Snapshot, wanted: &str) -> Result<&'a 
 /// The one item that has this id or this name, or else the one that has it in its name, in any case.
 fn pick<'a, T>(items: &'a [T], wanted: &str, key: impl Fn(&T) -> (Id, &str)) -> Result<&'a T> {
     let (id, lowercase) = (wanted.parse().ok(), wanted.to_lowercase());
-    let ways: [&dyn Fn(Id, &str) -> bool; 4] = [
+    type Way<'w> = &'w dyn Fn(Id, &str) -> bool;
+    let ways: [Way<'_>; 4] = [
         &|own, name| Some(own) == id || name == wanted,
         &|_, name| name.to_lowercase() == lowercase,
         &|_, name| name.contains(wanted),
