@@ -163,7 +163,8 @@ impl Drop for Worktree {
     }
 }
 
-pub(crate) fn git(folder: &Path, arguments: &[&str], input: &str) -> Result<String, Error> {
+/// What Git prints in that folder, trimmed.
+pub fn git(folder: &Path, arguments: &[&str], input: &str) -> Result<String, Error> {
     Ok(String::from_utf8_lossy(&output(folder, arguments, input)?).trim().into())
 }
 

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 pub use checkout::Checkout;
 pub use execution::{Execution, Settings, is_variable_name};
 pub use finished::{Conclusion, Ending, Finished};
-pub use git::{ChangedFile, Commit};
+pub use git::{ChangedFile, Commit, git};
 pub use home::Home;
 pub use local::Cleanup;
 pub use suite::Suite;

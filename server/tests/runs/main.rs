@@ -35,11 +35,7 @@ fn commit(flakescope: &Flakescope) -> String {
 /// What it prints, in the folder.
 #[track_caller]
 fn shell(flakescope: &Flakescope, script: &str) -> String {
-    let mut shell = std::process::Command::new("sh");
-    for role in ["AUTHOR", "COMMITTER"] {
-        shell.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@example.test");
-    }
-    let output = shell.args(["-c", script]).current_dir(flakescope.path("")).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap().trim().into()
+    let output = flakescope.bash(script);
+    assert_eq!(output.status, 0, "{output:?}");
+    output.stdout.trim().into()
 }

@@ -5,7 +5,7 @@ use model::Time;
 
 use super::{
     matrix::JobName,
-    wire::{Artifact, Job, has_any},
+    wire::{Artifact, Job, has_any, words},
 };
 
 /// The clocks of GitHub's services differ a little.
@@ -53,10 +53,6 @@ fn narrow(owners: &mut Vec<usize>, test: impl Fn(usize) -> bool) {
     if owners.iter().any(|&index| test(index)) {
         owners.retain(|&index| test(index));
     }
-}
-
-fn words(text: &str) -> Vec<String> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
 }
 
 /// False for what is large without a telling name, and for a single file of a kind that is no report.

@@ -56,7 +56,7 @@ impl Checkup {
         if let Some(job) = job {
             found.lacks_checks = is_refused(github, &format!("check-runs/{}/annotations", job.id)).await?;
         }
-        if let Some(run) = runs.iter().find(|run| run.file().starts_with(".github/") && !run.file().contains("..")) {
+        if let Some(run) = runs.iter().find(|run| run.has_own_file()) {
             found.lacks_contents = is_refused(github, &format!("contents/{}", run.file())).await?;
         }
         Ok(found)

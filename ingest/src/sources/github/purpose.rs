@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use remote::github::GitHub;
 use serde_json::Value;
 
-use super::wire::{Content, Workflow, stem};
+use super::wire::{Content, Workflow, stem, words};
 use crate::sources::Error;
 
 const RUNNERS: [&str; 18] = [
@@ -44,7 +44,7 @@ const FILE_TOOLS: [&str; 18] = [
 /// GitHub allows a chain of ten workflows.
 const MAX_CALLS: usize = 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Tests,
     /// Its jobs belong to the runs of the workflows that call it.
@@ -125,10 +125,6 @@ impl Files {
         let jobs = self.0.get(path).and_then(|file| file["jobs"].as_object());
         names_tests(stem(path)) || jobs.is_some_and(|jobs| jobs.iter().any(tests_in_job))
     }
-}
-
-fn words(text: &str) -> Vec<String> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
 }
 
 fn names_tests(text: &str) -> bool {

@@ -54,7 +54,7 @@ impl<'a> Reader<'a> {
 
     /// From the workflow's file as it is on the default branch.
     pub(super) async fn definition(&self, run: &WorkflowRun) -> Result<Arc<Definition>, Error> {
-        if !run.file().starts_with(".github/") || run.file().contains("..") {
+        if !run.has_own_file() {
             return Ok(Arc::default());
         }
         let mut known = self.definitions.lock().await;

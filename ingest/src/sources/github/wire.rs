@@ -58,6 +58,11 @@ impl WorkflowRun {
         self.path.split('@').next().unwrap_or_default()
     }
 
+    /// Whether that file is the repository's own, and safe to put in a URL.
+    pub(super) fn has_own_file(&self) -> bool {
+        self.file().starts_with(".github/") && !self.file().contains("..")
+    }
+
     pub(super) fn is_of(&self, workflow: &str) -> bool {
         names_workflow(workflow, self.workflow_id, self.name.as_deref().unwrap_or_default(), self.file())
     }
@@ -165,6 +170,10 @@ impl Step {
         let name = self.name.to_lowercase().replace("latest", "");
         has_any(&name, &["test", "spec", "e2e", "suite", "tox"]) && !has_any(&name, &AROUND_TESTS)
     }
+}
+
+pub(super) fn words(text: &str) -> Vec<String> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
 }
 
 pub(super) fn has_any(name: &str, words: &[&str]) -> bool {

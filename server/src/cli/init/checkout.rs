@@ -1,6 +1,6 @@
 //! Works a source out from the Git checkout that the user stands in.
 
-use std::{path::PathBuf, process::Command};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use ingest::sources::github::{Purpose, purposes};
@@ -33,7 +33,7 @@ pub(super) async fn entry() -> Result<String> {
     }
     eprintln!("Repository: {repository}, from the remote {}.", text::one_line(&remote));
 
-    let all = purposes(&github, &PathBuf::from(root)).await?;
+    let all = purposes(&github, Path::new(&root)).await?;
     let with = |wanted| Vec::from_iter(all.iter().filter(|(_, own)| **own == wanted).map(|(file, _)| file.as_str()));
     let tests = with(Purpose::Tests);
     if all.is_empty() {
@@ -77,6 +77,5 @@ fn repository(is_api_named: bool) -> Result<(String, Repository)> {
 }
 
 fn git(arguments: &[&str]) -> Option<String> {
-    let output = Command::new("git").args(arguments).output().ok().filter(|output| output.status.success())?;
-    Some(String::from_utf8_lossy(&output.stdout).trim().into())
+    runner::git(Path::new("."), arguments, "").ok()
 }

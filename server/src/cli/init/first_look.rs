@@ -4,7 +4,7 @@ use analysis::{Advice, Gap, TestRow};
 use anyhow::{Result, bail};
 use model::{Filter, text};
 use serde::Serialize;
-use service::ingestion::{Extent, Summary};
+use service::ingestion::{Extent, Progress, Summary};
 use tokio::time::Instant;
 
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
 const ADVICE_SHOWN: usize = 3;
 const TESTS_SHOWN: usize = 5;
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct Findings {
     #[serde(flatten)]
     read: Summary,
@@ -34,9 +34,8 @@ struct Findings {
 }
 
 pub(super) async fn run(services: &Services, deadline: Instant, format: Format) -> Result<Exit> {
-    let sync = async |progress: &(dyn Fn(u64, u64) + Sync)| {
-        services.ingestion.sync(None, &[], Extent::Until(deadline), progress).await
-    };
+    let sync =
+        async |progress: Progress<'_>| services.ingestion.sync(None, &[], Extent::Until(deadline), progress).await;
     let (read, errors) = with_bar(sync).await?;
     let backend = Backend::Database { views: services.views.clone(), triage: services.triage.clone() };
     let params = || Params::of(Filter::of(Some(&services.ingestion.project)));
